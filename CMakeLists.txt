@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.21)
+project(compart VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Compartments for stock C libraries")
+
+option(COMPART_EXAMPLES "Build the examples" OFF)
+option(COMPART_TESTS "Build the tests (needs Catch2)" OFF)
+option(COMPART_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" OFF)
+option(COMPART_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
+
+set(compart_INCLUDE_DIRS "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/wrappers")
+include(cmake/compart-targets.cmake)
+if(compart_NOT_FOUND_MESSAGE)
+  message(FATAL_ERROR "${compart_NOT_FOUND_MESSAGE}")
+endif()
+
+if(COMPART_INSTALL)
+  include(cmake/install.cmake)
+endif()
+
+if(COMPART_EXAMPLES OR COMPART_TESTS OR COMPART_BENCHMARKS)
+  include(cmake/development.cmake)
+endif()
+if(COMPART_EXAMPLES OR COMPART_TESTS)
+  add_subdirectory(examples)
+endif()
+if(COMPART_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(COMPART_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()

@@ -1,0 +1,54 @@
+# Defines the compart:: targets from compart_INCLUDE_DIRS, for the source tree and an installation alike.
+# Sets compart_NOT_FOUND_MESSAGE if a dependency is missing, and compart_NAME_FOUND for each wrapper.
+
+# Links TARGET to a library that it wraps: a shared library target, or the path of one. The gates answer every
+# call, so the linker would otherwise drop the library, and then not export the gates.
+function(compart_link_wrapped target scope library)
+  set(file "${library}")
+  if(TARGET "${library}")
+    set(file "$<TARGET_FILE:${library}>")
+  endif()
+  target_link_libraries(${target} ${scope}
+    "-Wl,--push-state,--no-as-needed,${file},--pop-state" "${library}" compart::compart)
+endfunction()
+
+function(_compart_add_wrapper name header library)
+  find_path(COMPART_${name}_INCLUDE_DIR "${header}")
+  find_library(COMPART_${name}_LIBRARY "lib${library}.so")
+  mark_as_advanced(COMPART_${name}_INCLUDE_DIR COMPART_${name}_LIBRARY)
+  if(NOT COMPART_${name}_INCLUDE_DIR OR NOT COMPART_${name}_LIBRARY)
+    set(compart_${name}_FOUND FALSE PARENT_SCOPE)
+    return()
+  endif()
+  set(compart_${name}_FOUND TRUE PARENT_SCOPE)
+  if(NOT TARGET compart::${name})
+    add_library(compart::${name} INTERFACE IMPORTED GLOBAL)
+    target_include_directories(compart::${name} INTERFACE "${COMPART_${name}_INCLUDE_DIR}")
+    compart_link_wrapped(compart::${name} INTERFACE "${COMPART_${name}_LIBRARY}")
+  endif()
+endfunction()
+
+unset(compart_NOT_FOUND_MESSAGE)
+find_package(fmt 9 QUIET CONFIG)
+find_path(COMPART_BOOST_INCLUDE_DIR boost/preprocessor/cat.hpp)
+find_path(COMPART_UNWIND_INCLUDE_DIR libunwind-common.h)
+find_library(COMPART_UNWIND_LIBRARY unwind)
+mark_as_advanced(COMPART_BOOST_INCLUDE_DIR COMPART_UNWIND_INCLUDE_DIR COMPART_UNWIND_LIBRARY)
+if(NOT fmt_FOUND OR NOT COMPART_BOOST_INCLUDE_DIR OR NOT COMPART_UNWIND_INCLUDE_DIR OR NOT COMPART_UNWIND_LIBRARY)
+  set(compart_NOT_FOUND_MESSAGE
+      "compart needs fmt 9 or later, Boost's headers and libunwind. On Debian: libfmt-dev libboost-dev libunwind-dev")
+  return()
+endif()
+
+if(NOT TARGET compart::compart)
+  add_library(compart::compart INTERFACE IMPORTED GLOBAL)
+  target_compile_features(compart::compart INTERFACE cxx_std_20)
+  target_include_directories(compart::compart INTERFACE
+    ${compart_INCLUDE_DIRS} "${COMPART_BOOST_INCLUDE_DIR}" "${COMPART_UNWIND_INCLUDE_DIR}")
+  # libunwind has its own _Unwind_ functions, which break C++ exceptions unless libgcc's come first.
+  target_link_libraries(compart::compart INTERFACE fmt::fmt
+    "-Wl,--push-state,--no-as-needed,-lgcc_s,${COMPART_UNWIND_LIBRARY},--pop-state")
+endif()
+
+_compart_add_wrapper(zlib zlib.h z)
+_compart_add_wrapper(zstd zstd.h zstd)

@@ -1,0 +1,13 @@
+# How our own examples, tests and benchmarks are built. None of it reaches a user's targets.
+
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror)
+# Imported targets are system headers by default, which would hide the warnings in ours.
+set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)
+
+foreach(wrapper IN ITEMS zlib zstd)
+  if(NOT compart_${wrapper}_FOUND)
+    message(FATAL_ERROR "The examples, tests and benchmarks need the development files of ${wrapper}.")
+  endif()
+endforeach()

@@ -1,0 +1,23 @@
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+install(DIRECTORY include/compart wrappers/compart TYPE INCLUDE)
+
+set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/compart")
+configure_package_config_file(cmake/compart-config.cmake.in compart-config.cmake
+  INSTALL_DESTINATION "${package_dir}" PATH_VARS CMAKE_INSTALL_INCLUDEDIR)
+write_basic_package_version_file(compart-config-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+install(FILES cmake/compart-targets.cmake "${PROJECT_BINARY_DIR}/compart-config.cmake"
+              "${PROJECT_BINARY_DIR}/compart-config-version.cmake" DESTINATION "${package_dir}")
+
+set(pc_dir "${CMAKE_INSTALL_DATADIR}/pkgconfig")
+file(RELATIVE_PATH pc_to_prefix "/${pc_dir}" "/")
+configure_file(cmake/compart.pc.in compart.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/compart.pc" DESTINATION "${pc_dir}")
+
+function(install_wrapper_pc wrapper package library)
+  configure_file(cmake/wrapper.pc.in compart-${wrapper}.pc @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/compart-${wrapper}.pc" DESTINATION "${pc_dir}")
+endfunction()
+install_wrapper_pc(zlib zlib z)
+install_wrapper_pc(zstd libzstd zstd)

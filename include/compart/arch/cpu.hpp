@@ -1,0 +1,16 @@
+#pragma once
+
+// Everything that is particular to the CPU. Another architecture is another folder with the same files.
+
+#if !defined(__linux__) || !defined(__x86_64__)
+#error "compart supports Linux on x86-64 only"
+#endif
+
+#include <compart/arch/x86_64/calling_convention.hpp>
+#include <compart/arch/x86_64/key_rights.hpp>
+#include <compart/arch/x86_64/relocations.hpp>
+#include <compart/arch/x86_64/signal_context.hpp>
+#include <compart/arch/x86_64/stack_switch.hpp>
+
+// The stubs refer to the gate, so only the gate includes them.
+#define COMPART_DETAIL_CALLBACK_STUBS <compart/arch/x86_64/callback_stubs.hpp>

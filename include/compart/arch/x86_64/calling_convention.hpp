@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// Assembly in a header is emitted by every file that includes it, and link-time optimisation joins those
+// files into one: hence both the section group and the .ifndef.
+#define COMPART_DETAIL_ASM_FUNCTION(name, body)                                           \
+  asm(".ifndef " #name "\n.pushsection .text." #name ",\"axG\",@progbits," #name          \
+      ",comdat\n"                                                                         \
+      ".weak " #name "\n.hidden " #name "\n.type " #name ",@function\n.p2align 4\n" #name \
+      ":\n.cfi_startproc\n" body "\n.cfi_endproc\n.size " #name ",.-" #name "\n.popsection\n.endif")
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail::arch {
+
+using word = std::uint64_t;
+
+inline constexpr std::size_t page_size = 4096;
+inline constexpr std::size_t huge_page_size = std::size_t{2} << 20;
+inline constexpr std::size_t cache_line_size = 64;
+inline constexpr std::size_t integer_argument_registers = 6;
+inline constexpr std::size_t floating_argument_registers = 8;
+inline constexpr std::size_t callback_stub_count = 512;  // as assembled in callback_stubs.hpp
+
+// The arguments of a call as its callee finds them.
+struct incoming_arguments {
+  word integers[integer_argument_registers];
+  word floats[floating_argument_registers];
+  const word* on_stack;
+};
+
+class argument_reader {
+ public:
+  explicit argument_reader(const incoming_arguments& arguments) : arguments_{arguments} {}
+
+  word next(bool floating) {
+    if (floating && floats_ < floating_argument_registers) return arguments_.floats[floats_++];
+    if (!floating && integers_ < integer_argument_registers) return arguments_.integers[integers_++];
+    return arguments_.on_stack[spilled_++];
+  }
+
+ private:
+  const incoming_arguments& arguments_;
+  std::size_t integers_ = 0, floats_ = 0, spilled_ = 0;
+};
+
+// Volatile, because a coroutine may resume on another thread.
+inline std::byte* thread_pointer() {
+  std::byte* pointer = nullptr;
+  asm volatile("mov %%fs:0, %0" : "=r"(pointer));
+  return pointer;
+}
+
+}  // namespace compart::detail::arch
+#pragma GCC visibility pop

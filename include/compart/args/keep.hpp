@@ -1,0 +1,125 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include <compart/args/handles.hpp>
+#include <compart/args/ledger.hpp>
+#include <compart/args/lend.hpp>
+
+// What stays with a handle after a call.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// The place of what a parameter lent last time, or an empty one. Each module has its own descriptions, so
+// the same parameter may take two places.
+inline kept_argument*& kept_place(ledger& book, const field* argument) {
+  auto& places = book.subject_record().kept;
+  auto* place = std::find_if(std::begin(places), std::end(places), [&](const kept_argument* each) {
+    return each != nullptr && each->argument == argument;
+  });
+  if (place == std::end(places)) place = std::find(std::begin(places), std::end(places), nullptr);
+  if (place == std::end(places)) {
+    os::die("{} would make one handle keep more than {} arguments.", book.function->name, std::size(places));
+  }
+  return *place;
+}
+
+[[gnu::noinline]] inline void keep_arguments(ledger& book) {
+  book.function->parameters.for_each_pointer([&](const field& item) {
+    if (!item.means.is_kept || item.means.is == kind::handle) return;
+    const bool lent_again = item.means.finished != no_sibling;
+    loan* loans = book.take([&](const loan& each) {
+      if (each.argument != &item) return false;
+      return lent_again ? each.what == &item : each.is_copy() || each.of == loan::type::user_data;
+    });
+    if (loans == nullptr && book.subject.record == nullptr) return;
+    kept_argument*& place = kept_place(book, &item);
+    release(place);
+    if (loans == nullptr) return;
+    place = make_private<kept_argument>();
+    place->argument = &item;
+    place->loans = loans;
+    place->owners = 1;
+  });
+}
+
+// For a handle that has been made a copy of another.
+[[gnu::noinline]] inline void inherit(ledger& book, word origin) {
+  const handle_record* source = process().handles->find(origin);
+  if (source == nullptr) {
+    if (book.subject.record != nullptr) book.subject.record->pins_buffers = false;
+    return;
+  }
+  book.subject_record().pins_buffers = source->pins_buffers;
+  for (kept_argument* kept : source->kept) {
+    if (kept == nullptr) continue;
+    ++kept->owners;
+    kept_argument*& place = kept_place(book, kept->argument);
+    release(place);
+    place = kept;
+  }
+}
+
+// Once the library is done with a kept struct, the application may free it.
+[[gnu::noinline]] inline void drop_finished_records(ledger& book, bool all) {
+  for (kept_argument*& kept : book.subject.record->kept) {
+    if (kept == nullptr || kept->argument->means.finished == no_sibling) continue;
+    const auto is_done = [&](const loan& each) { return each.what == kept->argument && each.finished; };
+    if (all || book.find(is_done) != nullptr) release(kept);
+  }
+}
+
+// Without this, draining a large input through a small output would copy it again for every call.
+[[gnu::noinline]] inline void keep_pending_input(ledger& book) {
+  loan* pending = book.take([](const loan& each) {
+    return each.what->means.moves != cursor::none && !each.written && each.is_copy() &&
+           (each.used != 0 || each.carried_over) && each.size - each.used > input_lookahead;
+  });
+  if (pending == nullptr) return;
+  book.recycle(pending->next);
+  pending->next = nullptr;
+  pending->original += pending->used;
+  pending->view += pending->used;
+  pending->size -= pending->used;
+  handle_record& known = book.subject_record();
+  destroy_loans(known.pending_input);
+  known.pending_input = pending;
+}
+
+inline void end_subject(ledger& book) {
+  handle_record* known = book.subject.record;
+  if (known != nullptr && !book.subject.detached) process().handles->remove(*known);
+  if (known != nullptr) destroy_handle_record(*known);
+  book.subject = {};
+}
+
+inline void update_subject(ledger& book, word result, bool has_copies) {
+  const shape& means = book.subject.what->means;
+  const bool failed = book.function->failed(result);
+  if (means.part == role::destroys) {
+    const bool survived = means.can_survive && static_cast<int>(result) == means.survives_on;
+    if (!survived) return end_subject(book);
+    if (book.subject.detached) process().handles->insert(*book.subject.record);
+    book.subject.detached = false;
+    return;
+  }
+  if (book.subject.record != nullptr) {
+    // A failed call may have been made on a live handle, so its record stays.
+    if (means.part == role::creates && !failed) book.subject.record->forget();
+    drop_finished_records(book, means.part == role::resets && !failed);
+  }
+  if (has_copies) keep_pending_input(book);
+  if (failed) return;
+  if (means.origin != no_sibling) inherit(book, book.values[means.origin]);
+  if (book.has_kept) keep_arguments(book);
+  if (means.pins != nullptr) {
+    const int pins = means.pins(arguments{book.values, result});
+    if (pins > 0 || (pins == 0 && book.subject.record != nullptr))
+      book.subject_record().pins_buffers = pins > 0;
+  }
+}
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

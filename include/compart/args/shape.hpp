@@ -1,0 +1,203 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <compart/arch/cpu.hpp>
+
+// A wrapper's declarations reduce to the constant data in this file. All that is generated reads only that.
+
+namespace compart {
+class arguments;
+}
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+using arch::word;
+
+struct record;
+struct signature;
+
+inline constexpr std::uint8_t no_sibling = 0xFF;
+
+// A number of elements. Siblings are the other parameters of a function, or the other fields of a struct.
+struct amount {
+  enum class source : std::uint8_t { unset, fixed, sibling, product, result, computed, terminator };
+
+  source from = source::unset;
+  std::uint8_t first = no_sibling, second = no_sibling;
+  std::uint32_t count = 0;
+  std::size_t (*compute)(const arguments&) = nullptr;
+
+  [[nodiscard]] constexpr bool is_set() const { return from != source::unset; }
+};
+
+// Which way the contents of a buffer go: into the callee, or out of it.
+enum class flow : std::uint8_t { none, in, out, both };
+constexpr bool flows_in(flow way) { return way == flow::in || way == flow::both; }
+constexpr bool flows_out(flow way) { return way == flow::out || way == flow::both; }
+constexpr bool flows_meet(flow a, flow b) {
+  return (flows_in(a) && flows_in(b)) || (flows_out(a) && flows_out(b));
+}
+
+enum class kind : std::uint8_t {
+  value,
+  descriptor,
+  opaque,
+  user_data,
+  file,
+  buffer,
+  text,
+  path,
+  format,
+  format_arguments,
+  record,
+  handle,
+  callback,
+  allocation,
+  deallocation,
+};
+enum class role : std::uint8_t { none, creates, uses, resets, destroys };
+enum class lifetime : std::uint8_t { call, forever, handle, callers };
+enum class cursor : std::uint8_t { none, advancing, positioned };
+enum class indirection : std::uint8_t { none, array, through, yields };
+
+// What one parameter, field or result means. The member functions are the vocabulary's modifiers.
+struct shape {
+  kind is = kind::value;
+  flow way = flow::none;
+  role part = role::none;
+  lifetime lasts = lifetime::call;
+  cursor moves = cursor::none;
+  indirection behind = indirection::none;
+  flow streams = flow::none;
+  bool is_kept = false, holds_text = false, can_survive = false, has_record = false;
+  std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling;
+  int survives_on = 0;
+  amount length{}, used_length{}, array_length{};
+  const record* layout = nullptr;
+  const signature* called = nullptr;
+  int (*pins)(const arguments&) = nullptr;
+
+  template <class T>
+  [[nodiscard]] constexpr shape with(T shape::*member, T value) const {
+    shape changed = *this;
+    changed.*member = value;
+    return changed;
+  }
+
+  [[nodiscard]] constexpr shape operator()(amount elements) const { return with(&shape::length, elements); }
+  [[nodiscard]] constexpr shape operator()(const record& type) const {
+    return of(type).with(&shape::is, kind::record);
+  }
+  [[nodiscard]] constexpr shape of(const record& type) const {
+    return with(&shape::layout, &type).with(&shape::has_record, true);
+  }
+  [[nodiscard]] constexpr shape used(amount elements) const { return with(&shape::used_length, elements); }
+  [[nodiscard]] constexpr shape text() const { return with(&shape::holds_text, true); }
+  [[nodiscard]] constexpr shape advancing() const { return with(&shape::moves, cursor::advancing); }
+  [[nodiscard]] constexpr shape from_position(std::uint8_t sibling) const {
+    return with(&shape::moves, cursor::positioned).with(&shape::position, sibling);
+  }
+  [[nodiscard]] constexpr shape streaming(const shape& direction) const {
+    return with(&shape::streams, direction.way);
+  }
+  [[nodiscard]] constexpr shape kept() const { return with(&shape::is_kept, true); }
+  [[nodiscard]] constexpr shape kept_until(std::uint8_t field) const {
+    return kept().with(&shape::finished, field);
+  }
+  [[nodiscard]] constexpr shape copy_of(std::uint8_t sibling) const { return with(&shape::origin, sibling); }
+  [[nodiscard]] constexpr shape unless_result(int result) const {
+    return with(&shape::can_survive, true).with(&shape::survives_on, result);
+  }
+  [[nodiscard]] constexpr shape pins_buffers_if(int (*test)(const arguments&)) const {
+    return with(&shape::pins, test);
+  }
+};
+
+// What the library's header says of a type.
+struct type_facts {
+  enum class category : std::uint8_t { nothing, integer, floating, pointer, function, aggregate, incomplete };
+
+  category is = category::nothing;
+  bool is_signed = false, is_const = false;
+  std::uint32_t size = 0;
+};
+
+// A parameter, a field of a struct, or a result. Parameters lie in an array of words.
+struct field {
+  const char* name = nullptr;  // only a struct's fields have one
+  std::uint16_t offset = 0;
+  std::uint8_t index = 0;
+  type_facts type, element;  // the element is what the shape describes, past any indirection
+  shape means;
+};
+
+struct field_list {
+  const field* items = nullptr;
+  std::uint8_t count = 0;
+  std::uint32_t pointers = 0;  // a bit for each item that the gate has to look at
+
+  template <class Visit>
+  void for_each_pointer(Visit visit) const {
+    for (std::uint32_t left = pointers; left != 0; left &= left - 1) visit(items[__builtin_ctz(left)]);
+  }
+};
+
+inline constexpr std::size_t most_parameters = 16, most_fields = 32, largest_record = 256;
+
+// A struct that the application owns, or a handle that the library owns with the fields that it shows.
+struct record {
+  const char* name;
+  std::size_t size;
+  bool library_owned;
+  field_list fields;
+};
+
+// A function's result, and how the function says that it failed.
+struct outcome {
+  shape result{};
+  bool is_described = false, can_fail = false, returns = true;
+  word failure = 0, lowest_error = 0;
+
+  template <class T>
+  [[nodiscard]] constexpr outcome fails_with(T value) const {
+    outcome changed = *this;
+    changed.can_fail = true;
+    if constexpr (!__is_same(T, decltype(nullptr))) changed.failure = static_cast<word>(value);
+    changed.lowest_error = changed.failure;
+    return changed;
+  }
+
+  // For an unsigned result whose errors are all the values from this one up.
+  template <class T>
+  [[nodiscard]] constexpr outcome errors_from(T value) const {
+    outcome changed = *this;
+    changed.lowest_error = static_cast<word>(value);
+    return changed;
+  }
+};
+
+// The raw bytes of a result. A scalar is extended to the first word.
+struct result_words {
+  word first, second;
+};
+
+struct signature {
+  const char* name;
+  field_list parameters;
+  field result;
+  bool can_fail, returns;
+  word failure, lowest_error;
+  result_words (*invoke)(void* function, const word* arguments);
+
+  [[nodiscard]] bool failed(word value) const {
+    if (!can_fail) return false;
+    if (static_cast<std::int64_t>(failure) >= 0) return value == failure;
+    return result.type.is_signed ? static_cast<std::int64_t>(value) < 0 : value >= lowest_error;
+  }
+};
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

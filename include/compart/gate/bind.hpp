@@ -1,0 +1,135 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include <cstring>
+#include <span>
+
+#include <compart/gate/coverage.hpp>
+#include <compart/gate/function.hpp>
+#include <compart/gate/library_threads.hpp>
+#include <compart/gate/start.hpp>
+#include <compart/table/registry.hpp>
+
+// Connects the functions that this module wraps with their libraries.
+
+// Every COMPART_WRAP adds a pointer to this section, so the list is whole before any constructor runs. Each
+// file that includes a wrapper repeats its pointers.
+extern "C" {
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
+[[gnu::weak,
+  gnu::visibility(
+      "hidden")]] extern const compart::detail::wrapped_function* const __start_compart_functions[];
+[[gnu::weak, gnu::visibility(
+                 "hidden")]] extern const compart::detail::wrapped_function* const __stop_compart_functions[];
+// NOLINTEND(bugprone-reserved-identifier)
+}
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+inline std::span<const wrapped_function* const> functions_of_module() {
+  return {__start_compart_functions, __stop_compart_functions};
+}
+
+[[gnu::cold]] inline os::elf_module load_library(const library_declaration& declared) {
+  void* handle = dlopen(declared.soname, RTLD_NOW | RTLD_NODELETE);
+  link_map* map = nullptr;
+  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0) {
+    os::refuse_to_start("cannot load {}: {}. Install it, or correct its name in COMPART_LIBRARY.",
+                        declared.name, dlerror());
+  }
+  return os::module_containing(map->l_ld);
+}
+
+// The library's calls to its own exports would otherwise arrive at our gates.
+[[gnu::cold]] inline void rebind_own_imports(const os::dynamic_symbols& symbols) {
+  symbols.for_each_import([&](const os::dynamic_symbols::import& imported) {
+    if (imported.own_definition != 0) {
+      symbols.rebind(imported, imported.own_definition);
+    } else if (std::strcmp(imported.name, "pthread_create") == 0) {
+      symbols.rebind(imported, reinterpret_cast<word>(&create_library_thread));
+    }
+  });
+}
+
+// Needs the registry's mutex.
+[[gnu::cold]] inline library& register_library(const library_declaration& declared,
+                                               const os::elf_module& module) {
+  library_registry& registry = *process().libraries;
+  for (library* known = registry.first; known != nullptr; known = known->next) {
+    if (known->code.begin == module.extent().begin) return *known;
+  }
+  rebind_own_imports(os::dynamic_symbols{module});
+  const address_range page = os::map_guarded(sizeof(library));
+  registry.first =
+      new (page.data()) library{nullptr, declared.name, declared.soname, module.extent(), registry.first};
+  os::must_protect(page, PROT_READ);
+  return *registry.first;
+}
+
+[[gnu::cold]] inline void bind_library(const library_declaration& declared) {
+  const os::elf_module module = load_library(declared);
+  const os::dynamic_symbols exports{module};
+  const auto is_wanted = [&](const wrapped_function* each) {
+    return each->declared_in == &declared && each->bound->owner == nullptr;
+  };
+  const os::locked lock{process().libraries->mutex};
+  library& owner = register_library(declared, module);
+  const auto functions = functions_of_module();
+  table_draft draft{owner,
+                    static_cast<std::size_t>(std::count_if(functions.begin(), functions.end(), is_wanted))};
+  for (const wrapped_function* each : functions) {
+    if (!is_wanted(each)) continue;
+    const Elf64_Sym* symbol = exports.exported_function(each->site.function);
+    void* target = symbol != nullptr ? bytes_at(module.base() + symbol->st_value) : nullptr;
+    each->bound->index = draft.find_or_add({target, target, each->gate(), each->site.function, {}});
+  }
+  draft.publish();
+  for (const wrapped_function* each : functions) {
+    if (is_wanted(each)) each->bound->owner = &owner;
+  }
+}
+
+[[gnu::cold]] inline void check_coverage() {
+  const os::elf_module self = os::module_containing(&compart_module);
+  const os::dynamic_symbols own_exports{self};
+  os::for_each_module([&](const os::elf_module& module) {
+    const os::locked lock{process().libraries->mutex};
+    if (module.base() == self.base()) {
+      for (const wrapped_function* each : functions_of_module())
+        check_own_definition(*each, self, own_exports);
+    }
+    for (const library* owner = process().libraries->first; owner != nullptr; owner = owner->next) {
+      if (owner->code.begin == module.extent().begin) continue;
+      check_module(*owner, os::dynamic_symbols{os::module_containing(owner->code.data())}, module);
+    }
+  });
+}
+
+inline constinit std::atomic<bool> module_is_bound;
+
+// It may run twice, or within itself from a library's constructor, so each step can be repeated.
+[[gnu::cold, gnu::noinline]] inline void bind_module() {
+  start();
+  if (module_is_bound || functions_of_module().empty()) return;
+  const os::errno_keeper keeper;
+  const key_opened open;
+  // The tables will point into this module.
+  os::module_containing(&compart_module).pin();
+  for (const wrapped_function* each : functions_of_module()) {
+    if (each->bound->owner == nullptr) bind_library(*each->declared_in);
+  }
+  if (process().kind != backend::none) check_coverage();
+  module_is_bound = true;
+}
+
+inline library& library_of(const wrapped_function& function) {
+  if (function.bound->owner.load(std::memory_order_acquire) == nullptr) bind_module();
+  return *function.bound->owner.load(std::memory_order_acquire);
+}
+
+[[gnu::constructor(101)]] static void bind_with_module() { bind_module(); }
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

@@ -1,0 +1,185 @@
+#pragma once
+
+#include <algorithm>
+#include <cerrno>
+
+#include <compart/args/format.hpp>
+#include <compart/args/lend.hpp>
+#include <compart/args/settle.hpp>
+#include <compart/gate/bind.hpp>
+#include <compart/gate/callback.hpp>
+#include <compart/gate/crossing.hpp>
+#include <compart/gate/function.hpp>
+#include <compart/table/table.hpp>
+
+// The path of a call.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// What is left of a call: the replacements from `position` on, then the library.
+struct continuation {
+  const wrapped_function& function;
+  const slot& route;
+  std::size_t position;
+  caller made_by;
+};
+
+inline ledger& open_ledger(level& own, const continuation& call, const word* arguments) {
+  ledger& book = ledger_of(own);
+  book.function = &call.function.type;
+  book.library_code = call.function.bound->owner.load(std::memory_order_relaxed)->code;
+  book.made_by = call.made_by;
+  book.calling_site = own.outer->site.load(std::memory_order_relaxed);
+  book.numbered_stub = arch::callback_stub;
+  for (std::size_t index = 0; index < book.function->parameters.count; ++index)
+    book.values[index] = arguments[index];
+  return book;
+}
+
+[[gnu::noinline]] inline result_words call_library(level& own, const continuation& call,
+                                                   const word* arguments) {
+  const signature& type = call.function.type;
+  word* lent = argument_area_of(own).values;
+  if (process().kind == backend::none) {
+    std::copy_n(arguments, type.parameters.count, lent);
+    return invoke(type, call.route.target, lent);
+  }
+  int& error = errno;
+  int kept_error = error;
+  ledger& book = open_ledger(own, call, arguments);
+  lend_arguments(book, lent);
+  error = kept_error;
+  result_words result = run_locked(own, type, call.route.target);
+  kept_error = error;
+  result.first = settle(book, result.first);
+  error = kept_error;
+  return result;
+}
+
+[[gnu::noinline]] inline result_words call_library_formatted(level& own, const continuation& call,
+                                                             const word* arguments) {
+  const std::size_t count = call.function.type.parameters.count;
+  const auto* format = from_word<const char*>(arguments[count - 2]);
+  if (format == nullptr) return call_library(own, call, arguments);
+  if (call.made_by != caller::application && process().kind != backend::none) {
+    // Formatting with SAFE open would let the calling library read it through %s.
+    os::die("{} takes printf arguments, so another wrapped library cannot call it.",
+            call.function.site.function);
+  }
+  const preformatted text{format, from_word<va_list_parameter>(arguments[count - 1])};
+  word formatted[most_parameters];
+  std::copy_n(arguments, count, formatted);
+  formatted[count - 2] = address_of(text.format());
+  return call_library(own, call, formatted);
+}
+
+[[gnu::noinline]] inline result_words call_replacement(level& own, const continuation& call,
+                                                       const word* arguments) {
+  caller made_by = call.made_by;
+  if (made_by == caller::library) {
+    // A replacement runs with SAFE open, so it must not be handed a library's pointers unchecked.
+    ledger& book = open_ledger(own, call, arguments);
+    lend_arguments(book, argument_area_of(own).values);
+    book.abandon();
+    made_by = caller::replacement_for_library;
+  }
+  const replacement& next = *call.route.replacements[call.position];
+  return next.run(next.closure, {call.function, call.route, call.position + 1, made_by}, arguments);
+}
+
+inline result_words proceed(level& own, const continuation& call, const word* arguments) {
+  if (call.position < call.route.replacements.size()) return call_replacement(own, call, arguments);
+  if (call.route.target == nullptr) {
+    os::die("{} was called, but the installed {} does not have it. Install a newer version.",
+            call.function.site.function, call.function.declared_in->soname);
+  }
+  return takes_format(call.function.type) ? call_library_formatted(own, call, arguments)
+                                          : call_library(own, call, arguments);
+}
+
+// What a replacement's `next` does.
+[[gnu::noinline]] inline result_words continue_call(const continuation& call, const word* arguments) {
+  if (call.position < call.route.replacements.size())
+    return call_replacement(innermost_level(), call, arguments);
+  call_scope scope{call.function.site};
+  return scope.returning(proceed(scope.own(), call, arguments));
+}
+
+[[gnu::noinline]] inline result_words begin_call(const wrapped_function& function, const word* arguments,
+                                                 caller made_by) {
+  const library& owner = library_of(function);
+  call_scope scope{function.site};
+  const slot& route = pin(scope.own(), owner, function.bound->index);
+  return scope.returning(proceed(scope.own(), {function, route, 0, made_by}, arguments));
+}
+
+// One wrapped library calls another: out through the gate, and in again.
+[[gnu::noinline]] inline result_words call_from_library(const wrapped_function& function,
+                                                        const word* arguments) {
+  struct request {
+    const wrapped_function& function;
+    const word* arguments;
+    result_words result;
+  } nested{function, arguments, {}};
+  run_outside(
+      [](void* pointer) {
+        request& asked = *static_cast<request*>(pointer);
+        asked.result = begin_call(asked.function, asked.arguments, caller::library);
+      },
+      &nested);
+  return nested.result;
+}
+
+[[gnu::noinline]] inline result_words call(const wrapped_function& function, const word* arguments) {
+  library_of(function);
+  if (inside_library()) return call_from_library(function, arguments);
+  open_key();
+  return begin_call(function, arguments, caller::application);
+}
+
+// The same for a plain function with no argument in SAFE, where keys leave almost nothing to do.
+[[gnu::noinline]] inline word call_plain(const wrapped_function& function, const word* arguments) {
+  const library* owner = function.bound->owner.load(std::memory_order_acquire);
+  if (owner == nullptr || !uses_keys()) [[unlikely]]
+    return call(function, arguments).first;
+  const arch::key_rights rights = arch::read_key_rights();
+  level* outer = this_thread().innermost;
+  if ((rights & process().anchor.key_bits) != 0 || outer == nullptr) [[unlikely]]
+    return call(function, arguments).first;
+  level* own = outer->inner.load(std::memory_order_relaxed);
+  if (own == nullptr) [[unlikely]]
+    return call(function, arguments).first;
+
+  push_level(*own, function.site);
+  void* target = pin(*own, *owner, function.bound->index).direct;
+  if (target == nullptr) [[unlikely]] {
+    pop_level(*own);
+    return call(function, arguments).first;
+  }
+  try {
+    const word result =
+        arch::compart_enter_library(arguments, target, &own->stacks, rights | process().locked_bits);
+    pop_level(*own);
+    return result;
+  } catch (...) {
+    unwind_to(outer);
+    throw;
+  }
+}
+
+template <class Result, bool Plain, class... Parameters>
+[[gnu::always_inline]] inline Result pass_gate(const wrapped_function& function, Parameters... values) {
+  const word arguments[std::max(sizeof...(values), Plain ? arch::integer_argument_registers : 1)] = {
+      to_word(values)...};
+  if constexpr (Plain) {
+    // Before the start no address is in SAFE, and call_plain falls back on call.
+    if (!((std::is_pointer_v<Parameters> && in_safe(to_word(values))) || ...)) {
+      return from_result<Result>({call_plain(function, arguments), 0});
+    }
+  }
+  return from_result<Result>(call(function, arguments));
+}
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

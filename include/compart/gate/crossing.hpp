@@ -1,0 +1,130 @@
+#pragma once
+
+#include <compart/arch/cpu.hpp>
+#include <compart/args/format.hpp>
+#include <compart/args/ledger.hpp>
+#include <compart/lock/safe_lock.hpp>
+#include <compart/os/sync.hpp>
+#include <compart/thread/levels.hpp>
+
+// Into the compartment and out of it: the lock and the stack.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// Ends every call on this thread that is deeper than `outer`, however it was left.
+[[gnu::noinline]] inline void unwind_to(void* outer) {
+  const os::errno_keeper keeper;
+  if (inside_library()) unlock();
+  open_key();
+  const unsigned depth = static_cast<level*>(outer)->depth;
+  for (level* innermost = this_thread().innermost; innermost->depth > depth; innermost = innermost->outer) {
+    if (innermost->loans != nullptr && innermost->loans->function != nullptr) innermost->loans->abandon();
+    pop_level(*innermost);
+  }
+}
+
+// Takes the next level for one call, and gives it back on return, exception, cancellation or longjmp.
+class call_scope {
+ public:
+  explicit call_scope(const call_site& site) : outer_{innermost_level()}, jump_{unwind_to, &outer_} {
+    level* inner = outer_.inner.load(std::memory_order_relaxed);
+    own_ = inner != nullptr ? inner : &make_inner_level(outer_, site);
+    push_level(*own_, site);
+  }
+  call_scope(const call_scope&) = delete;
+  call_scope& operator=(const call_scope&) = delete;
+  ~call_scope() {
+    if (returned_) {
+      pop_level(*own_);
+    } else {
+      unwind_to(&outer_);
+    }
+  }
+
+  [[nodiscard]] level& own() const { return *own_; }
+
+  result_words returning(result_words result) {
+    returned_ = true;
+    return result;
+  }
+
+ private:
+  level& outer_;
+  os::on_longjmp jump_;
+  level* own_;
+  bool returned_ = false;
+};
+
+// At the top of the library's stack, since the application's may be SAFE.
+struct argument_area {
+  word values[most_parameters];
+  result_words result;
+};
+static_assert(sizeof(argument_area) <= argument_area_size);
+
+inline argument_area& argument_area_of(const level& own) {
+  return *static_cast<argument_area*>(own.stacks.library);
+}
+
+// These two run on the library's stack. After the call they use no register that it could have spoilt.
+inline void invoke_in_place(const signature* type, void* target, argument_area* area) {
+  area->result = invoke(*type, target, area->values);
+}
+
+inline void invoke_with_pages_locked(const signature* type, void* target, argument_area* area) {
+  lock_pages_for_call();
+  const result_words result = invoke(*type, target, area->values);
+  argument_area_of(*this_thread().innermost).result = result;
+  unlock_pages_after_call();
+}
+
+// Runs a library's function on the arguments in the level's area.
+inline result_words run_locked(level& own, const signature& type, void* target) {
+  const word registers[arch::integer_argument_registers] = {address_of(&type), address_of(target),
+                                                            address_of(own.stacks.library)};
+  if (uses_keys()) {
+    arch::compart_enter_library(registers, reinterpret_cast<void*>(invoke_in_place), &own.stacks,
+                                arch::read_key_rights() | process().locked_bits);
+  } else {
+    arch::compart_enter_library(registers, reinterpret_cast<void*>(invoke_with_pages_locked), &own.stacks, 0);
+  }
+  result_words result = argument_area_of(own).result;
+  if (type.result.type.is != type_facts::category::aggregate)
+    result.first = extended(result.first, type.result.type);
+  return result;
+}
+
+// The gate in reverse: runs `work` for a library, with the application's rights and on its stack.
+[[gnu::noinline]] inline void run_outside(void (*work)(void*), void* argument) {
+  const inside was = unlock();
+  level& own = innermost_level();
+  if (own.depth == 0) {
+    // A thread that the library started has no other stack.
+    work(argument);
+  } else {
+    struct request {
+      void (*work)(void*);
+      void* argument;
+      level* outer;
+    } outside{work, argument, own.outer};
+    arch::compart_call_application(
+        &own.stacks,
+        [](void* pointer) {
+          const request& asked = *static_cast<request*>(pointer);
+          const os::on_longjmp jump{unwind_to, asked.outer};
+          asked.work(asked.argument);
+        },
+        &outside);
+  }
+  if (this_thread().innermost != &own) {
+    os::die(
+        "a callback of {}:{} returned on another thread, or out of turn. A coroutine that is suspended "
+        "in a callback must resume on the same thread, after any that were suspended later.",
+        own.site.load()->library, own.site.load()->function);
+  }
+  relock(was);
+}
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

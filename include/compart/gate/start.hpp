@@ -1,0 +1,181 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <cstring>
+
+#include <compart/args/callback_registry.hpp>
+#include <compart/args/handles.hpp>
+#include <compart/fault/handler.hpp>
+#include <compart/heap/allocator.hpp>
+#include <compart/lock/self_test.hpp>
+#include <compart/os/elf_module.hpp>
+#include <compart/state/options.hpp>
+#include <compart/state/process.hpp>
+#include <compart/table/registry.hpp>
+#include <compart/thread/levels.hpp>
+
+// Makes the process's one runtime, or joins it.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// Null if the module does not include compart.
+[[gnu::cold]] inline const module_page* page_of(const os::elf_module& module) {
+  const os::elf_module::note note = module.find_note("compart");
+  if (note.content == nullptr) return nullptr;
+  if (note.type != COMPART_DETAIL_LAYOUT_VERSION) {
+    os::refuse_to_start(
+        "{} was built with a version of compart that cannot share a process with this one. "
+        "Rebuild both with the same version.",
+        module.path());
+  }
+  std::int32_t distance = 0;
+  std::memcpy(&distance, note.content, sizeof distance);
+  return reinterpret_cast<const module_page*>(note.content + distance);
+}
+
+[[gnu::cold]] inline void on_thread_exit(void* /*unused*/) {
+  const key_opened open;
+  release_levels();
+  release_cache();
+  this_thread().attached = false;
+}
+
+// In the order in which they may be nested.
+[[gnu::cold]] inline void for_each_mutex(void (os::mutex::*action)()) {
+  const process_state& state = process();
+  (state.libraries->mutex.*action)();
+  (state.callbacks->mutex.*action)();
+  for (handle_registry::stripe& stripe : state.handles->stripes) (stripe.mutex.*action)();
+  (state.heap->mutex.*action)();
+  (state.pages->mutex.*action)();
+  (state.threads->mutex.*action)();
+  (state.memory->mutex.*action)();
+}
+
+[[gnu::cold]] inline void before_fork() {
+  const key_opened open;
+  for_each_mutex(&os::mutex::lock);
+}
+
+[[gnu::cold]] inline void after_fork_in_parent() {
+  const key_opened open;
+  for_each_mutex(&os::mutex::unlock);
+}
+
+[[gnu::cold]] inline void after_fork_in_child() {
+  const key_opened open;
+  forget_other_threads();
+  process().pages->reset_after_fork();
+  for_each_mutex(&os::mutex::unlock);
+}
+
+[[gnu::cold]] inline void apply_settings(process_state& state, const settings& code) {
+  const options chosen{code};
+  state.access = chosen.access.checked(parse_access);
+  state.on_violation = chosen.on_violation.checked(parse_violation_mode);
+  if (state.on_violation != violation_mode::abort) {
+    os::refuse_to_start("COMPART_ON_VIOLATION={}, but this version can only abort.",
+                        chosen.on_violation.text());
+  }
+  const std::string_view exemptions = checked_exemptions(chosen, code);
+  const address_range copy = os::map_guarded(exemptions.size() + 1);
+  exemptions.copy(reinterpret_cast<char*>(copy.begin), exemptions.size());
+  os::must_protect(copy, PROT_READ);
+  state.allow_ungated = reinterpret_cast<const char*>(copy.begin);
+
+  const auto [kind, key] = choose_backend(chosen.backends);
+  state.kind = kind;
+  state.key = key;
+  if (kind != backend::pkey) return;
+  state.anchor.key_bits = arch::access_disabled(key) | arch::write_disabled(key);
+  state.locked_bits =
+      state.access == library_access::read ? arch::write_disabled(key) : state.anchor.key_bits;
+  state.saved_rights_offset = arch::saved_key_rights_offset();
+}
+
+[[gnu::cold]] inline void create_runtime(const settings& code) {
+  process_state& state = compart_module.process;
+  apply_settings(state, code);
+  state.anchor.thread_slot = reinterpret_cast<std::byte*>(&own_thread_slot) - arch::thread_pointer();
+  if (const int error = pthread_key_create(&state.thread_exit, on_thread_exit); error != 0) {
+    os::refuse_to_start("pthread_key_create failed ({}).", os::error_name(error));
+  }
+  state.memory = new (map_private(sizeof(private_memory)).data()) private_memory;
+  state.pages = make_private<page_lock>();
+  state.pages->report_stall = report_stall;
+  state.heap = make_private<safe_heap>();
+  state.threads = make_private<thread_list>();
+  state.handles = make_private<handle_registry>();
+  state.callbacks = make_private<callback_registry>();
+  state.libraries = make_private<library_registry>();
+  reserve_safe(state);
+  create_heap();
+  pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+  if (state.kind != backend::none) {
+    state.signals = make_private<signal_chain>();
+    install_fault_handler();
+  }
+}
+
+// A module that is loaded later cannot change what is in force, and must not run with less than it asks for.
+[[gnu::cold]] inline void require_settings_met(const settings& code) {
+  const options asked{code};
+  const bool met =
+      (code.backend == nullptr || asked.backends.checked(parse_backends).contains(process().kind)) &&
+      (code.access == nullptr || asked.access.checked(parse_access) == process().access) &&
+      (code.on_violation == nullptr ||
+       asked.on_violation.checked(parse_violation_mode) == process().on_violation);
+  if (!met) {
+    os::refuse_to_start("the COMPART_SETTINGS of {} differ from those in force. Set them in one module only.",
+                        os::module_containing(&compart_module).path());
+  }
+}
+
+[[gnu::cold]] inline void create_or_join_runtime() {
+  if (compart_module.started) return;
+  const module_page* running = nullptr;
+  const settings* code = nullptr;
+  os::for_each_module([&](const os::elf_module& module) {
+    const module_page* page = page_of(module);
+    if (page == nullptr) return;
+    if (page->started) running = page;
+    if (code == nullptr) code = page->settings_in_code;
+  });
+  if (running != nullptr) {
+    compart_module.process = running->process;
+  } else {
+    create_runtime(code != nullptr ? *code : settings{});
+  }
+  if (compart_module.settings_in_code != nullptr) require_settings_met(*compart_module.settings_in_code);
+  compart_module.started = true;
+  os::must_protect({address_of(&compart_module), sizeof compart_module}, PROT_READ);
+}
+
+inline bool owns_runtime() { return &this_thread() == &own_thread_slot; }
+
+[[gnu::cold, gnu::noinline]] inline void start_now() {
+  const os::errno_keeper keeper;
+  if (getauxval(AT_BASE) == 0 && dlsym(RTLD_NEXT, "sigaction") == nullptr) {
+    os::refuse_to_start(
+        "this program is linked statically, so it has no libraries to wrap. Link it dynamically.");
+  }
+  resolve_signal_functions();
+  os::with_module_list_locked(create_or_join_runtime);
+  if (!owns_runtime()) return;
+  // The handlers and every thread's slot belong to this module.
+  const os::elf_module self = os::module_containing(&compart_module);
+  self.pin();
+  if (handles_faults() && !self.is_executable()) rebind_signal_functions();
+}
+
+inline void start() {
+  if (!compart_module.started.load(std::memory_order_acquire)) start_now();
+}
+
+// Earlier callers, such as the constructors of other libraries, start it themselves.
+[[gnu::constructor(101)]] static void start_with_module() { start(); }
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

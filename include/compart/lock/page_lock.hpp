@@ -1,0 +1,197 @@
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cstdint>
+
+#include <compart/os/memory.hpp>
+#include <compart/os/sync.hpp>
+#include <compart/state/process.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// The mprotect back end. Page tables serve the whole process, so threads take turns in two parties: callers,
+// who need SAFE locked, and users, who need it open. Any number of one party run together. Once the other
+// party waits, newcomers queue too, so neither starves.
+class page_lock {
+ public:
+  enum party : std::uint8_t { callers, users };
+
+  // Told when a party has waited suspiciously long.
+  void (*report_stall)(party waiting) = nullptr;
+
+  // False if the deadline passed first.
+  bool enter(party side, os::nanoseconds deadline = never) {
+    const section inside{*this};
+    if (may_enter(side)) {
+      ++parties_[side].active;
+      this_thread().round = round_;
+    } else if (!wait_for_turn(side, deadline)) {
+      return false;
+    }
+    if (side == callers && !locked_) lock_pages();
+    return true;
+  }
+
+  void leave(party side) {
+    const section inside{*this};
+    if (stalled_ && this_thread().round != round_ && --stuck_ == 0) stalled_ = false;
+    if (--parties_[side].active != 0) return;
+    if (locked_) set_locked(false);
+    admit(parties_[other(side)].waiting != 0 ? other(side) : side);
+  }
+
+  // For an application thread that faulted on SAFE. It has no scope to end, so it gets a slice of time.
+  // False if the lock was not the cause.
+  bool wait_after_fault(word address) {
+    {
+      const section inside{*this};
+      if (!pages_.contains(address)) return false;
+      if (!locked_) {
+        // Either the lock has just opened, or the fault will repeat with no lock in between.
+        const bool repeated = this_thread().retried_after == times_locked_;
+        this_thread().retried_after = times_locked_;
+        return !repeated;
+      }
+    }
+    enter(users);
+    {
+      const section inside{*this};
+      open_until_ = os::now() + time_slice;
+    }
+    leave(users);
+    return true;
+  }
+
+  // Only a user may call this, so SAFE is open.
+  void cover(address_range pages) {
+    const section inside{*this};
+    pages_ = pages;
+  }
+
+  // The other threads are gone. The mutex is held.
+  void reset_after_fork() {
+    const thread_slot& thread = this_thread();
+    const bool calling = thread.library == inside::call;
+    parties_[callers] = {.active = calling ? 1U : 0U};
+    parties_[users] = {.active = !calling && thread.holds != 0 ? 1U : 0U};
+    stalled_ = false;
+    if (locked_ && !calling) set_locked(false);
+  }
+
+  os::mutex mutex;
+
+ private:
+  static constexpr os::nanoseconds never = INT64_MAX;
+  static constexpr os::nanoseconds time_slice = 100 * os::microsecond;
+  static constexpr os::nanoseconds patience = 2 * os::second;
+
+  struct party_state {
+    unsigned active = 0, waiting = 0;
+    unsigned admissions = 0, admitted_in_round = 0;
+    os::condition turn{};
+  };
+
+  class section {
+   public:
+    explicit section(page_lock& lock) : mutex_{lock.mutex} {
+      if (this_thread().in_page_lock) {
+        os::die(
+            "a signal handler used SAFE or a wrapped library while its thread was locking SAFE. "
+            "The mprotect back end cannot serve it: use COMPART_BACKEND=pkey, or block that signal.");
+      }
+      this_thread().in_page_lock = true;
+      mutex_.lock();
+    }
+    section(const section&) = delete;
+    section& operator=(const section&) = delete;
+    ~section() {
+      mutex_.unlock();
+      this_thread().in_page_lock = false;
+    }
+
+   private:
+    os::mutex& mutex_;
+  };
+
+  static party other(party side) { return side == callers ? users : callers; }
+
+  [[nodiscard]] bool may_enter(party side) const {
+    const party_state& rivals = parties_[other(side)];
+    return rivals.active == 0 && (rivals.waiting == 0 || stalled_);
+  }
+
+  void admit(party side) {
+    party_state& state = parties_[side];
+    if (state.waiting == 0) return;
+    state.active += state.waiting;
+    state.waiting = 0;
+    ++state.admissions;
+    state.admitted_in_round = round_;
+    state.turn.wake_all();
+  }
+
+  [[gnu::cold, gnu::noinline]] bool wait_for_turn(party side, os::nanoseconds deadline) {
+    party_state& state = parties_[side];
+    const unsigned admissions = state.admissions;
+    ++state.waiting;
+    os::nanoseconds next_check = os::now() + patience;
+    while (state.admissions == admissions) {
+      const os::nanoseconds now = os::now();
+      if (now >= deadline) {
+        if (--state.waiting == 0 && state.active == 0) admit(other(side));
+        return false;
+      }
+      if (now >= next_check) {
+        if (!stalled_ && parties_[other(side)].active != 0) declare_stall(side);
+        next_check = now + patience;
+      } else {
+        state.turn.wait_until(mutex, std::min(next_check, deadline));
+      }
+    }
+    this_thread().round = state.admitted_in_round;
+    return true;
+  }
+
+  // Someone is blocked, perhaps on a thread that queues behind us. Let the running party's newcomers pass
+  // until those who are inside now have left.
+  void declare_stall(party waiting) {
+    stalled_ = true;
+    stuck_ = parties_[other(waiting)].active;
+    ++round_;
+    admit(other(waiting));
+    report_stall(waiting);
+  }
+
+  void lock_pages() {
+    while (open_until_ != 0 && !locked_) {
+      const os::nanoseconds now = os::now();
+      if (now < open_until_) {
+        parties_[callers].turn.wait_until(mutex, open_until_);
+      } else {
+        open_until_ = 0;
+      }
+    }
+    if (!locked_) set_locked(true);
+  }
+
+  void set_locked(bool locked) {
+    const int when_locked = process().access == library_access::read ? PROT_READ : PROT_NONE;
+    os::must_protect(pages_, locked ? when_locked : os::read_write);
+    locked_ = locked;
+    times_locked_ += locked ? 1 : 0;
+  }
+
+  address_range pages_;
+  party_state parties_[2];
+  bool locked_ = false;
+  bool stalled_ = false;
+  unsigned round_ = 0;  // counts stalls, to tell the stuck from those who passed them
+  unsigned stuck_ = 0;
+  std::uint64_t times_locked_ = 0;
+  os::nanoseconds open_until_ = 0;
+};
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include <compart/arch/cpu.hpp>
+#include <compart/os/memory.hpp>
+#include <compart/os/message.hpp>
+#include <compart/state/options.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// The kernel touches the page for us. That shows what a fault would, and does not stop a debugger.
+struct probe_page {
+  address_range pages = os::map_guarded(arch::page_size);
+
+  probe_page() = default;
+  probe_page(const probe_page&) = delete;
+  probe_page& operator=(const probe_page&) = delete;
+  ~probe_page() { os::unmap_guarded(pages); }
+
+  [[nodiscard]] bool readable() const {
+    return syscall(SYS_rt_sigprocmask, SIG_BLOCK, pages.data(), nullptr, sizeof(word)) == 0;
+  }
+  [[nodiscard]] bool writable() const {
+    return syscall(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, pages.data() + sizeof(word), sizeof(word)) == 0;
+  }
+  [[nodiscard]] bool open() const { return readable() && writable(); }
+  [[nodiscard]] bool closed() const { return !readable() && !writable(); }
+};
+
+// Returns a working protection key, or -1 with the reason.
+[[gnu::cold]] inline int allocate_tested_key(os::line& reason) {
+  if (!arch::has_protection_keys()) {
+    reason.add("this CPU or kernel has no protection keys (no ospke in /proc/cpuinfo)");
+    return -1;
+  }
+  const int key = pkey_alloc(0, 0);
+  if (key < 0 && errno == ENOSPC) {
+    reason.add("pkey_alloc failed (ENOSPC): every protection key is taken");
+    return -1;
+  }
+  const probe_page probe;
+  if (key < 0 || pkey_mprotect(probe.pages.data(), probe.pages.size, os::read_write, key) != 0) {
+    reason.add(
+        "{} failed ({}): a seccomp profile probably denies it; allow pkey_alloc, pkey_mprotect and "
+        "pkey_free",
+        key < 0 ? "pkey_alloc" : "pkey_mprotect", os::error_name(errno));
+  } else {
+    const arch::key_rights rights = arch::read_key_rights();
+    arch::write_key_rights(rights | arch::access_disabled(key) | arch::write_disabled(key));
+    const bool closed = probe.closed();
+    arch::write_key_rights(rights);
+    if (closed && probe.open()) return key;
+    reason.add("a denied protection key did not stop an access in the self-test");
+  }
+  if (key >= 0) pkey_free(key);
+  return -1;
+}
+
+[[gnu::cold]] inline bool page_protection_works(os::line& reason) {
+  const probe_page probe;
+  if (os::protect(probe.pages, PROT_NONE) && probe.closed() && os::protect(probe.pages, os::read_write) &&
+      probe.open()) {
+    return true;
+  }
+  reason.add("mprotect did not stop an access in the self-test");
+  return false;
+}
+
+struct chosen_backend {
+  backend kind;
+  int key = -1;
+};
+
+// The first back end of the list that passes its self-test.
+[[gnu::cold]] inline chosen_backend choose_backend(const option& setting) {
+  const backend_list list = setting.checked(parse_backends);
+  os::line reasons;
+  for (const backend kind : list) {
+    if (reasons.size() != 0) reasons.add(", and ");
+    switch (kind) {
+      case backend::none: return {kind};
+      case backend::mprotect:
+        if (page_protection_works(reasons)) return {kind};
+        break;
+      case backend::pkey:
+        if (const int key = allocate_tested_key(reasons); key >= 0) return {kind, key};
+        break;
+      case backend::process: reasons.add("this version has no process back end"); break;
+    }
+  }
+  os::refuse_to_start("{}={}, but {}.{}", setting.variable(), setting.text(), reasons.c_str(),
+                      list.contains(backend::mprotect) ? "" : " COMPART_BACKEND=auto takes what works here.");
+}
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

@@ -1,0 +1,124 @@
+#pragma once
+
+#include <link.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+
+#include <compart/os/elf_module.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail::os {
+
+// What a module exports and imports.
+class dynamic_symbols {
+ public:
+  [[gnu::cold]] explicit dynamic_symbols(const elf_module& module) : module_{module} {
+    symbols_ = table<Elf64_Sym>(DT_SYMTAB);
+    names_ = table<char>(DT_STRTAB);
+    gnu_hash_ = table<Elf32_Word>(DT_GNU_HASH);
+    classic_hash_ = table<Elf32_Word>(DT_HASH);
+  }
+
+  // The function that the module itself defines under this name, if any. dlsym would search its
+  // dependencies too, and may not be called while the module list is locked.
+  [[nodiscard, gnu::cold]] const Elf64_Sym* exported_function(const char* name) const {
+    const auto [first, last] = candidates(name);
+    for (const Elf64_Sym& symbol : std::span{symbols_ + first, symbols_ + last}) {
+      if (defines_function(symbol) && std::strcmp(names_ + symbol.st_name, name) == 0) return &symbol;
+    }
+    return nullptr;
+  }
+
+  struct import {
+    const char* name;
+    word* slot;
+    word own_definition;  // zero unless the module imports a function of its own
+  };
+
+  template <class Visit>
+  void for_each_import(Visit visit) const {
+    for (const auto& relocations : {relocations(DT_RELA, DT_RELASZ), relocations(DT_JMPREL, DT_PLTRELSZ)}) {
+      for (const Elf64_Rela& relocation : relocations) {
+        if (!arch::stores_symbol_address(relocation)) continue;
+        const Elf64_Sym& symbol = symbols_[ELF64_R_SYM(relocation.r_info)];
+        visit(import{names_ + symbol.st_name, reinterpret_cast<word*>(module_.base() + relocation.r_offset),
+                     defines_function(symbol) ? module_.base() + symbol.st_value : 0});
+      }
+    }
+  }
+
+  [[gnu::cold]] void rebind(const import& imported, word function) const {
+    if (*imported.slot == function) return;
+    const address_range relro = module_.segment(PT_GNU_RELRO);
+    // The loader leaves the last, partial page of RELRO writable.
+    const word slot = address_of(imported.slot);
+    if (slot >= relro.begin && slot < round_down(relro.end(), arch::page_size)) {
+      const unsealed writable{imported.slot, sizeof(word)};
+      __atomic_store_n(imported.slot, function, __ATOMIC_RELEASE);
+    } else {
+      __atomic_store_n(imported.slot, function, __ATOMIC_RELEASE);
+    }
+  }
+
+ private:
+  static bool defines_function(const Elf64_Sym& symbol) {
+    return symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC;
+  }
+
+  [[nodiscard]] word entry(Elf64_Sxword tag) const {
+    const auto* next = reinterpret_cast<const Elf64_Dyn*>(module_.segment(PT_DYNAMIC).begin);
+    for (; next != nullptr && next->d_tag != DT_NULL; ++next) {
+      if (next->d_tag == tag) return next->d_un.d_val;
+    }
+    return 0;
+  }
+
+  template <class T>
+  [[nodiscard]] const T* table(Elf64_Sxword tag) const {
+    const word address = entry(tag);
+    // The loader relocates these entries in place unless they are read-only, as the vDSO's are.
+    return reinterpret_cast<const T*>(address != 0 && address < module_.base() ? address + module_.base()
+                                                                               : address);
+  }
+
+  [[nodiscard]] std::span<const Elf64_Rela> relocations(Elf64_Sxword start, Elf64_Sxword size) const {
+    return {table<Elf64_Rela>(start), entry(size) / sizeof(Elf64_Rela)};
+  }
+
+  struct indices {
+    std::size_t first = 0, last = 0;
+  };
+
+  // One chain of the GNU hash table, or every symbol of a module that has only the classic table.
+  [[nodiscard]] indices candidates(const char* name) const {
+    if (gnu_hash_ == nullptr) return {0, classic_hash_ != nullptr ? classic_hash_[1] : 0};
+    const std::size_t bucket_count = gnu_hash_[0], first_hashed = gnu_hash_[1], filter_words = gnu_hash_[2];
+    const Elf32_Word* buckets = gnu_hash_ + 4 + 2 * filter_words;
+    const Elf32_Word* chains = buckets + bucket_count;
+    Elf32_Word hash = 5381;
+    for (; *name != '\0'; ++name) hash = hash * 33 + static_cast<unsigned char>(*name);
+    const std::size_t first = bucket_count == 0 ? 0 : buckets[hash % bucket_count];
+    if (first == 0) return {};
+    std::size_t last = first;
+    while ((chains[last - first_hashed] & 1) == 0) ++last;
+    return {first, last + 1};
+  }
+
+  elf_module module_;
+  const Elf64_Sym* symbols_;
+  const char* names_;
+  const Elf32_Word* gnu_hash_;
+  const Elf32_Word* classic_hash_;
+};
+
+}  // namespace compart::detail::os
+#pragma GCC visibility pop
+
+// Defines the C symbol `name` as another name for `definition`, an inline function. A weak alias lets the
+// start-up check see whether some other definition won. Protected visibility keeps the module's own calls
+// here; it is set in assembly because a library's header may already have declared the default.
+#define COMPART_DETAIL_EXPORT(name, definition)                                                      \
+  extern "C" [[gnu::weak, gnu::visibility("default"), gnu::alias(#definition)]] decltype(name) name; \
+  asm(".protected " #name)

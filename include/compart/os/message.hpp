@@ -1,0 +1,96 @@
+#pragma once
+
+#include <fmt/core.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+// clang and gcc mangle fmt 9's vformat_to differently, so clang cannot use the one in a libfmt built by gcc.
+#if defined(__clang__) && FMT_VERSION < 100000
+#include <fmt/format.h>
+#endif
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail::os {
+
+class errno_keeper {
+ public:
+  errno_keeper() = default;
+  errno_keeper(const errno_keeper&) = delete;
+  errno_keeper& operator=(const errno_keeper&) = delete;
+  ~errno_keeper() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
+
+// Text that allocates nothing, so that a signal handler can build it. What does not fit is cut.
+template <std::size_t Capacity>
+class text {
+ public:
+  template <class... Args>
+  void add(fmt::format_string<const Args&...> format, const Args&... args) {
+    add_erased(format, fmt::make_format_args(args...));
+  }
+
+  [[gnu::cold, gnu::noinline]] void add_erased(fmt::string_view format, fmt::format_args args) {
+    const std::size_t room = Capacity - 1 - size_;
+    size_ += std::min(room, fmt::vformat_to_n(characters_ + size_, room, format, args).size);
+    characters_[size_] = '\0';
+  }
+
+  [[nodiscard]] const char* c_str() const { return characters_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+ private:
+  char characters_[Capacity] = {};
+  std::size_t size_ = 0;
+};
+
+using line = text<1024>;
+
+// A raw system call, because write() is a cancellation point.
+inline void write_to_stderr(const char* characters, std::size_t size) {
+  const errno_keeper keeper;
+  while (syscall(SYS_write, STDERR_FILENO, characters, size) < 0 && errno == EINTR) {
+  }
+}
+
+[[gnu::cold, gnu::noinline]] inline void say_erased(fmt::string_view format, fmt::format_args args) {
+  line message;
+  message.add("compart: ");
+  message.add_erased(format, args);
+  message.add("\n");
+  write_to_stderr(message.c_str(), message.size());
+}
+
+template <class... Args>
+void say(fmt::format_string<const Args&...> format, const Args&... args) {
+  say_erased(format, fmt::make_format_args(args...));
+}
+
+// For a program that cannot be protected as it was set up.
+template <class... Args>
+[[noreturn]] void refuse_to_start(fmt::format_string<const Args&...> format, const Args&... args) {
+  say_erased(format, fmt::make_format_args(args...));
+  _exit(EXIT_FAILURE);
+}
+
+// For a running program that cannot go on safely.
+template <class... Args>
+[[noreturn]] void die(fmt::format_string<const Args&...> format, const Args&... args) {
+  say_erased(format, fmt::make_format_args(args...));
+  std::abort();
+}
+
+inline const char* error_name(int error) {
+  const char* name = strerrorname_np(error);
+  return name != nullptr ? name : "an unknown error";
+}
+
+}  // namespace compart::detail::os
+#pragma GCC visibility pop

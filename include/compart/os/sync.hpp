@@ -1,0 +1,99 @@
+#pragma once
+
+#include <linux/membarrier.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <ctime>
+
+#include <compart/os/message.hpp>
+
+extern "C" {
+// glibc exports these but no longer declares them. Unlike pthread_cleanup_push, longjmp runs them too.
+void _pthread_cleanup_push(_pthread_cleanup_buffer*, void (*)(void*), void*) noexcept;  // NOLINT
+void _pthread_cleanup_pop(_pthread_cleanup_buffer*, int) noexcept;                      // NOLINT
+}
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail::os {
+
+using nanoseconds = std::int64_t;
+inline constexpr nanoseconds microsecond = 1'000, millisecond = 1'000'000, second = 1'000'000'000;
+
+inline nanoseconds now() {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * second + time.tv_nsec;
+}
+
+inline timespec to_timespec(nanoseconds time) { return {time / second, time % second}; }
+
+// A raw system call, because nanosleep() is a cancellation point.
+inline void sleep_for(nanoseconds time) {
+  const errno_keeper keeper;
+  const timespec duration = to_timespec(time);
+  syscall(SYS_nanosleep, &duration, nullptr);
+}
+
+// Not std::mutex: <mutex> and <condition_variable> would cost every user a second of compile time, and the
+// child of a fork has to start afresh.
+class mutex {
+ public:
+  void lock() { pthread_mutex_lock(&native_); }
+  void unlock() { pthread_mutex_unlock(&native_); }
+
+ private:
+  friend class condition;
+  pthread_mutex_t native_ = PTHREAD_MUTEX_INITIALIZER;
+};
+
+class locked {
+ public:
+  explicit locked(mutex& held) : held_{held} { held_.lock(); }
+  locked(const locked&) = delete;
+  locked& operator=(const locked&) = delete;
+  ~locked() { held_.unlock(); }
+
+ private:
+  mutex& held_;
+};
+
+class condition {
+ public:
+  void wait_until(mutex& held, nanoseconds deadline) {
+    int cancellation = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    const timespec time = to_timespec(deadline);
+    pthread_cond_clockwait(&native_, &held.native_, CLOCK_MONOTONIC, &time);
+    pthread_setcancelstate(cancellation, nullptr);
+  }
+
+  void wake_all() { pthread_cond_broadcast(&native_); }
+
+ private:
+  pthread_cond_t native_ = PTHREAD_COND_INITIALIZER;
+};
+
+// Runs a memory barrier on every thread, so that those threads need none of their own.
+inline bool fence_all_threads() {
+  return syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0 &&
+         syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0;
+}
+
+// Runs a function if longjmp leaves the enclosing frame, which would skip destructors. Thread cancellation
+// runs it too.
+class on_longjmp {
+ public:
+  on_longjmp(void (*function)(void*), void* argument) { _pthread_cleanup_push(&buffer_, function, argument); }
+  on_longjmp(const on_longjmp&) = delete;
+  on_longjmp& operator=(const on_longjmp&) = delete;
+  ~on_longjmp() { _pthread_cleanup_pop(&buffer_, 0); }
+
+ private:
+  _pthread_cleanup_buffer buffer_;
+};
+
+}  // namespace compart::detail::os
+#pragma GCC visibility pop

@@ -1,0 +1,21 @@
+#pragma once
+
+namespace compart {
+
+/// Settings made in code. Each takes the same text as its environment variable, which overrides it.
+struct settings {
+  const char* backend = nullptr;        ///< COMPART_BACKEND
+  const char* access = nullptr;         ///< COMPART_ACCESS
+  const char* on_violation = nullptr;   ///< COMPART_ON_VIOLATION
+  const char* allow_ungated = nullptr;  ///< COMPART_ALLOW_UNGATED
+  bool forbid_weakening = false;        ///< refuse to start if the environment asks for less protection
+};
+
+}  // namespace compart
+
+// Constant data, because compart starts before any other constructor.
+extern "C" [[gnu::weak, gnu::visibility("hidden")]] const compart::settings compart_settings;
+
+/// At namespace scope, in one file: COMPART_SETTINGS(.backend = "pkey", .forbid_weakening = true);
+#define COMPART_SETTINGS(...) \
+  extern "C" constinit const compart::settings compart_settings { __VA_ARGS__ }

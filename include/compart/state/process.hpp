@@ -1,0 +1,112 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cstddef>
+
+#include <compart/arch/cpu.hpp>
+#include <compart/os/memory.hpp>
+#include <compart/settings.hpp>
+#include <compart/state/options.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+class private_memory;
+class page_lock;
+struct safe_heap;
+struct thread_list;
+struct signal_chain;
+struct handle_registry;
+struct callback_registry;
+struct library_registry;
+
+// What is fixed at start. The first module to start makes it, and every other one keeps a copy.
+struct process_state {
+  arch::anchor anchor;
+  arch::key_rights locked_bits;  // of anchor.key_bits, those that are set while a library runs
+  address_range safe;
+  word heap_origin;
+  backend kind;
+  library_access access;
+  violation_mode on_violation;
+  int key;
+  unsigned saved_rights_offset;
+  pthread_key_t thread_exit;
+  const char* allow_ungated;
+
+  private_memory* memory;
+  page_lock* pages;
+  safe_heap* heap;
+  thread_list* threads;
+  signal_chain* signals;
+  handle_registry* handles;
+  callback_registry* callbacks;
+  library_registry* libraries;
+};
+
+// Read-only once started, so that no stray write can move SAFE's bounds or clear the lock's bits.
+struct alignas(arch::page_size) module_page {
+  process_state process{};
+  std::atomic<bool> started{};
+  const settings* settings_in_code = &compart_settings;
+};
+
+extern "C" {
+[[gnu::used]] inline constinit module_page compart_module;
+}
+
+inline const process_state& process() { return compart_module.process; }
+inline bool in_safe(word address) { return process().safe.contains(address); }
+
+struct level;
+struct thread_cache;
+
+enum class inside : std::uint8_t { no, call, library_thread };
+
+// The state of one thread. Every module uses the first module's variable, by its offset.
+struct thread_slot {
+  level* innermost;  // first, for the way back from a library; null until the thread's first call
+  thread_cache* cache;
+  bool attached;
+  bool dying;  // after a report, on the way to abort
+  // The rest is for the mprotect back end. With keys, the thread's rights say the same.
+  inside library;
+  bool in_page_lock;
+  unsigned holds;  // open safe_access scopes
+  unsigned round;
+  std::uint64_t retried_after;
+};
+
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local thread_slot own_thread_slot{};
+
+inline thread_slot& this_thread() {
+  return *reinterpret_cast<thread_slot*>(arch::thread_pointer() + process().anchor.thread_slot);
+}
+
+// The note's type is the version of every structure that modules share.
+#define COMPART_DETAIL_LAYOUT_VERSION 1
+#define COMPART_DETAIL_TEXT(number) COMPART_DETAIL_TEXT_NOW(number)
+#define COMPART_DETAIL_TEXT_NOW(number) #number
+
+}  // namespace compart::detail
+#pragma GCC visibility pop
+
+// Modules find each other by this note, which holds the distance to compart_module. Symbols would not do:
+// hidden visibility and RTLD_LOCAL keep them apart.
+// clang-format off
+asm(R"(
+.ifndef compart_note
+.pushsection .note.compart,"aGR",@note,compart_note,comdat
+.weak compart_note
+.hidden compart_note
+.p2align 2
+compart_note:
+.long 8, 4, )" COMPART_DETAIL_TEXT(COMPART_DETAIL_LAYOUT_VERSION) R"(
+.asciz "compart"
+.long compart_module - .
+.popsection
+.endif
+)");
+// clang-format on

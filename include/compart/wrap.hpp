@@ -1,0 +1,159 @@
+#pragma once
+
+// The macros that wrap a library. docs/wrapping.md explains them.
+
+#include <boost/preprocessor/arithmetic/dec.hpp>
+#include <boost/preprocessor/cat.hpp>
+#include <boost/preprocessor/repetition/enum.hpp>
+#include <boost/preprocessor/repetition/enum_trailing_params.hpp>
+#include <boost/preprocessor/seq/enum.hpp>
+#include <boost/preprocessor/seq/size.hpp>
+#include <cstdarg>
+#include <cstddef>
+
+#include <compart/args/describe.hpp>
+#include <compart/args/mistakes.hpp>
+#include <compart/args/words.hpp>
+#include <compart/compart.hpp>
+#include <compart/gate/call.hpp>
+#include <compart/replace.hpp>
+
+/// Names a library, and the shared object that holds it.
+#define COMPART_LIBRARY(library, soname)                                                                   \
+  COMPART_DETAIL_IN(                                                                                       \
+      library, inline constexpr ::compart::detail::library_declaration compart_library{#library, soname};) \
+  static_assert(true)
+
+/// Declares a type that the library allocates and the application only passes back.
+#define COMPART_HANDLE(library, name, type)                                                        \
+  COMPART_DETAIL_IN(library, inline constexpr ::compart::detail::record name{#type, 0, true, {}};) \
+  static_assert(sizeof(type*) != 0)
+
+/// The same, where the application may read some fields: (field, description)(field, description)...
+#define COMPART_HANDLE_WITH_FIELDS(library, name, type, fields) \
+  COMPART_DETAIL_RECORD(library, name, type, true, fields)
+
+/// Describes every field of a struct that the application allocates.
+#define COMPART_STRUCT(library, name, type, fields) COMPART_DETAIL_RECORD(library, name, type, false, fields)
+
+/// Describes a function pointer type that the library calls.
+#define COMPART_CALLBACK(library, name, pointer_type, parameters, outcome)                        \
+  COMPART_DETAIL_IN(library, COMPART_DETAIL_PARAMETERS(name, std::remove_pointer_t<pointer_type>, \
+                                                       parameters, outcome, true);                \
+                    inline constexpr ::compart::detail::signature name =                          \
+                        ::compart::detail::make_signature<std::remove_pointer_t<pointer_type>>(   \
+                            #pointer_type, compart_##name##_fields.list(), outcome);)             \
+  static_assert(true)
+
+/// Puts one function behind the gate: one (description) for each parameter, then the outcome.
+#define COMPART_WRAP(library, name, parameters, outcome)                        \
+  COMPART_DETAIL_WRAP(library, name, parameters, outcome, COMPART_DETAIL_FIXED, \
+                      COMPART_DETAIL_ARITY(parameters))
+
+/// The same for a function that ends in `const char* format, ...`, described as (format)(format_arguments).
+#define COMPART_WRAP_VARIADIC(library, name, parameters, outcome)                  \
+  COMPART_DETAIL_WRAP(library, name, parameters, outcome, COMPART_DETAIL_VARIADIC, \
+                      BOOST_PP_DEC(BOOST_PP_SEQ_SIZE(parameters)))
+
+// Declarations go in a namespace where the vocabulary is visible. Hidden, because each module has its own.
+#define COMPART_DETAIL_IN(library, ...)                       \
+  namespace compart::words {                                  \
+  namespace [[gnu::visibility("hidden")]] library_##library { \
+    __VA_ARGS__                                               \
+  }                                                           \
+  }
+
+#define COMPART_DETAIL_CHECK(described) \
+  static_assert(                        \
+      ::compart::detail::declaration_is_right<(described).checked.found, (described).checked.position>())
+
+#define COMPART_DETAIL_RECORD(library, name, type, library_owned, fields)                                \
+  COMPART_DETAIL_IN(                                                                                     \
+      library,                                                                                           \
+      namespace compart_##name##_scope {                                                                 \
+        using described_type = type;                                                                     \
+        enum : std::uint8_t { COMPART_DETAIL_FINISH(COMPART_DETAIL_FIELD_NAME_A fields) };               \
+        inline constexpr auto described = ::compart::detail::describe_fields(                            \
+            (library_owned) ? 0 : sizeof(type), {COMPART_DETAIL_FINISH(COMPART_DETAIL_FIELD_A fields)}); \
+        COMPART_DETAIL_CHECK(described);                                                                 \
+      } namespace name##_field = compart_##name##_scope;                                                 \
+      inline constexpr ::compart::detail::record name{#type, sizeof(type), library_owned,                \
+                                                      compart_##name##_scope::described.list()};)        \
+  static_assert(true)
+
+// Each pair of macros walks a sequence of (field, description) by calling the other.
+#define COMPART_DETAIL_FINISH(...) COMPART_DETAIL_FINISH_NOW(__VA_ARGS__)
+#define COMPART_DETAIL_FINISH_NOW(...) __VA_ARGS__##_END
+#define COMPART_DETAIL_FIELD_NAME_A(member, ...) member, COMPART_DETAIL_FIELD_NAME_B
+#define COMPART_DETAIL_FIELD_NAME_B(member, ...) member, COMPART_DETAIL_FIELD_NAME_A
+#define COMPART_DETAIL_FIELD_NAME_A_END
+#define COMPART_DETAIL_FIELD_NAME_B_END
+#define COMPART_DETAIL_FIELD(member, ...)                                                                    \
+  {#member, offsetof(described_type, member), ::compart::detail::chain_of<decltype(described_type::member)>, \
+   __VA_ARGS__},
+#define COMPART_DETAIL_FIELD_A(...) COMPART_DETAIL_FIELD(__VA_ARGS__) COMPART_DETAIL_FIELD_B
+#define COMPART_DETAIL_FIELD_B(...) COMPART_DETAIL_FIELD(__VA_ARGS__) COMPART_DETAIL_FIELD_A
+#define COMPART_DETAIL_FIELD_A_END
+#define COMPART_DETAIL_FIELD_B_END
+
+// The sequence () stands for no parameters.
+#define COMPART_DETAIL_FIRST(first, ...) first
+#define COMPART_DETAIL_ARITY(parameters) \
+  COMPART_DETAIL_ARITY_OF(BOOST_PP_SEQ_SIZE(parameters), BOOST_PP_SEQ_ENUM(parameters))
+#define COMPART_DETAIL_ARITY_OF(size, ...) COMPART_DETAIL_FIRST(__VA_OPT__(size, ) 0, )
+
+#define COMPART_DETAIL_PARAMETERS(name, function_type, parameters, outcome, is_callback)                    \
+  inline constexpr auto compart_##name##_fields =                                                           \
+      ::compart::detail::describe_parameters(::compart::detail::c_function<function_type>::chains,          \
+                                             ::compart::detail::c_function<function_type>::arity,           \
+                                             {value, BOOST_PP_SEQ_ENUM(parameters)}, outcome, is_callback); \
+  COMPART_DETAIL_CHECK(compart_##name##_fields)
+
+#define COMPART_DETAIL_PARAMETER(unused, index, name) \
+  ::compart::detail::parameter_of<decltype(::name), index> a##index
+#define COMPART_DETAIL_RESULT(name) ::compart::detail::c_function<decltype(::name)>::result
+#define COMPART_DETAIL_PASS(name)                                                          \
+  ::compart::detail::pass_gate<COMPART_DETAIL_RESULT(name),                                \
+                               ::compart::detail::is_plain(compart_##name##_fields.list(), \
+                                                           compart_##name##_function.type.result)>
+
+#define COMPART_DETAIL_FIXED_HEAD(name, count) \
+  COMPART_DETAIL_RESULT(name) compart_gate_##name(BOOST_PP_ENUM(count, COMPART_DETAIL_PARAMETER, name))
+#define COMPART_DETAIL_FIXED_BODY(name, count) \
+  return COMPART_DETAIL_PASS(name)(compart_##name##_function BOOST_PP_ENUM_TRAILING_PARAMS(count, a));
+
+#define COMPART_DETAIL_VARIADIC_HEAD(name, count) \
+  COMPART_DETAIL_RESULT(name) compart_gate_##name(BOOST_PP_ENUM(count, COMPART_DETAIL_PARAMETER, name), ...)
+#define COMPART_DETAIL_VARIADIC_BODY(name, count)                                                     \
+  ::compart::detail::variable_arguments rest;                                                         \
+  va_start(rest.list, BOOST_PP_CAT(a, BOOST_PP_DEC(count)));                                          \
+  return COMPART_DETAIL_PASS(name)(compart_##name##_function BOOST_PP_ENUM_TRAILING_PARAMS(count, a), \
+                                   +rest.list);
+
+#define COMPART_DETAIL_WRAP(library, name, parameters, outcome, FORM, count)                                \
+  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wdeprecated-declarations\"")            \
+      _Pragma("GCC diagnostic ignored \"-Wignored-attributes\"")                                            \
+          _Pragma("GCC diagnostic ignored \"-Wredundant-decls\"") COMPART_DETAIL_IN(                        \
+              library, extern "C" inline FORM##_HEAD(name, count);                                          \
+              COMPART_DETAIL_PARAMETERS(name, decltype(::name), parameters, outcome, false);                \
+              inline constinit ::compart::detail::binding compart_##name##_binding{};                       \
+              inline constexpr ::compart::detail::typed_function<decltype(&compart_gate_##name),            \
+                                                                 decltype(&::name)>                         \
+                  compart_##name##_function{{{#library, #name},                                             \
+                                             ::compart::detail::make_signature<decltype(::name)>(           \
+                                                 #name, compart_##name##_fields.list(), outcome),           \
+                                             &compart_library,                                              \
+                                             &compart_##name##_binding},                                    \
+                                            &compart_gate_##name,                                           \
+                                            &::name};                                                       \
+              [[gnu::used, gnu::retain,                                                                     \
+                gnu::section("compart_functions")]] static const ::compart::detail::wrapped_function* const \
+                  compart_##name##_listed = &compart_##name##_function;                                     \
+              extern "C" [[gnu::used]] inline FORM##_HEAD(name, count){FORM##_BODY(name, count)})           \
+              COMPART_DETAIL_EXPORT(name, compart_gate_##name);                                             \
+  template <>                                                                                               \
+  struct compart::detail::wrapper_of<&::name> {                                                             \
+    static constexpr const wrapped_function* function =                                                     \
+        &::compart::words::library_##library::compart_##name##_function;                                    \
+  };                                                                                                        \
+  _Pragma("GCC diagnostic pop") static_assert(true)

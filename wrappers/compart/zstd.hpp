@@ -1,0 +1,146 @@
+#pragma once
+
+// <zstd_errors.h> and the stable part of <zstd.h> behind the gate, with some of the experimental part.
+
+// Every file gets the same gates, whichever part of the header it asked for.
+#ifdef ZSTD_STATIC_LINKING_ONLY
+#include <zstd.h>
+#else
+#define ZSTD_STATIC_LINKING_ONLY
+#include <zstd.h>
+#undef ZSTD_STATIC_LINKING_ONLY
+#endif
+#include <zstd_errors.h>
+
+#include <compart/wrap.hpp>
+
+#if ZSTD_VERSION_NUMBER < 10500
+#error "compart needs zstd 1.5.0 or later"
+#endif
+
+// clang-format off
+COMPART_LIBRARY(zstd, "libzstd.so.1");
+
+COMPART_HANDLE(zstd, cctx,   ZSTD_CCtx);
+COMPART_HANDLE(zstd, dctx,   ZSTD_DCtx);
+COMPART_HANDLE(zstd, cdict,  ZSTD_CDict);
+COMPART_HANDLE(zstd, ddict,  ZSTD_DDict);
+COMPART_HANDLE(zstd, params, ZSTD_CCtx_params);
+COMPART_HANDLE(zstd, pool,   ZSTD_threadPool);
+
+COMPART_STRUCT(zstd, input,  ZSTD_inBuffer,  (src, in(length_at(size)).from_position(pos))  (size, value) (pos, value));
+COMPART_STRUCT(zstd, output, ZSTD_outBuffer, (dst, out(length_at(size)).from_position(pos)) (size, value) (pos, value));
+COMPART_STRUCT(zstd, bounds, ZSTD_bounds,    (error, value) (lowerBound, value) (upperBound, value));
+
+namespace compart::words::library_zstd {
+
+// A size, or an error code negated.
+constexpr auto error(ZSTD_ErrorCode code) { return std::size_t{0} - code; }
+constexpr auto or_error(ZSTD_ErrorCode code) { return fails_with(error(code)).errors_from(error(ZSTD_error_maxCode) + 1); }
+inline constexpr auto encodes = or_error(ZSTD_error_GENERIC);
+inline constexpr auto decodes = or_error(ZSTD_error_corruption_detected);
+
+// With these parameters zstd goes on using a stream's buffers after the call: 1 on, 0 off, -1 another one.
+inline int stable_to_compress(const arguments& call) {
+  const auto parameter = call.get<int>(1);
+  return (parameter == ZSTD_c_stableInBuffer || parameter == ZSTD_c_stableOutBuffer) && call.get<int>(2) != 0 ? 1 : -1;
+}
+inline int stable_to_decompress(const arguments& call) {
+  return call.get<int>(1) == ZSTD_d_stableOutBuffer ? static_cast<int>(call.get<int>(2) != 0) : -1;
+}
+inline int stable_after_reset(const arguments& call) { return call.get<int>(1) == ZSTD_reset_session_only ? -1 : 0; }
+
+}
+
+// Information
+COMPART_WRAP(zstd, ZSTD_versionNumber,    (),      cannot_fail);
+COMPART_WRAP(zstd, ZSTD_versionString,    (),      returns(constant(c_string)));
+COMPART_WRAP(zstd, ZSTD_isError,          (value), cannot_fail);
+COMPART_WRAP(zstd, ZSTD_getErrorCode,     (value), cannot_fail);
+COMPART_WRAP(zstd, ZSTD_getErrorName,     (value), returns(constant(c_string)));
+COMPART_WRAP(zstd, ZSTD_getErrorString,   (value), returns(constant(c_string)));
+COMPART_WRAP(zstd, ZSTD_minCLevel,        (),      cannot_fail);
+COMPART_WRAP(zstd, ZSTD_maxCLevel,        (),      cannot_fail);
+COMPART_WRAP(zstd, ZSTD_defaultCLevel,    (),      cannot_fail);
+COMPART_WRAP(zstd, ZSTD_compressBound,    (value), cannot_fail);
+COMPART_WRAP(zstd, ZSTD_CStreamInSize,    (),      cannot_fail);
+COMPART_WRAP(zstd, ZSTD_CStreamOutSize,   (),      cannot_fail);
+COMPART_WRAP(zstd, ZSTD_DStreamInSize,    (),      cannot_fail);
+COMPART_WRAP(zstd, ZSTD_DStreamOutSize,   (),      cannot_fail);
+COMPART_WRAP(zstd, ZSTD_cParam_getBounds, (value), returns(value.of(bounds)));
+COMPART_WRAP(zstd, ZSTD_dParam_getBounds, (value), returns(value.of(bounds)));
+
+// Looking at frames and dictionaries
+COMPART_WRAP(zstd, ZSTD_getFrameContentSize,     (in(length_at(1)))(value),              fails_with(ZSTD_CONTENTSIZE_ERROR));
+COMPART_WRAP(zstd, ZSTD_getDecompressedSize,     (in(length_at(1)))(value),              fails_with(0));
+COMPART_WRAP(zstd, ZSTD_findFrameCompressedSize, (in(length_at(1)).used(result))(value), decodes);
+COMPART_WRAP(zstd, ZSTD_getDictID_fromDict,      (in(length_at(1)))(value),              fails_with(0));
+COMPART_WRAP(zstd, ZSTD_getDictID_fromFrame,     (in(length_at(1)))(value),              fails_with(0));
+COMPART_WRAP(zstd, ZSTD_getDictID_fromCDict,     (uses(cdict)),                          fails_with(0));
+COMPART_WRAP(zstd, ZSTD_getDictID_fromDDict,     (uses(ddict)),                          fails_with(0));
+
+// Whole buffers
+COMPART_WRAP(zstd, ZSTD_compress,              (out(length_at(1)).used(result))(value)(in(length_at(3)))(value)(value),                                       encodes);
+COMPART_WRAP(zstd, ZSTD_compressCCtx,          (uses(cctx))(out(length_at(2)).used(result))(value)(in(length_at(4)))(value)(value),                           encodes);
+COMPART_WRAP(zstd, ZSTD_compress2,             (uses(cctx))(out(length_at(2)).used(result))(value)(in(length_at(4)))(value),                                  encodes);
+COMPART_WRAP(zstd, ZSTD_compress_usingDict,    (uses(cctx))(out(length_at(2)).used(result))(value)(in(length_at(4)))(value)(in(length_at(6)))(value)(value), encodes);
+COMPART_WRAP(zstd, ZSTD_compress_usingCDict,   (uses(cctx))(out(length_at(2)).used(result))(value)(in(length_at(4)))(value)(uses(cdict)),                     encodes);
+COMPART_WRAP(zstd, ZSTD_decompress,            (out(length_at(1)).used(result))(value)(in(length_at(3)))(value),                                              decodes);
+COMPART_WRAP(zstd, ZSTD_decompressDCtx,        (uses(dctx))(out(length_at(2)).used(result))(value)(in(length_at(4)))(value),                                  decodes);
+COMPART_WRAP(zstd, ZSTD_decompress_usingDict,  (uses(dctx))(out(length_at(2)).used(result))(value)(in(length_at(4)))(value)(in(length_at(6)))(value),         decodes);
+COMPART_WRAP(zstd, ZSTD_decompress_usingDDict, (uses(dctx))(out(length_at(2)).used(result))(value)(in(length_at(4)))(value)(uses(ddict)),                     decodes);
+
+// Compressing contexts
+COMPART_WRAP(zstd, ZSTD_createCCtx,             (),                                                            returns(creates(cctx)).fails_with(nullptr));
+COMPART_WRAP(zstd, ZSTD_createCStream,          (),                                                            returns(creates(cctx)).fails_with(nullptr));
+COMPART_WRAP(zstd, ZSTD_initCStream,            (resets(cctx))(value),                                         encodes);
+COMPART_WRAP(zstd, ZSTD_CCtx_reset,             (resets(cctx).pins_buffers_if(stable_after_reset))(value),     encodes);
+COMPART_WRAP(zstd, ZSTD_CCtx_setParameter,      (uses(cctx).pins_buffers_if(stable_to_compress))(value)(value), encodes);
+COMPART_WRAP(zstd, ZSTD_CCtx_setPledgedSrcSize, (uses(cctx))(value),                                           encodes);
+COMPART_WRAP(zstd, ZSTD_CCtx_loadDictionary,    (uses(cctx))(in(length_at(2)))(value),                         encodes);
+COMPART_WRAP(zstd, ZSTD_CCtx_refPrefix,         (uses(cctx))(in(length_at(2)).kept())(value),                  encodes);
+COMPART_WRAP(zstd, ZSTD_CCtx_refCDict,          (uses(cctx))(uses(cdict).kept()),                              encodes);
+COMPART_WRAP(zstd, ZSTD_compressStream,         (uses(cctx))(inout(output))(inout(input)),                     encodes);
+COMPART_WRAP(zstd, ZSTD_compressStream2,        (uses(cctx))(inout(output))(inout(input))(value),              encodes);
+COMPART_WRAP(zstd, ZSTD_flushStream,            (uses(cctx))(inout(output)),                                   encodes);
+COMPART_WRAP(zstd, ZSTD_endStream,              (uses(cctx))(inout(output)),                                   encodes);
+COMPART_WRAP(zstd, ZSTD_sizeof_CCtx,            (uses(cctx)),                                                  fails_with(0));
+COMPART_WRAP(zstd, ZSTD_sizeof_CStream,         (uses(cctx)),                                                  fails_with(0));
+COMPART_WRAP(zstd, ZSTD_freeCCtx,               (destroys(cctx)),                                              encodes);
+COMPART_WRAP(zstd, ZSTD_freeCStream,            (destroys(cctx)),                                              encodes);
+
+// Decompressing contexts
+COMPART_WRAP(zstd, ZSTD_createDCtx,          (),                                                               returns(creates(dctx)).fails_with(nullptr));
+COMPART_WRAP(zstd, ZSTD_createDStream,       (),                                                               returns(creates(dctx)).fails_with(nullptr));
+COMPART_WRAP(zstd, ZSTD_initDStream,         (resets(dctx)),                                                   decodes);
+COMPART_WRAP(zstd, ZSTD_DCtx_reset,          (resets(dctx).pins_buffers_if(stable_after_reset))(value),        decodes);
+COMPART_WRAP(zstd, ZSTD_DCtx_setParameter,   (uses(dctx).pins_buffers_if(stable_to_decompress))(value)(value), decodes);
+COMPART_WRAP(zstd, ZSTD_DCtx_loadDictionary, (uses(dctx))(in(length_at(2)))(value),                            decodes);
+COMPART_WRAP(zstd, ZSTD_DCtx_refPrefix,      (uses(dctx))(in(length_at(2)).kept())(value),                     decodes);
+COMPART_WRAP(zstd, ZSTD_DCtx_refDDict,       (uses(dctx))(uses(ddict).kept()),                                 decodes);
+COMPART_WRAP(zstd, ZSTD_decompressStream,    (uses(dctx))(inout(output))(inout(input)),                        decodes);
+COMPART_WRAP(zstd, ZSTD_sizeof_DCtx,         (uses(dctx)),                                                     fails_with(0));
+COMPART_WRAP(zstd, ZSTD_sizeof_DStream,      (uses(dctx)),                                                     fails_with(0));
+COMPART_WRAP(zstd, ZSTD_freeDCtx,            (destroys(dctx)),                                                 decodes);
+COMPART_WRAP(zstd, ZSTD_freeDStream,         (destroys(dctx)),                                                 decodes);
+
+// Digested dictionaries
+COMPART_WRAP(zstd, ZSTD_createCDict,  (in(length_at(1)))(value)(value), returns(creates(cdict)).fails_with(nullptr));
+COMPART_WRAP(zstd, ZSTD_createDDict,  (in(length_at(1)))(value),        returns(creates(ddict)).fails_with(nullptr));
+COMPART_WRAP(zstd, ZSTD_sizeof_CDict, (uses(cdict)),                    fails_with(0));
+COMPART_WRAP(zstd, ZSTD_sizeof_DDict, (uses(ddict)),                    fails_with(0));
+COMPART_WRAP(zstd, ZSTD_freeCDict,    (destroys(cdict)),                encodes);
+COMPART_WRAP(zstd, ZSTD_freeDDict,    (destroys(ddict)),                decodes);
+
+// Experimental
+COMPART_WRAP(zstd, ZSTD_decompressBound,                     (in(length_at(1)))(value),             fails_with(ZSTD_CONTENTSIZE_ERROR));
+COMPART_WRAP(zstd, ZSTD_estimateDStreamSize_fromFrame,       (in(length_at(1)))(value),             decodes);
+COMPART_WRAP(zstd, ZSTD_estimateCStreamSize_usingCCtxParams, (uses(params)),                        encodes);
+COMPART_WRAP(zstd, ZSTD_createCCtxParams,                    (),                                    returns(creates(params)).fails_with(nullptr));
+COMPART_WRAP(zstd, ZSTD_CCtxParams_setParameter,             (uses(params).pins_buffers_if(stable_to_compress))(value)(value), encodes);
+COMPART_WRAP(zstd, ZSTD_CCtx_setParametersUsingCCtxParams,   (uses(cctx).copy_of(1))(uses(params)), encodes);
+COMPART_WRAP(zstd, ZSTD_freeCCtxParams,                      (destroys(params)),                    encodes);
+COMPART_WRAP(zstd, ZSTD_createThreadPool,                    (value),                               returns(creates(pool)).fails_with(nullptr));
+COMPART_WRAP(zstd, ZSTD_CCtx_refThreadPool,                  (uses(cctx))(uses(pool).kept()),       encodes);
+COMPART_WRAP(zstd, ZSTD_freeThreadPool,                      (destroys(pool)),                      cannot_fail);
+// clang-format on
