@@ -1,0 +1,51 @@
+#include <fmt/core.h>
+
+#include <compart/compart.hpp>
+#include <cstdio>
+
+#include "paired.hpp"
+
+namespace {
+
+std::string time_text(double seconds) {
+  if (seconds < 1e-6) return fmt::format("{:.1f} ns", seconds * 1e9);
+  if (seconds < 1e-3) return fmt::format("{:.2f} us", seconds * 1e6);
+  return seconds < 1 ? fmt::format("{:.2f} ms", seconds * 1e3) : fmt::format("{:.2f} s", seconds);
+}
+
+class ratio_table : public benchmark::BenchmarkReporter {
+ public:
+  bool ReportContext(const Context& /*unused*/) override {
+    fmt::print("{:<46} {:>7} {:>15} {:>7} {:>10} {:>10}\n", "case", "ratio", "quartiles", "at most", "time",
+               "baseline");
+    return true;
+  }
+
+  void ReportRuns(const std::vector<Run>& runs) override {
+    for (const Run& run : runs) {
+      const auto figure = [&](const char* name) { return run.counters.at(name).value; };
+      const bool has_target = figure("target") != bench::no_target;
+      fmt::print("{:<46} {:>7.4f} {:>7.4f}-{:<7.4f} {:>7} {:>10} {:>10} {}{}\n", run.run_name.function_name,
+                 figure("ratio"), figure("low"), figure("high"),
+                 has_target ? fmt::format("{:.2f}", figure("target")) : "", time_text(figure("subject")),
+                 time_text(figure("baseline")),
+                 has_target && figure("ratio") > figure("target") ? "MISSED " : "", run.report_label);
+      (void)std::fflush(stdout);
+    }
+  }
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  benchmark::Initialize(&argc, argv);
+  const bench::setup now{compart::backend_name() == "pkey",
+                         compart::detail::process().access == compart::detail::library_access::read};
+  fmt::print("\n{}{}\n", compart::backend_name(), now.reads_allowed ? ", COMPART_ACCESS=read" : "");
+  bench::add_gate_cases(now);
+  bench::add_stream_cases(now);
+  bench::add_heap_cases(now);
+  bench::add_compile_cases(now);
+  ratio_table table;
+  benchmark::RunSpecifiedBenchmarks(&table);
+}

@@ -1,0 +1,154 @@
+// Whole streams through 16 KiB input and output buffers, over the plain library.
+
+#include <compart/zlib.hpp>
+#include <compart/zstd.hpp>
+#include <cstring>
+#include <span>
+#include <stdexcept>
+
+#include "paired.hpp"
+#include "support/plain.hpp"
+#include "support/sample_text.hpp"
+
+namespace bench {
+namespace {
+
+using bytes = std::vector<unsigned char>;
+constexpr std::size_t chunk_size = std::size_t{16} << 10;
+
+struct buffers {
+  unsigned char input[chunk_size], output[chunk_size];
+};
+
+// Each piece is copied into the input buffer first, as a read from a file would do. `step` drains it.
+template <class Step>
+void feed(const bytes& source, buffers& chunks, Step step) {
+  for (std::size_t done = 0; done < source.size(); done += chunk_size) {
+    const std::size_t size = std::min(chunk_size, source.size() - done);
+    std::memcpy(chunks.input, source.data() + done, size);
+    step(size, done + size == source.size());
+  }
+}
+
+void require(bool finished) {
+  if (!finished) throw std::runtime_error{"a stream did not end"};
+}
+
+const bytes& text() {
+  static const bytes sample = support::sample_text(std::size_t{1} << 20, 1);
+  return sample;
+}
+
+void run_zlib(z_stream& stream, decltype(inflate)* process, bool finish, const bytes& source,
+              buffers& chunks) {
+  int status = Z_OK;
+  feed(source, chunks, [&](std::size_t size, bool last) {
+    stream.next_in = chunks.input;
+    stream.avail_in = static_cast<uInt>(size);
+    do {
+      stream.next_out = chunks.output;
+      stream.avail_out = chunk_size;
+      status = process(&stream, finish && last ? Z_FINISH : Z_NO_FLUSH);
+    } while (stream.avail_out == 0 && status == Z_OK);
+  });
+  require(status == Z_STREAM_END);
+}
+
+double time_inflate(bool wrapped, buffers& chunks) {
+  static const bytes packed = [] {
+    bytes result(compressBound(text().size()));
+    uLongf size = result.size();
+    compress(result.data(), &size, text().data(), text().size());
+    result.resize(size);
+    return result;
+  }();
+  return seconds([&] {
+    z_stream stream{};
+    ZLIB(wrapped, inflateInit_)(&stream, ZLIB_VERSION, sizeof stream);
+    run_zlib(stream, ZLIB(wrapped, inflate), false, packed, chunks);
+    ZLIB(wrapped, inflateEnd)(&stream);
+  });
+}
+
+double time_deflate(bool wrapped, buffers& chunks) {
+  static const bytes part{text().begin(), text().begin() + (256 << 10)};
+  return seconds([&] {
+    z_stream stream{};
+    ZLIB(wrapped, deflateInit_)(&stream, Z_DEFAULT_COMPRESSION, ZLIB_VERSION, sizeof stream);
+    run_zlib(stream, ZLIB(wrapped, deflate), true, part, chunks);
+    ZLIB(wrapped, deflateEnd)(&stream);
+  });
+}
+
+double time_zstd_compress(bool wrapped, buffers& chunks) {
+  static ZSTD_CCtx* const context = ZSTD_createCCtx();
+  auto* const process = ZSTD(wrapped, ZSTD_compressStream2);
+  return seconds([&] {
+    std::size_t left = 0;
+    feed(text(), chunks, [&](std::size_t size, bool last) {
+      ZSTD_inBuffer input{chunks.input, size, 0};
+      do {
+        ZSTD_outBuffer output{chunks.output, chunk_size, 0};
+        left = process(context, &output, &input, last ? ZSTD_e_end : ZSTD_e_continue);
+      } while (last ? left != 0 : input.pos != input.size);
+    });
+    require(left == 0);
+  });
+}
+
+double time_zstd_decompress(bool wrapped, buffers& chunks) {
+  static ZSTD_DCtx* const context = ZSTD_createDCtx();
+  static const bytes packed = [] {
+    bytes result(ZSTD_compressBound(text().size()));
+    result.resize(
+        ZSTD_compress(result.data(), result.size(), text().data(), text().size(), ZSTD_CLEVEL_DEFAULT));
+    return result;
+  }();
+  auto* const process = ZSTD(wrapped, ZSTD_decompressStream);
+  return seconds([&] {
+    std::size_t left = 0;
+    feed(packed, chunks, [&](std::size_t size, bool /*last*/) {
+      for (ZSTD_inBuffer input{chunks.input, size, 0}; input.pos != input.size;) {
+        ZSTD_outBuffer output{chunks.output, chunk_size, 0};
+        left = process(context, &output, &input);
+      }
+    });
+    require(left == 0);
+  });
+}
+
+struct stream_case {
+  const char* name;
+  double (*time)(bool wrapped, buffers& chunks);
+  bool is_zlib;
+};
+
+void add_stream_case(const stream_case& stream, bool in_safe, double target) {
+  add(std::string{stream.name} + (in_safe ? ", buffers in SAFE" : "") + " / plain", 400,
+      [=](benchmark::State& state) {
+        const compart::safe_vector<char> secrets(std::size_t{2} << 20, 1);
+        const auto shared = std::make_unique<buffers>();
+        const auto safe = compart::make_safe<buffers>();
+        compare(
+            state, target, [&] { return stream.time(true, in_safe ? *safe : *shared); },
+            [&] { return stream.time(false, *shared); });
+      });
+}
+
+}  // namespace
+
+void add_stream_cases(setup now) {
+  for (const stream_case& stream : {stream_case{"inflate", time_inflate, true},
+                                    {"deflate", time_deflate, true},
+                                    {"zstd decompress", time_zstd_decompress, false},
+                                    {"zstd compress", time_zstd_compress, false}}) {
+    if (now.keys) {
+      add_stream_case(stream, false, 1.01);
+      add_stream_case(stream, true, 1.10);
+    } else {
+      add_stream_case(stream, false, stream.is_zlib ? 1.08 : no_target);
+    }
+  }
+}
+
+}  // namespace bench

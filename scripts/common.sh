@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# What the run commands share. Source it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build_root=${COMPART_BUILD_DIR:-$root/build}
+
+# need PACKAGE...: installs the Debian packages that are missing. Elsewhere it names them.
+need() {
+  local package missing=() as_root=()
+  if ! command -v apt-get >/dev/null; then
+    echo "This needs what Debian packages as: $*" >&2
+    return
+  fi
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  if ! { "${as_root[@]}" apt-get -qq update &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null; }; then
+    echo "Could not install them. Install these, or your system's equivalents: ${missing[*]}" >&2
+    return 1
+  fi
+}
+
+need_to_build() {
+  need g++ cmake ninja-build libboost-dev libfmt-dev libunwind-dev zlib1g-dev libzstd-dev "$@"
+}
+
+# build NAME [CMAKE_OPTION...]: configures and builds in $build_root/NAME.
+build() {
+  local folder=$build_root/$1
+  shift
+  cmake -S "$root" -B "$folder" -G Ninja --log-level=WARNING \
+    -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_CXX_FLAGS_RELWITHDEBINFO='-O2 -g1' "$@" >/dev/null
+  cmake --build "$folder" --parallel "$(nproc)" >&2
+}
+
+has_protection_keys() { grep -qw ospke /proc/cpuinfo; }

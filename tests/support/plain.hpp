@@ -1,0 +1,25 @@
+#pragma once
+
+// A library's own function, past the gate: what the tests and benchmarks compare with.
+
+#include <dlfcn.h>
+
+#include <stdexcept>
+
+namespace support {
+
+template <auto Function>
+decltype(Function) plain(const char* soname, const char* name) {
+  static void* const found = dlsym(dlopen(soname, RTLD_NOW), name);
+  if (found == nullptr || found == reinterpret_cast<void*>(Function)) {
+    throw std::logic_error{"the plain function is missing, or is the gate"};
+  }
+  return reinterpret_cast<decltype(Function)>(found);
+}
+
+}  // namespace support
+
+#define PLAIN_ZLIB(name) support::plain<&name>("libz.so.1", #name)
+#define PLAIN_ZSTD(name) support::plain<&name>("libzstd.so.1", #name)
+#define ZLIB(wrapped, name) ((wrapped) ? &name : PLAIN_ZLIB(name))
+#define ZSTD(wrapped, name) ((wrapped) ? &name : PLAIN_ZSTD(name))
