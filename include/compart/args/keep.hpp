@@ -32,7 +32,7 @@ inline kept_argument*& kept_place(ledger& book, const field* argument) {
     const bool lent_again = item.means.finished != no_sibling;
     loan* loans = book.take([&](const loan& each) {
       if (each.argument != &item) return false;
-      return lent_again ? each.what == &item : each.is_copy() || each.of == loan::type::user_data;
+      return lent_again ? each.what == &item : each.is_copy() || in_safe(each.original);
     });
     if (loans == nullptr && book.subject.record == nullptr) return;
     kept_argument*& place = kept_place(book, &item);
@@ -105,8 +105,9 @@ inline void update_subject(ledger& book, word result, bool has_copies) {
     book.subject.detached = false;
     return;
   }
+  // An older record stays, since the call may have been made on a live handle.
+  if (failed && book.subject.is_new) return end_subject(book);
   if (book.subject.record != nullptr) {
-    // A failed call may have been made on a live handle, so its record stays.
     if (means.part == role::creates && !failed) book.subject.record->forget();
     drop_finished_records(book, means.part == role::resets && !failed);
   }

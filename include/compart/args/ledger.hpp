@@ -32,7 +32,8 @@ class ledger {
     const field* what;
     word address;
     handle_record* record;
-    bool detached;  // out of the registry while the library destroys the handle
+    bool detached;        // out of the registry while the library destroys the handle
+    bool is_new = false;  // this call made the record
   } subject{};
 
   loan* first = nullptr;

@@ -138,6 +138,7 @@ class lender {
     if (means.layout->library_owned) return pointer;
 
     if (is_subject && means.part == role::creates && must_copy(what, pointer, flow::both)) {
+      book_.subject.is_new = known == nullptr;
       known = &book_.subject_record();
       if (known->shadow.size == 0) known->shadow = {make_shadow(means.layout->size), means.layout->size};
     }

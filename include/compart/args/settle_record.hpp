@@ -116,7 +116,10 @@ class record_settler {
       });
       if (source != nullptr) return source->translated(pointer);
     }
-    refuse_cursor(item);
+    // A call that streams one way only may use the other cursor as scratch, as inflateBack does.
+    const flow streams = lent_.what->means.streams;
+    if (streams == flow::none || flows_meet(streams, item.means.way)) refuse_cursor(item);
+    return accept_memory(book_, item, {pointer, left}, false);
   }
 
   [[noreturn, gnu::cold]] void refuse_cursor(const field& item) const {

@@ -83,7 +83,8 @@ template <class... Args>
     }
   });
   os::say(
-      "a thread has waited 2 s for SAFE, which is locked during {}. If the call waits for that thread, "
+      "a thread has waited 2 s for SAFE, which one of these calls keeps locked: {}. If it waits for that "
+      "thread, "
       "they are deadlocked: use COMPART_BACKEND=pkey, or do not block inside a wrapped call.",
       calls.c_str());
 }

@@ -1,0 +1,55 @@
+find_package(Catch2 REQUIRED)
+
+# Its flaws are deliberate, so no sanitizer may get there first.
+add_library(faulty SHARED support/faulty.c)
+target_compile_options(faulty PRIVATE -fno-sanitize=all)
+target_link_libraries(faulty PRIVATE "${COMPART_zlib_LIBRARY}")
+
+add_library(test_children STATIC support/child.cpp)
+target_compile_features(test_children PUBLIC cxx_std_20)
+target_include_directories(test_children PUBLIC .)
+
+add_library(test_main OBJECT support/main.cpp)
+target_link_libraries(test_main PUBLIC Catch2::Catch2 test_children)
+target_compile_options(test_main PRIVATE -O0)
+# Catch2 would take SIGSEGV for itself.
+target_compile_definitions(test_main PUBLIC CATCH_MAJOR_VERSION=${Catch2_VERSION_MAJOR} CATCH_CONFIG_NO_POSIX_SIGNALS)
+
+add_subdirectory(programs)
+
+file(GLOB test_sources CONFIGURE_DEPENDS
+  args/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp lock/*.cpp state/*.cpp table/*.cpp wrappers/*.cpp)
+add_executable(compart_tests ${test_sources})
+# Every file that includes a wrapper compiles the gate, so a few large files build much faster.
+set_target_properties(compart_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+target_compile_options(compart_tests PRIVATE -O1)
+target_link_libraries(compart_tests PRIVATE test_main test_children compart::zlib compart::zstd)
+compart_link_wrapped(compart_tests PRIVATE faulty)
+target_compile_definitions(compart_tests PRIVATE
+  "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"" "BUILD_DIR=\"${PROJECT_BINARY_DIR}\"" "C_COMPILER=\"${CMAKE_C_COMPILER}\""
+  "ZLIB_INCLUDE_DIR=\"${COMPART_zlib_INCLUDE_DIR}\"" "ZSTD_INCLUDE_DIR=\"${COMPART_zstd_INCLUDE_DIR}\"")
+
+# Tests labelled pkey need a CPU with protection keys; tests/run emulates one if it must.
+function(add_suite name filter)
+  add_test(NAME ${name} COMMAND compart_tests "${filter}")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${ARGN}")
+  if(name MATCHES "^pkey")
+    set_tests_properties(${name} PROPERTIES LABELS pkey)
+  endif()
+endfunction()
+add_suite(pkey          "~[once]~[mprotect]" COMPART_BACKEND=pkey)
+add_suite(mprotect      "~[once]~[pkey]"     COMPART_BACKEND=mprotect)
+add_suite(pkey_read     "[any]"              COMPART_BACKEND=pkey COMPART_ACCESS=read)
+add_suite(mprotect_read "[any]"              COMPART_BACKEND=mprotect COMPART_ACCESS=read)
+add_suite(none          "[any]"              COMPART_BACKEND=none)
+add_suite(start         "[once]"             COMPART_BACKEND=)
+
+# These compile much and exercise little, so one configuration is enough for them.
+option(COMPART_TESTS_THAT_COMPILE "Also test Debian's examples, compile errors, the docs and the package" ON)
+if(COMPART_TESTS_THAT_COMPILE)
+  add_subdirectory(debian_examples)
+  foreach(script IN ITEMS compile_errors package)
+    add_test(NAME ${script} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/${script}/check" "${PROJECT_BINARY_DIR}")
+    set_tests_properties(${script} PROPERTIES ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CC=${CMAKE_C_COMPILER}")
+  endforeach()
+endif()

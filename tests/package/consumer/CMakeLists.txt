@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.21)
+project(consumer CXX)
+
+if(WAY STREQUAL "find_package")
+  find_package(compart REQUIRED COMPONENTS zlib zstd)
+elseif(WAY STREQUAL "add_subdirectory")
+  add_subdirectory("${COMPART_SOURCE}" compart)
+else()
+  include(FetchContent)
+  FetchContent_Declare(compart SOURCE_DIR "${COMPART_SOURCE}")
+  FetchContent_MakeAvailable(compart)
+endif()
+
+add_executable(app app.cpp)
+target_link_libraries(app PRIVATE compart::zlib compart::zstd)

@@ -1,0 +1,38 @@
+add_library(linked_library SHARED linked_library.c)
+target_compile_options(linked_library PRIVATE -fno-plt)
+target_link_libraries(linked_library PRIVATE "${COMPART_zlib_LIBRARY}")
+target_link_options(linked_library PRIVATE -Wl,-z,now,-z,relro)
+
+add_library(plain_module MODULE c_caller.c)
+target_link_libraries(plain_module PRIVATE "${COMPART_zlib_LIBRARY}")
+
+add_library(plugin MODULE plugin.cpp)
+target_compile_definitions(plugin PRIVATE _FILE_OFFSET_BITS=64 ZLIB_CONST)
+set_target_properties(plugin PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_link_libraries(plugin PRIVATE compart::zlib)
+
+foreach(program IN ITEMS callers callers_optimised)
+  add_executable(${program} earlier_code.cpp c_caller.c callers.cpp)
+  target_link_libraries(${program} PRIVATE compart::zlib linked_library test_children)
+endforeach()
+target_compile_options(callers PRIVATE -O0)
+target_compile_options(callers_optimised PRIVATE -O2 -flto -fvisibility=hidden -fno-pie -ffunction-sections -fdata-sections)
+target_link_options(callers_optimised PRIVATE -flto -no-pie -Wl,--gc-sections)
+
+add_executable(host host.c)
+target_link_libraries(host PRIVATE "${COMPART_zlib_LIBRARY}")
+
+add_library(minimal OBJECT minimal.cpp)
+target_link_libraries(minimal PRIVATE compart::zlib)
+add_executable(vendored $<TARGET_OBJECTS:minimal> vendored.c)
+target_link_libraries(vendored PRIVATE compart::zlib)
+set_target_properties(vendored PROPERTIES LINKER_LANGUAGE CXX)
+add_executable(unexported $<TARGET_OBJECTS:minimal>)
+target_link_libraries(unexported PRIVATE compart::compart)
+
+add_library(vendored_module MODULE vendored.c)
+add_library(trainer MODULE trainer.c)
+target_link_libraries(trainer PRIVATE "${COMPART_zstd_LIBRARY}")
+
+add_executable(configured configured.cpp)
+target_link_libraries(configured PRIVATE compart::compart)

@@ -1,0 +1,7 @@
+#include <fmt/core.h>
+
+#include <compart/compart.hpp>
+
+COMPART_SETTINGS(.backend = "mprotect", .allow_ungated = "one,two", .forbid_weakening = true);
+
+int main() { fmt::print("{}", compart::backend_name()); }

@@ -1,0 +1,3 @@
+#include "other_callers.hpp"
+
+uLong checksum_in_earlier_code() { return checksummer{}.crc32(); }

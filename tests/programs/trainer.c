@@ -1,0 +1,3 @@
+#include <zdict.h>
+
+unsigned trainer_failed(size_t result) { return ZDICT_isError(result); }

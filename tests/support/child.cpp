@@ -1,0 +1,107 @@
+#include "child.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <spawn.h>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <stdexcept>
+#include <string_view>
+
+namespace support {
+namespace {
+
+constexpr std::string_view child_flag = "--child";
+
+// Bodies are named by their distance from this function, which is the same in every run of the program.
+std::intptr_t landmark() { return reinterpret_cast<std::intptr_t>(&landmark); }
+
+ending start_child(std::intptr_t body, const std::string& argument, const environment& variables) {
+  return run({"/proc/self/exe", std::string{child_flag}, std::to_string(body - landmark()), argument},
+             variables);
+}
+
+std::vector<char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& each : strings) pointers.push_back(const_cast<char*>(each.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+environment with_inherited(environment variables) {
+  const std::size_t given = variables.size();
+  for (char** each = environ; *each != nullptr; ++each) {
+    const std::string_view inherited = *each;
+    bool overridden = false;
+    for (std::size_t index = 0; index < given; ++index) {
+      overridden |= variables[index].starts_with(inherited.substr(0, inherited.find('=') + 1));
+    }
+    if (!overridden) variables.emplace_back(inherited);
+  }
+  return variables;
+}
+
+}  // namespace
+
+ending run(const std::vector<std::string>& command, const environment& variables) {
+  const rlimit no_core{0, RLIM_INFINITY};
+  setrlimit(RLIMIT_CORE, &no_core);
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) throw std::runtime_error{"pipe failed"};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+  pid_t child = 0;
+  const int error = posix_spawnp(&child, command[0].c_str(), &actions, nullptr, c_strings(command).data(),
+                                 c_strings(with_inherited(variables)).data());
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  ending end;
+  char chunk[4096];
+  for (ssize_t size = 0; (size = read(ends[0], chunk, sizeof chunk)) > 0;) {
+    end.output.append(chunk, static_cast<std::size_t>(size));
+  }
+  close(ends[0]);
+  if (error != 0) throw std::runtime_error{"cannot start " + command[0]};
+  int status = 0;
+  waitpid(child, &status, 0);
+  if (WIFEXITED(status)) end.exit_code = WEXITSTATUS(status);
+  if (WIFSIGNALED(status)) end.signal = WTERMSIG(status);
+  return end;
+}
+
+ending in_child(void (*body)(int), int argument, const environment& variables) {
+  return start_child(reinterpret_cast<std::intptr_t>(body), std::to_string(argument), variables);
+}
+
+ending in_child(void (*body)(), const environment& variables) {
+  return start_child(reinterpret_cast<std::intptr_t>(body), "", variables);
+}
+
+void serve_as_child(int argc, char** argv) {
+  if (argc != 4 || argv[1] != child_flag) return;
+  // A hang becomes a failure.
+  alarm(300);
+  (void)std::setvbuf(stdout, nullptr, _IONBF, 0);
+  const std::intptr_t body = landmark() + std::stol(argv[2]);
+  if (*argv[3] == '\0') {
+    reinterpret_cast<void (*)()>(body)();
+  } else {
+    reinterpret_cast<void (*)(int)>(body)(std::stoi(argv[3]));
+  }
+  std::exit(0);
+}
+
+void expect(bool condition, const char* text, int line) {
+  if (condition) return;
+  (void)std::fprintf(stderr, "line %d expected %s\n", line, text);
+  _exit(99);
+}
+
+}  // namespace support

@@ -1,0 +1,35 @@
+#pragma once
+
+// Runs a piece of a test in a fresh process, which may have other settings and is allowed to die.
+
+#include <string>
+#include <vector>
+
+namespace support {
+
+struct ending {
+  int exit_code = -1;  // -1 if a signal ended it
+  int signal = 0;
+  std::string output;  // standard output and standard error
+
+  [[nodiscard]] bool says(const std::string& text) const { return output.find(text) != std::string::npos; }
+};
+
+// Items of the form NAME=VALUE, on top of this process's own.
+using environment = std::vector<std::string>;
+
+ending run(const std::vector<std::string>& command, const environment& variables = {});
+
+// The child starts this program again and calls `body`, so the body can capture nothing.
+ending in_child(void (*body)(int), int argument, const environment& variables = {});
+ending in_child(void (*body)(), const environment& variables = {});
+
+// If this process is such a child, runs the body and exits.
+void serve_as_child(int argc, char** argv);
+
+// In a child: ends it with a message unless the condition holds.
+void expect(bool condition, const char* text, int line);
+
+}  // namespace support
+
+#define EXPECT(...) support::expect(static_cast<bool>(__VA_ARGS__), #__VA_ARGS__, __LINE__)

@@ -1,0 +1,87 @@
+/* A library that misbehaves on request, and that has a function of every shape in the vocabulary.
+   Addresses come as integers, as they would from hostile input. */
+#pragma once
+
+#include <stddef.h>
+#include <stdio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef unsigned long faulty_address;
+
+/* Stray accesses and crashes */
+int faulty_peek(faulty_address address);
+int faulty_poke(faulty_address address, int value);
+long faulty_send(int descriptor, faulty_address address, size_t size);
+int faulty_peek_in_thread(faulty_address address);
+int faulty_start_spy(faulty_address address, int wake_descriptor, int answer_descriptor);
+int faulty_over_read(const char* data, size_t size, size_t index);
+int faulty_overflow(char* data, size_t size, size_t written);
+enum faulty_crash { faulty_null, faulty_wild, faulty_trap, faulty_divide, faulty_recurse };
+int faulty_crash(int how);
+int faulty_spoil_registers(int result);
+faulty_address faulty_stack_address(void);
+faulty_address faulty_address_of(const char* data, size_t size);
+int faulty_swap_errno(int value);
+int faulty_wait(int ready_descriptor, int wake_descriptor);
+
+/* Bad results */
+const char* faulty_text_at(faulty_address address);
+const char* faulty_bytes_at(faulty_address address, size_t size);
+long faulty_claim(char* data, size_t size, long claimed);
+char* faulty_unterminated(char* text, size_t size);
+
+typedef int (*faulty_visitor)(void* user, const char* data, size_t size);
+int faulty_visit(faulty_visitor visit, void* user, const char* data, size_t size);
+int faulty_visit_at(faulty_visitor visit, void* user, faulty_address user_instead, faulty_address data);
+int faulty_visit_then_peek(faulty_visitor visit, void* user, faulty_address address);
+int faulty_visit_in_thread(faulty_visitor visit, void* user);
+
+typedef struct faulty_stream {
+  char* next_out;
+  size_t room;
+  const char* message;
+  faulty_visitor hook;
+} faulty_stream;
+enum faulty_tampering { faulty_move_output, faulty_raise_room, faulty_move_message, faulty_replace_hook };
+int faulty_tamper(faulty_stream* stream, int how, faulty_address address);
+
+typedef struct faulty_reader {
+  const char* next;
+} faulty_reader;
+faulty_reader* faulty_open_reader(void);
+int faulty_aim_reader(faulty_reader* reader, faulty_address address);
+
+/* Calls to another wrapped library */
+unsigned long faulty_checksum(faulty_address address, unsigned size);
+int faulty_deflate_with_hooks(faulty_address peeked_by_hook);
+
+/* The other shapes */
+size_t faulty_join(const char** words, char* joined, size_t capacity);
+void faulty_fill_rows(char** rows, int count, size_t width);
+typedef void (*faulty_lister)(const char** words);
+void faulty_list(faulty_lister list, faulty_address second);
+char* faulty_duplicate(const char* text);
+const char* faulty_find(const char* text, int character);
+int faulty_print(FILE* file, const char* text);
+typedef double (*faulty_mixer)(float a, int b, double c, long d, short e, long f, long g, long h,
+                               signed char i);
+double faulty_mix(faulty_mixer mix, float a, int b, double c, long d, short e, long f, long g, long h,
+                  signed char i);
+
+typedef struct faulty_box faulty_box;
+int faulty_make_box(faulty_box** made);
+void faulty_free_box(faulty_box** box);
+void faulty_box_keep(faulty_box* box, const char* text, void* user);
+int faulty_box_show(faulty_box* box, faulty_visitor visit);
+typedef void (*faulty_bail)(int code);
+int faulty_bail_out(faulty_bail bail, int code);
+
+/* Declared and wrapped, as in a newer header, but not in the library. */
+int faulty_from_the_future(void);
+
+#ifdef __cplusplus
+}
+#endif

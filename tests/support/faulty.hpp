@@ -1,0 +1,62 @@
+#pragma once
+
+#include <compart/wrap.hpp>
+
+#include "faulty.h"
+
+// clang-format off
+COMPART_LIBRARY(faulty, "libfaulty.so");
+
+COMPART_CALLBACK(faulty, visitor, faulty_visitor, (user_data)(in(length_at(2)))(value), cannot_fail);
+COMPART_CALLBACK(faulty, lister,  faulty_lister,  (array_of(c_string, null_ended)), cannot_fail);
+COMPART_CALLBACK(faulty, mixer,   faulty_mixer,   (value)(value)(value)(value)(value)(value)(value)(value)(value), cannot_fail);
+COMPART_CALLBACK(faulty, bail,    faulty_bail,    (value), never_returns);
+
+COMPART_STRUCT(faulty, stream, faulty_stream,
+  (next_out, out(length_at(room)).advancing()) (room, value) (message, constant(c_string)) (hook, callback(visitor)));
+COMPART_HANDLE_WITH_FIELDS(faulty, reader, faulty_reader, (next, borrowed(c_string)));
+COMPART_HANDLE(faulty, box, faulty_box);
+
+COMPART_WRAP(faulty, faulty_peek,            (value),                           fails_with(-1));
+COMPART_WRAP(faulty, faulty_poke,            (value)(value),                    fails_with(-1));
+COMPART_WRAP(faulty, faulty_send,            (descriptor)(value)(value),        fails_with(-1));
+COMPART_WRAP(faulty, faulty_peek_in_thread,  (value),                           fails_with(-1));
+COMPART_WRAP(faulty, faulty_start_spy,       (value)(descriptor)(descriptor),   fails_with(-1));
+COMPART_WRAP(faulty, faulty_over_read,       (in(length_at(1)))(value)(value),  fails_with(-1));
+COMPART_WRAP(faulty, faulty_overflow,        (out(length_at(1)))(value)(value), fails_with(-1));
+COMPART_WRAP(faulty, faulty_crash,           (value),                           fails_with(-1));
+COMPART_WRAP(faulty, faulty_spoil_registers, (value),                           fails_with(-1));
+COMPART_WRAP(faulty, faulty_stack_address,   (),                                cannot_fail);
+COMPART_WRAP(faulty, faulty_address_of,      (in(length_at(1)))(value),         cannot_fail);
+COMPART_WRAP(faulty, faulty_swap_errno,      (value),                           cannot_fail);
+COMPART_WRAP(faulty, faulty_wait,            (descriptor)(descriptor),          fails_with(-1));
+
+COMPART_WRAP(faulty, faulty_text_at,         (value),                                        returns(constant(c_string)).fails_with(nullptr));
+COMPART_WRAP(faulty, faulty_bytes_at,        (value)(value),                                 returns(constant(in(length_at(1)))).fails_with(nullptr));
+COMPART_WRAP(faulty, faulty_claim,           (out(length_at(1)).used(result))(value)(value), fails_with(-1));
+COMPART_WRAP(faulty, faulty_unterminated,    (out(length_at(1)).text())(value),              returns(borrowed(c_string)).fails_with(nullptr));
+COMPART_WRAP(faulty, faulty_visit,           (callback(visitor))(user_data)(in(length_at(3)))(value), fails_with(-1));
+COMPART_WRAP(faulty, faulty_visit_at,        (callback(visitor))(user_data)(value)(value),   fails_with(-1));
+COMPART_WRAP(faulty, faulty_visit_then_peek, (callback(visitor))(user_data)(value),          fails_with(-1));
+COMPART_WRAP(faulty, faulty_visit_in_thread, (callback(visitor))(user_data),                 fails_with(-1));
+COMPART_WRAP(faulty, faulty_tamper,          (inout(stream))(value)(value),                  fails_with(-1));
+COMPART_WRAP(faulty, faulty_open_reader,     (),                                             returns(creates(reader)).fails_with(nullptr));
+COMPART_WRAP(faulty, faulty_aim_reader,      (uses(reader))(value),                          fails_with(-1));
+
+COMPART_WRAP(faulty, faulty_checksum,           (value)(value), fails_with(0));
+COMPART_WRAP(faulty, faulty_deflate_with_hooks, (value),        fails_with(-1));
+
+COMPART_WRAP(faulty, faulty_join,      (array_of(c_string, null_ended))(out(length_at(2)).used(result))(value), fails_with(0));
+COMPART_WRAP(faulty, faulty_fill_rows, (array_of(out(length_at(2)), length_at(1)))(value)(value),               cannot_fail);
+COMPART_WRAP(faulty, faulty_list,      (callback(lister))(value),                                               cannot_fail);
+COMPART_WRAP(faulty, faulty_duplicate, (c_string),                                                              returns(owned(c_string)).fails_with(nullptr));
+COMPART_WRAP(faulty, faulty_find,      (c_string)(value),                                                       returns(borrowed(c_string)).fails_with(nullptr));
+COMPART_WRAP(faulty, faulty_print,     (file)(c_string),                                                        fails_with(EOF));
+COMPART_WRAP(faulty, faulty_mix,       (callback(mixer))(value)(value)(value)(value)(value)(value)(value)(value)(value), cannot_fail);
+COMPART_WRAP(faulty, faulty_make_box,  (yields(creates(box))),                                                  fails_with(-1));
+COMPART_WRAP(faulty, faulty_free_box,  (through(destroys(box))),                                                cannot_fail);
+COMPART_WRAP(faulty, faulty_box_keep,  (uses(box))(c_string.kept())(user_data.kept()),                          cannot_fail);
+COMPART_WRAP(faulty, faulty_box_show,  (uses(box))(callback(visitor)),                                          fails_with(-1));
+COMPART_WRAP(faulty, faulty_bail_out,  (callback(bail))(value),                                                 fails_with(-1));
+COMPART_WRAP(faulty, faulty_from_the_future, (),                                                                fails_with(-1));
+// clang-format on

@@ -1,0 +1,63 @@
+// Compares each wrapper with the installed header.
+
+#include <dlfcn.h>
+
+#include <compart/zlib.hpp>
+#include <compart/zstd.hpp>
+#include <set>
+
+#include "support/test.hpp"
+
+namespace {
+
+// Every name in the preprocessed text that the library exports as a function.
+std::set<std::string> declared_functions(const std::string& soname, std::vector<std::string> command) {
+  command.insert(command.begin(), {C_COMPILER, "-E", "-P", "-x", "c", "-w"});
+  const ending preprocessed = run(command);
+  REQUIRE(preprocessed.exit_code == 0);
+  void* library = dlopen(soname.c_str(), RTLD_NOW);
+  std::set<std::string> names;
+  std::string name;
+  for (const char character : preprocessed.output) {
+    if (std::isalnum(static_cast<unsigned char>(character)) != 0 || character == '_') {
+      name += character;
+      continue;
+    }
+    Dl_info found{};
+    if (!name.empty() && dladdr(dlsym(library, name.c_str()), &found) != 0 &&
+        std::string_view{found.dli_fname}.ends_with(soname)) {
+      names.insert(name);
+    }
+    name.clear();
+  }
+  return names;
+}
+
+std::string unwrapped_among(const std::set<std::string>& names) {
+  std::string missing;
+  for (const std::string& name : names) {
+    const auto is_it = [&](const auto* wrapped) { return name == wrapped->site.function; };
+    if (std::ranges::none_of(compart::detail::functions_of_module(), is_it)) missing += name + " ";
+  }
+  return missing;
+}
+
+}  // namespace
+
+TEST_CASE("every function of zlib.h is wrapped", "[once]") {
+  const auto names = declared_functions("libz.so.1", {"-D_LARGEFILE64_SOURCE", ZLIB_INCLUDE_DIR "/zlib.h"});
+  CHECK(names.size() >= 85);
+  CHECK(unwrapped_among(names).empty());
+}
+
+TEST_CASE("every function of zstd_errors.h and of the stable part of zstd.h is wrapped", "[once]") {
+  const auto names =
+      declared_functions("libzstd.so.1", {ZSTD_INCLUDE_DIR "/zstd.h", ZSTD_INCLUDE_DIR "/zstd_errors.h"});
+  CHECK(names.size() >= 68);
+  CHECK(unwrapped_among(names).empty());
+}
+
+TEST_CASE("the comparison notices a function that is not wrapped", "[once]") {
+  const auto names = declared_functions("libzstd.so.1", {ZSTD_INCLUDE_DIR "/zdict.h"});
+  CHECK(unwrapped_among(names).find("ZDICT_trainFromBuffer") != std::string::npos);
+}
