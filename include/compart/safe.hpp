@@ -70,11 +70,9 @@ struct safe_allocator {
 
   safe_allocator() = default;
   template <class Other>
-  constexpr safe_allocator(const safe_allocator<Other>& /*unused*/) noexcept {
-  }  // NOLINT: containers convert it
+  constexpr safe_allocator(const safe_allocator<Other>& /*unused*/) noexcept {}
 
   [[nodiscard]] T* allocate(std::size_t count) {
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a pointer
     return static_cast<T*>(
         safe_alloc(detail::saturated_product(count, sizeof(T)), std::align_val_t{alignof(T)}));
   }

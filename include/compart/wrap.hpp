@@ -15,7 +15,7 @@
 #include <compart/args/mistakes.hpp>
 #include <compart/args/words.hpp>
 #include <compart/compart.hpp>
-#include <compart/gate/call.hpp>
+#include <compart/gate/plain.hpp>
 #include <compart/replace.hpp>
 
 /// Names a library, and the shared object that holds it.
@@ -25,8 +25,8 @@
   static_assert(true)
 
 /// Declares a type that the library allocates and the application only passes back.
-#define COMPART_HANDLE(library, name, type)                                                        \
-  COMPART_DETAIL_IN(library, inline constexpr ::compart::detail::record name{#type, 0, true, {}};) \
+#define COMPART_HANDLE(library, name, type)                                                            \
+  COMPART_DETAIL_IN(library, inline constexpr ::compart::detail::record name{#type, 0, true, {}, {}};) \
   static_assert(sizeof(type*) != 0)
 
 /// The same, where the application may read some fields: (field, description)(field, description)...
@@ -77,8 +77,10 @@
             (library_owned) ? 0 : sizeof(type), {COMPART_DETAIL_FINISH(COMPART_DETAIL_FIELD_A fields)}); \
         COMPART_DETAIL_CHECK(described);                                                                 \
       } namespace name##_field = compart_##name##_scope;                                                 \
-      inline constexpr ::compart::detail::record name{#type, sizeof(type), library_owned,                \
-                                                      compart_##name##_scope::described.list()};)        \
+      inline constexpr ::compart::detail::record name{                                                   \
+          #type, sizeof(type), library_owned,                                                            \
+          ::compart::detail::outline_of(compart_##name##_scope::described.list()),                       \
+          compart_##name##_scope::described.list()};)                                                    \
   static_assert(true)
 
 // Each pair of macros walks a sequence of (field, description) by calling the other.
@@ -112,10 +114,9 @@
 #define COMPART_DETAIL_PARAMETER(unused, index, name) \
   ::compart::detail::parameter_of<decltype(::name), index> a##index
 #define COMPART_DETAIL_RESULT(name) ::compart::detail::c_function<decltype(::name)>::result
-#define COMPART_DETAIL_PASS(name)                                                          \
-  ::compart::detail::pass_gate<COMPART_DETAIL_RESULT(name),                                \
-                               ::compart::detail::is_plain(compart_##name##_fields.list(), \
-                                                           compart_##name##_function.type.result)>
+#define COMPART_DETAIL_PASS(name)                           \
+  ::compart::detail::pass_gate<COMPART_DETAIL_RESULT(name), \
+                               ::compart::detail::is_plain(compart_##name##_function.type)>
 
 #define COMPART_DETAIL_FIXED_HEAD(name, count) \
   COMPART_DETAIL_RESULT(name) compart_gate_##name(BOOST_PP_ENUM(count, COMPART_DETAIL_PARAMETER, name))

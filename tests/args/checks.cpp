@@ -54,6 +54,18 @@ TEST_CASE("a library cannot tamper with a struct") {
   check_stopped(tamper, tampering, "faulty:faulty_tamper", message);
 }
 
+TEST_CASE("nor with a struct that holds nothing to copy or redirect") {
+  const auto tamper = [](int how) {
+    char room[8];
+    faulty_stream stream{room, sizeof room, nullptr, nullptr};
+    const faulty_stream before = stream;
+    faulty_tamper(&stream, how, number_of(secret_in_safe()));
+    EXPECT(std::memcmp(&stream, &before, sizeof stream) != 0);
+  };
+  check_stopped(tamper, GENERATE(range<int>(faulty_move_output, faulty_replace_hook + 1)),
+                "faulty:faulty_tamper", "the field ");
+}
+
 TEST_CASE("a handle's visible field cannot point into SAFE") {
   check_stopped(
       [] {

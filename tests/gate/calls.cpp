@@ -72,10 +72,12 @@ TEST_CASE("a library's thread can call back", "[any]") {
 
 TEST_CASE("an exception from a callback reaches the caller, and the gate works on", "[any]") {
   const auto refuse = [](void*, const char*, std::size_t) -> int { throw std::range_error{"refused"}; };
+  const bool passed_earlier = GENERATE(false, true);
+  faulty_remember(refuse);
   int caught = 0;
   for (int round = 0; round < 500; ++round) {
     try {
-      faulty_visit(refuse, nullptr, secret_in_safe(), 4);
+      passed_earlier ? faulty_visit_remembered() : faulty_visit(refuse, nullptr, secret_in_safe(), 4);
     } catch (const std::range_error&) {
       ++caught;
     }
@@ -97,16 +99,25 @@ TEST_CASE("one wrapped library calls another", "[any]") {
 
 TEST_CASE("a thread can be cancelled inside a call", "[any][cancel]") {
   static const pipe_ends ready, never;
+  static char seen = 0;
   pthread_t thread{};
   pthread_create(
       &thread, nullptr,
-      [](void*) { return faulty_wait(ready.writing(), never.reading()), static_cast<void*>(nullptr); },
+      [](void*) -> void* {
+        const struct reads_safe {
+          ~reads_safe() { seen = *secret_in_safe(); }
+        } while_unwinding;
+        faulty_stack_address();
+        faulty_wait(ready.writing(), never.reading());
+        return nullptr;
+      },
       nullptr);
   ready.take();
   pthread_cancel(thread);
   void* result = nullptr;
   pthread_join(thread, &result);
   CHECK(result == PTHREAD_CANCELED);
+  CHECK(seen == secret[0]);
   const pipe_ends pipe;
   CHECK(write(pipe.writing(), secret_in_safe(), 1) == 1);
 }
@@ -152,7 +163,7 @@ TEST_CASE("wrapped calls work in thread-exit destructors", "[any]") {
     ~at_exit() { right += checksum_of_secret() == expected_checksum() ? 1 : 0; }
   };
   pthread_key_t key{};
-  pthread_key_create(&key, [](void*) { at_exit{}; });
+  pthread_key_create(&key, [](void*) { const at_exit now; });
   std::thread{[&] {
     thread_local const at_exit destructor;
     pthread_setspecific(key, &destructor);

@@ -132,6 +132,15 @@ int faulty_visit_then_peek(faulty_visitor visit, void* user, faulty_address addr
   return faulty_peek(address);
 }
 
+static faulty_visitor remembered;
+
+int faulty_remember(faulty_visitor visit) {
+  remembered = visit;
+  return 0;
+}
+
+int faulty_visit_remembered(void) { return faulty_visit(remembered, NULL, "x", 1); }
+
 struct visit_orders {
   faulty_visitor visit;
   void* user;

@@ -39,6 +39,8 @@ COMPART_WRAP(faulty, faulty_visit,           (callback(visitor))(user_data)(in(l
 COMPART_WRAP(faulty, faulty_visit_at,        (callback(visitor))(user_data)(value)(value),   fails_with(-1));
 COMPART_WRAP(faulty, faulty_visit_then_peek, (callback(visitor))(user_data)(value),          fails_with(-1));
 COMPART_WRAP(faulty, faulty_visit_in_thread, (callback(visitor))(user_data),                 fails_with(-1));
+COMPART_WRAP(faulty, faulty_remember,        (callback(visitor)),                            fails_with(-1));
+COMPART_WRAP(faulty, faulty_visit_remembered, (),                                            fails_with(-1));
 COMPART_WRAP(faulty, faulty_tamper,          (inout(stream))(value)(value),                  fails_with(-1));
 COMPART_WRAP(faulty, faulty_open_reader,     (),                                             returns(creates(reader)).fails_with(nullptr));
 COMPART_WRAP(faulty, faulty_aim_reader,      (uses(reader))(value),                          fails_with(-1));

@@ -12,5 +12,6 @@
 #include <compart/arch/x86_64/signal_context.hpp>
 #include <compart/arch/x86_64/stack_switch.hpp>
 
-// The stubs refer to the gate, so only the gate includes them.
+// These refer to the gate, so only the gate includes them.
 #define COMPART_DETAIL_CALLBACK_STUBS <compart/arch/x86_64/callback_stubs.hpp>
+#define COMPART_DETAIL_PLAIN_CALL <compart/arch/x86_64/plain_call.hpp>

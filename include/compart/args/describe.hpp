@@ -3,6 +3,7 @@
 #include <initializer_list>
 
 #include <compart/args/c_types.hpp>
+#include <compart/args/outline.hpp>
 #include <compart/args/shape.hpp>
 
 // Joins what a wrapper says with the types in the library's header.
@@ -208,11 +209,13 @@ consteval described<Count - 1> describe_parameters(const type_chain* chains, std
 template <class Function>
 consteval signature make_signature(const char* name, field_list parameters, const outcome& ending) {
   using function = c_function<Function>;
+  const field result = make_field(nullptr, 0, no_sibling, function::chains[function::arity], ending.result);
   return {name,
           parameters,
-          make_field(nullptr, 0, no_sibling, function::chains[function::arity], ending.result),
+          result,
           ending.can_fail,
           ending.returns,
+          is_light(parameters, result),
           ending.failure,
           ending.lowest_error,
           function::invoke};

@@ -115,7 +115,7 @@ inline void update_subject(ledger& book, word result, bool has_copies) {
   if (failed) return;
   if (means.origin != no_sibling) inherit(book, book.values[means.origin]);
   if (book.has_kept) keep_arguments(book);
-  if (means.pins != nullptr) {
+  if (means.may_pin) {
     const int pins = means.pins(arguments{book.values, result});
     if (pins > 0 || (pins == 0 && book.subject.record != nullptr))
       book.subject_record().pins_buffers = pins > 0;

@@ -39,6 +39,15 @@ class ledger {
   loan* first = nullptr;
   bool has_kept = false;
 
+  // What a call that takes the short cut has in place of loans.
+  struct watched_record {
+    const record* type;
+    std::byte* place;
+    alignas(word) std::byte before[largest_record];
+  };
+  std::size_t watched_count = 0;
+  watched_record watched[most_watched_records] = {};
+
   ledger() = default;
   ledger(const ledger&) = delete;
   ledger& operator=(const ledger&) = delete;

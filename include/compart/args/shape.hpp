@@ -72,7 +72,7 @@ struct shape {
   cursor moves = cursor::none;
   indirection behind = indirection::none;
   flow streams = flow::none;
-  bool is_kept = false, holds_text = false, can_survive = false, has_record = false;
+  bool is_kept = false, holds_text = false, can_survive = false, has_record = false, may_pin = false;
   std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling;
   int survives_on = 0;
   amount length{}, used_length{}, array_length{};
@@ -112,7 +112,7 @@ struct shape {
     return with(&shape::can_survive, true).with(&shape::survives_on, result);
   }
   [[nodiscard]] constexpr shape pins_buffers_if(int (*test)(const arguments&)) const {
-    return with(&shape::pins, test);
+    return with(&shape::pins, test).with(&shape::may_pin, true);
   }
 };
 
@@ -134,6 +134,8 @@ struct field {
   shape means;
 };
 
+inline unsigned lowest_bit(std::uint32_t bits) { return static_cast<unsigned>(__builtin_ctz(bits)); }
+
 struct field_list {
   const field* items = nullptr;
   std::uint8_t count = 0;
@@ -141,17 +143,35 @@ struct field_list {
 
   template <class Visit>
   void for_each_pointer(Visit visit) const {
-    for (std::uint32_t left = pointers; left != 0; left &= left - 1) visit(items[__builtin_ctz(left)]);
+    for (std::uint32_t left = pointers; left != 0; left &= left - 1) visit(items[lowest_bit(left)]);
   }
 };
 
 inline constexpr std::size_t most_parameters = 16, most_fields = 32, largest_record = 256;
+inline constexpr std::size_t most_watched_records = 2;
+
+// A struct's pointers in a few bytes. Each mask has a bit for each word of the struct.
+struct outline {
+  struct cursor_place {
+    cursor moves;
+    std::uint8_t number_size;
+    std::uint16_t pointer, length, position;  // offsets
+  };
+
+  static constexpr std::size_t most_cursors = 2;
+
+  bool is_complete = false;  // the struct has no other kind of pointer
+  std::uint8_t cursor_count = 0;
+  std::uint32_t pointers = 0, fixed = 0, hooks = 0;
+  cursor_place cursors[most_cursors] = {};
+};
 
 // A struct that the application owns, or a handle that the library owns with the fields that it shows.
 struct record {
   const char* name;
   std::size_t size;
   bool library_owned;
+  outline outlined;
   field_list fields;
 };
 
@@ -188,7 +208,7 @@ struct signature {
   const char* name;
   field_list parameters;
   field result;
-  bool can_fail, returns;
+  bool can_fail, returns, is_light;
   word failure, lowest_error;
   result_words (*invoke)(void* function, const word* arguments);
 

@@ -28,7 +28,7 @@ class [[gnu::visibility("default")]] arguments {
   template <class T>
   static T as(const void* bytes) {
     T value;
-    std::memcpy(&value, bytes, sizeof(T));  // NOLINT(bugprone-sizeof-expression): T may be a pointer
+    std::memcpy(&value, bytes, sizeof(T));
     return value;
   }
 

@@ -87,7 +87,11 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   }
   draft.publish();
   for (const wrapped_function* each : functions) {
-    if (is_wanted(each)) each->bound->owner = &owner;
+    if (!is_wanted(each)) continue;
+    each->bound->function = each;
+    each->bound->slot_offset = table::offset_of(each->bound->index);
+    each->bound->owner = &owner;
+    if (uses_keys()) each->bound->plain_owner = &owner;
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include <compart/args/format.hpp>
 #include <compart/args/lend.hpp>
+#include <compart/args/light.hpp>
 #include <compart/args/settle.hpp>
 #include <compart/gate/bind.hpp>
 #include <compart/gate/callback.hpp>
@@ -88,12 +89,35 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
   return next.run(next.closure, {call.function, call.route, call.position + 1, made_by}, arguments);
 }
 
+[[gnu::noinline]] inline void settle_in_hindsight(level& own, const continuation& call, const word* arguments,
+                                                  word result) {
+  const os::errno_keeper keeper;
+  ledger& book = open_ledger(own, call, arguments);
+  lend_in_hindsight(book);
+  settle(book, result);
+}
+
+// False if the call needs the whole path, and has not been made.
+inline bool call_library_lightly(level& own, const continuation& call, const word* arguments, word& result) {
+  const signature& type = call.function.type;
+  if (!type.is_light || process().kind == backend::none) return false;
+  ledger& book = ledger_of(own);
+  if (!watch_arguments(book, type, arguments,
+                       call.function.bound->owner.load(std::memory_order_relaxed)->code))
+    return false;
+  result = run_locked_on_integers(own, type, call.route.target, arguments);
+  if (!ended_as_usual(book)) [[unlikely]]
+    settle_in_hindsight(own, call, arguments, result);
+  return true;
+}
+
 inline result_words proceed(level& own, const continuation& call, const word* arguments) {
   if (call.position < call.route.replacements.size()) return call_replacement(own, call, arguments);
   if (call.route.target == nullptr) {
     os::die("{} was called, but the installed {} does not have it. Install a newer version.",
             call.function.site.function, call.function.declared_in->soname);
   }
+  if (word result = 0; call_library_lightly(own, call, arguments, result)) return {result, 0};
   return takes_format(call.function.type) ? call_library_formatted(own, call, arguments)
                                           : call_library(own, call, arguments);
 }
@@ -136,49 +160,6 @@ inline result_words proceed(level& own, const continuation& call, const word* ar
   if (inside_library()) return call_from_library(function, arguments);
   open_key();
   return begin_call(function, arguments, caller::application);
-}
-
-// The same for a plain function with no argument in SAFE, where keys leave almost nothing to do.
-[[gnu::noinline]] inline word call_plain(const wrapped_function& function, const word* arguments) {
-  const library* owner = function.bound->owner.load(std::memory_order_acquire);
-  if (owner == nullptr || !uses_keys()) [[unlikely]]
-    return call(function, arguments).first;
-  const arch::key_rights rights = arch::read_key_rights();
-  level* outer = this_thread().innermost;
-  if ((rights & process().anchor.key_bits) != 0 || outer == nullptr) [[unlikely]]
-    return call(function, arguments).first;
-  level* own = outer->inner.load(std::memory_order_relaxed);
-  if (own == nullptr) [[unlikely]]
-    return call(function, arguments).first;
-
-  push_level(*own, function.site);
-  void* target = pin(*own, *owner, function.bound->index).direct;
-  if (target == nullptr) [[unlikely]] {
-    pop_level(*own);
-    return call(function, arguments).first;
-  }
-  try {
-    const word result =
-        arch::compart_enter_library(arguments, target, &own->stacks, rights | process().locked_bits);
-    pop_level(*own);
-    return result;
-  } catch (...) {
-    unwind_to(outer);
-    throw;
-  }
-}
-
-template <class Result, bool Plain, class... Parameters>
-[[gnu::always_inline]] inline Result pass_gate(const wrapped_function& function, Parameters... values) {
-  const word arguments[std::max(sizeof...(values), Plain ? arch::integer_argument_registers : 1)] = {
-      to_word(values)...};
-  if constexpr (Plain) {
-    // Before the start no address is in SAFE, and call_plain falls back on call.
-    if (!((std::is_pointer_v<Parameters> && in_safe(to_word(values))) || ...)) {
-      return from_result<Result>({call_plain(function, arguments), 0});
-    }
-  }
-  return from_result<Result>(call(function, arguments));
 }
 
 }  // namespace compart::detail

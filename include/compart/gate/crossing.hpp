@@ -85,7 +85,7 @@ inline result_words run_locked(level& own, const signature& type, void* target) 
                                                             address_of(own.stacks.library)};
   if (uses_keys()) {
     arch::compart_enter_library(registers, reinterpret_cast<void*>(invoke_in_place), &own.stacks,
-                                arch::read_key_rights() | process().locked_bits);
+                                arch::read_key_rights() | process().anchor.locked_bits);
   } else {
     arch::compart_enter_library(registers, reinterpret_cast<void*>(invoke_with_pages_locked), &own.stacks, 0);
   }
@@ -93,6 +93,17 @@ inline result_words run_locked(level& own, const signature& type, void* target) 
   if (type.result.type.is != type_facts::category::aggregate)
     result.first = extended(result.first, type.result.type);
   return result;
+}
+
+// The same for arguments that all go in integer registers as they are.
+inline word run_locked_on_integers(level& own, const signature& type, void* target, const word* arguments) {
+  word* values = argument_area_of(own).values;
+  for (std::size_t index = 0; index < arch::integer_argument_registers; ++index)
+    values[index] = index < type.parameters.count ? arguments[index] : 0;
+  if (!uses_keys()) return run_locked(own, type, target).first;
+  return extended(arch::compart_enter_library(values, target, &own.stacks,
+                                              arch::read_key_rights() | process().anchor.locked_bits),
+                  type.result.type);
 }
 
 // The gate in reverse: runs `work` for a library, with the application's rights and on its stack.
@@ -113,7 +124,14 @@ inline result_words run_locked(level& own, const signature& type, void* target) 
         [](void* pointer) {
           const request& asked = *static_cast<request*>(pointer);
           const os::on_longjmp jump{unwind_to, asked.outer};
-          asked.work(asked.argument);
+          try {
+            asked.work(asked.argument);
+          } catch (...) {
+            // The exception skips the frame that entered the library, which may be the only one that the call
+            // has.
+            unwind_to(asked.outer);
+            throw;
+          }
         },
         &outside);
   }

@@ -16,6 +16,9 @@ struct library_declaration {
 
 // Where a function's slot is. Modules may wrap different sets of functions, so it is found at start.
 struct binding {
+  std::atomic<library*> plain_owner;  // null unless plain calls may go through assembly
+  std::size_t slot_offset;
+  const struct wrapped_function* function;
   std::atomic<library*> owner;
   std::size_t index;
 };
@@ -48,22 +51,6 @@ struct typed_function : wrapped_function {
 // COMPART_WRAP specialises it.
 template <auto Function>
 struct wrapper_of {};
-
-consteval bool is_simple(const field& item) {
-  const shape& means = item.means;
-  const bool is_input = (means.is == kind::buffer && means.way == flow::in) || means.is == kind::text;
-  return item.type.is == type_facts::category::integer ||
-         (is_input && means.behind == indirection::none && !means.used_length.is_set());
-}
-
-// Whether a call needs nothing but the lock when no argument points into SAFE.
-consteval bool is_plain(field_list parameters, const field& result) {
-  for (std::size_t index = 0; index < parameters.count; ++index) {
-    if (!is_simple(parameters.items[index])) return false;
-  }
-  return parameters.count <= arch::integer_argument_registers &&
-         (result.type.is == type_facts::category::integer || result.type.is == type_facts::category::nothing);
-}
 
 }  // namespace compart::detail
 #pragma GCC visibility pop

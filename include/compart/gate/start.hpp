@@ -90,7 +90,7 @@ namespace compart::detail {
   state.key = key;
   if (kind != backend::pkey) return;
   state.anchor.key_bits = arch::access_disabled(key) | arch::write_disabled(key);
-  state.locked_bits =
+  state.anchor.locked_bits =
       state.access == library_access::read ? arch::write_disabled(key) : state.anchor.key_bits;
   state.saved_rights_offset = arch::saved_key_rights_offset();
 }

@@ -22,7 +22,7 @@ inline void open_key() {
   if ((rights & process().anchor.key_bits) != 0) arch::write_key_rights(rights & ~process().anchor.key_bits);
 }
 
-inline void close_key() { arch::write_key_rights(arch::read_key_rights() | process().locked_bits); }
+inline void close_key() { arch::write_key_rights(arch::read_key_rights() | process().anchor.locked_bits); }
 
 // Opens the key while it lives, for code of ours that anyone may call.
 class key_opened {

@@ -25,7 +25,6 @@ struct library_registry;
 // What is fixed at start. The first module to start makes it, and every other one keeps a copy.
 struct process_state {
   arch::anchor anchor;
-  arch::key_rights locked_bits;  // of anchor.key_bits, those that are set while a library runs
   address_range safe;
   word heap_origin;
   backend kind;

@@ -34,8 +34,9 @@ struct table {
   address_range pages;
   std::span<slot> slots;  // they follow this header, and the lists of replacements follow them
 
+  static std::size_t offset_of(std::size_t index) { return sizeof(table) + index * sizeof(slot); }
   [[nodiscard]] const slot* slot_at(std::size_t index) const {
-    return reinterpret_cast<const slot*>(this + 1) + index;
+    return reinterpret_cast<const slot*>(address_of(this) + offset_of(index));
   }
 };
 

@@ -17,6 +17,7 @@ struct stack_link {
 struct anchor {
   std::ptrdiff_t thread_slot;  // from the thread pointer to a pointer to the innermost stack_link
   key_rights key_bits;         // zero without protection keys
+  key_rights locked_bits;      // of key_bits, those that are set while a library runs
 };
 
 extern "C" {
@@ -37,18 +38,14 @@ void compart_call_application(const stack_link* link, void (*function)(void*), v
   ".cfi_offset %r13,-40\n.cfi_offset %r14,-48\n.cfi_offset %r15,-56\n"
 
 // clang-format off
-COMPART_DETAIL_ASM_FUNCTION(compart_enter_library, R"(
-  push %rbp
-  .cfi_def_cfa_offset 16
-  .cfi_offset %rbp,-16
-  mov %rsp,%rbp
-  .cfi_def_cfa_register %rbp
-  push %rbx
-  push %r12
-  push %r13
-  push %r14
-  push %r15
-)" COMPART_DETAIL_SAVED_REGISTERS_CFI R"(
+#define COMPART_DETAIL_SAVE_REGISTERS \
+  "push %rbp\n.cfi_def_cfa_offset 16\n.cfi_offset %rbp,-16\nmov %rsp,%rbp\n.cfi_def_cfa_register %rbp\n" \
+  "push %rbx\npush %r12\npush %r13\npush %r14\npush %r15\n" COMPART_DETAIL_SAVED_REGISTERS_CFI
+#define COMPART_DETAIL_RESTORE_REGISTERS \
+  "mov (%rsp),%r15\nmov 8(%rsp),%r14\nmov 16(%rsp),%r13\nmov 24(%rsp),%r12\nmov 32(%rsp),%rbx\n" \
+  "mov 40(%rsp),%rbp\nadd $48,%rsp\n.cfi_def_cfa_offset 8\n"
+
+COMPART_DETAIL_ASM_FUNCTION(compart_enter_library, COMPART_DETAIL_SAVE_REGISTERS R"(
   mov %rsp,(%rdx)
   mov 8(%rdx),%rsp
   mov %rsi,%rbx
@@ -83,14 +80,7 @@ COMPART_DETAIL_ASM_FUNCTION(compart_enter_library, R"(
   mov (%rsi),%rsp
   .cfi_def_cfa %rsp,56
   mov %rdi,%rax
-  mov (%rsp),%r15
-  mov 8(%rsp),%r14
-  mov 16(%rsp),%r13
-  mov 24(%rsp),%r12
-  mov 32(%rsp),%rbx
-  mov 40(%rsp),%rbp
-  add $48,%rsp
-  .cfi_def_cfa_offset 8
+)" COMPART_DETAIL_RESTORE_REGISTERS R"(
   ret
 )");
 
