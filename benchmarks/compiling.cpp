@@ -21,6 +21,7 @@ double time_to_compile(const std::string& source) {
                               "' | '" COMPILER "' -std=c++20 -O2 -I'" SOURCE_DIR "/include' -I'" SOURCE_DIR
                               "/wrappers' -c -x c++ - -o /dev/null";
   const double before = children_cpu_seconds();
+  // NOLINTNEXTLINE(cert-env33-c): the command is made of constants
   if (std::system(command.c_str()) != 0) throw std::runtime_error{"failed: " + command};
   return children_cpu_seconds() - before;
 }

@@ -25,17 +25,19 @@ need() {
   fi
 }
 
-need_to_build() {
-  need g++ cmake ninja-build libboost-dev libfmt-dev libunwind-dev zlib1g-dev libzstd-dev "$@"
+# shellcheck disable=SC2034 # for the scripts that source this
+to_build=(g++ cmake ninja-build libboost-dev libfmt-dev libunwind-dev zlib1g-dev libzstd-dev)
+
+# configure NAME [CMAKE_OPTION...]: sets up $build_root/NAME.
+configure() {
+  cmake -S "$root" -B "$build_root/$1" -G Ninja --log-level=WARNING --no-warn-unused-cli \
+    -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_CXX_FLAGS_RELWITHDEBINFO='-O2 -g1' "${@:2}" >/dev/null
 }
 
-# build NAME [CMAKE_OPTION...]: configures and builds in $build_root/NAME.
+# build NAME [CMAKE_OPTION...]
 build() {
-  local folder=$build_root/$1
-  shift
-  cmake -S "$root" -B "$folder" -G Ninja --log-level=WARNING \
-    -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_CXX_FLAGS_RELWITHDEBINFO='-O2 -g1' "$@" >/dev/null
-  cmake --build "$folder" --parallel "$(nproc)" >&2
+  configure "$@"
+  cmake --build "$build_root/$1" --parallel "$(nproc)" >&2
 }
 
 has_protection_keys() { grep -qw ospke /proc/cpuinfo; }

@@ -66,19 +66,19 @@ TEST_CASE("threads allocate at once, and free each other's blocks", "[any][heap]
 
 TEST_CASE("every size has a class that holds it", "[any][heap]") {
   using namespace compart::detail;
-  std::size_t wrong = 0;
+  bool wrong = false;
   for (std::size_t size = 0; size <= largest_slab_block; ++size) {
     const std::size_t size_class = size_class_of(size);
-    wrong += slab_layouts[size_class].block_size < size ||
+    wrong |= slab_layouts[size_class].block_size < size ||
              (size_class != 0 && slab_layouts[size_class - 1].block_size >= size);
   }
   for (const slab_layout& layout : slab_layouts) {
-    wrong += layout.first_block < layout.block_count * sizeof(block_state);
+    wrong |= layout.first_block < layout.block_count * sizeof(block_state);
     for (std::size_t offset = layout.first_block; offset < granule_size; ++offset) {
-      wrong += layout.index_at(offset) != (offset - layout.first_block) / layout.block_size;
+      wrong |= layout.index_at(offset) != (offset - layout.first_block) / layout.block_size;
     }
   }
-  CHECK(wrong == 0);
+  CHECK_FALSE(wrong);
 }
 
 TEST_CASE("a freed block is zeroed at once, and reused", "[any][heap]") {

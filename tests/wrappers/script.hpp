@@ -29,7 +29,7 @@ class script {
 
   std::size_t below(std::size_t limit) { return choices_() % limit; }
   int between(int low, int high) {
-    return low + static_cast<int>(below(static_cast<std::size_t>(high - low + 1)));
+    return low + static_cast<int>(below(static_cast<std::size_t>(high - low) + 1));
   }
   bool one_in(std::size_t odds) { return below(odds) == 0; }
   // Small sizes are as likely as large ones.
