@@ -41,6 +41,8 @@ add_suite(pkey          "~[once]~[mprotect]" COMPART_BACKEND=pkey)
 add_suite(mprotect      "~[once]~[pkey]"     COMPART_BACKEND=mprotect)
 add_suite(pkey_read     "[any]"              COMPART_BACKEND=pkey COMPART_ACCESS=read)
 add_suite(mprotect_read "[any]"              COMPART_BACKEND=mprotect COMPART_ACCESS=read)
+add_suite(pkey_fail     "[any]"              COMPART_BACKEND=pkey COMPART_ON_VIOLATION=fail)
+add_suite(mprotect_fail "[any]"              COMPART_BACKEND=mprotect COMPART_ON_VIOLATION=fail)
 add_suite(none          "[any]"              COMPART_BACKEND=none)
 add_suite(start         "[once]"             COMPART_BACKEND=)
 

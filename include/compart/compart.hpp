@@ -1,17 +1,20 @@
 #pragma once
 
+#include <compart/monitor.hpp>
 #include <string_view>
 
 #include <compart/safe.hpp>
+#include <compart/safe_stack.hpp>
 #include <compart/safe_string.hpp>
 #include <compart/settings.hpp>
+#include <compart/shared.hpp>
 
 namespace compart {
 
-/// "pkey", "mprotect" or "none".
+/// The process's default: "pkey", "mprotect" or "none".
 [[nodiscard]] inline std::string_view backend_name() {
   detail::start();
-  return detail::name_of(detail::process().kind);
+  return detail::name_of(detail::process().defaults.kind);
 }
 
 }  // namespace compart

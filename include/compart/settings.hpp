@@ -2,6 +2,13 @@
 
 namespace compart {
 
+/// One library's own settings. Where it has none, it has the process's.
+struct library_settings {
+  const char* name = nullptr;          ///< as in COMPART_LIBRARY, for example "zlib"
+  const char* backend = nullptr;       ///< COMPART_ZLIB_BACKEND
+  const char* on_violation = nullptr;  ///< COMPART_ZLIB_ON_VIOLATION
+};
+
 /// Settings made in code. Each takes the same text as its environment variable, which overrides it.
 struct settings {
   const char* backend = nullptr;        ///< COMPART_BACKEND
@@ -9,6 +16,7 @@ struct settings {
   const char* on_violation = nullptr;   ///< COMPART_ON_VIOLATION
   const char* allow_ungated = nullptr;  ///< COMPART_ALLOW_UNGATED
   bool forbid_weakening = false;        ///< refuse to start if the environment asks for less protection
+  library_settings libraries[16] = {};
 };
 
 }  // namespace compart

@@ -18,10 +18,12 @@
 #include <compart/gate/plain.hpp>
 #include <compart/replace.hpp>
 
-/// Names a library, and the shared object that holds it.
-#define COMPART_LIBRARY(library, soname)                                                                   \
-  COMPART_DETAIL_IN(                                                                                       \
-      library, inline constexpr ::compart::detail::library_declaration compart_library{#library, soname};) \
+/// Names a library, and the shared object that holds it. `shares_malloc` may follow.
+#define COMPART_LIBRARY(library, soname, ...)                                                         \
+  COMPART_DETAIL_IN(                                                                                  \
+      library, inline constinit std::atomic<const ::compart::detail::compartment*> compart_home;      \
+      inline constexpr ::compart::detail::library_declaration compart_library{                        \
+          #library, soname, COMPART_DETAIL_FIRST(__VA_OPT__(__VA_ARGS__, ) false, ), &compart_home};) \
   static_assert(true)
 
 /// Declares a type that the library allocates and the application only passes back.
@@ -140,7 +142,7 @@
               inline constinit ::compart::detail::binding compart_##name##_binding{};                       \
               inline constexpr ::compart::detail::typed_function<decltype(&compart_gate_##name),            \
                                                                  decltype(&::name)>                         \
-                  compart_##name##_function{{{#library, #name},                                             \
+                  compart_##name##_function{{{#library, #name, &compart_home},                              \
                                              ::compart::detail::make_signature<decltype(::name)>(           \
                                                  #name, compart_##name##_fields.list(), outcome),           \
                                              &compart_library,                                              \

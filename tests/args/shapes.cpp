@@ -84,7 +84,7 @@ TEST_CASE("a handle made through a pointer keeps a string and user data in SAFE"
   const auto address = number_of(*box);
   faulty_free_box(box.get());
   CHECK(*box == nullptr);
-  CHECK(compart::detail::process().handles->find(address) == nullptr);
+  CHECK(compart::detail::find_handle(address) == nullptr);
 }
 
 TEST_CASE("a callback that never returns leaves the gate before it jumps", "[any]") {

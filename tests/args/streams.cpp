@@ -10,7 +10,7 @@
 namespace {
 
 const compart::detail::handle_record* record_of(const void* handle) {
-  return compart::detail::process().handles->find(number_of(handle));
+  return compart::detail::find_handle(number_of(handle));
 }
 
 // Stored blocks, so that output follows input byte for byte.

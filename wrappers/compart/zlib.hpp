@@ -96,6 +96,16 @@ inline std::size_t items_written(const arguments& call) {
   return detail::saturated_product(call.get<z_size_t>(1), call.result<z_size_t>());
 }
 
+inline void set_message(const arguments& call, const char* message) {
+  if (auto* failed = call.get<z_streamp>(0)) failed->msg = const_cast<char*>(message);
+}
+
+inline void set_error_number(const arguments& call, const char* /*message*/) {
+  if (auto* number = call.get<int*>(1)) *number = Z_DATA_ERROR;
+}
+
+inline constexpr auto bad_data = fails_with(Z_DATA_ERROR).explained_by(set_message);
+
 inline std::size_t line_capacity(const arguments& call) {
   return call.result<char*>() != nullptr ? static_cast<std::size_t>(std::max(call.get<int>(2), 0)) : 0;
 }
@@ -134,13 +144,13 @@ COMPART_WRAP(zlib, uncompress2, (out(length_at(1)).used(length_at(1)))(inout)(in
 COMPART_WRAP(zlib, deflateInit_,         (creates(stream))(value)(c_string)(value),                             fails_with(Z_MEM_ERROR));
 COMPART_WRAP(zlib, deflateInit2_,        (creates(stream))(value)(value)(value)(value)(value)(c_string)(value), fails_with(Z_MEM_ERROR));
 COMPART_WRAP(zlib, deflateCopy,          (creates(stream).copy_of(1))(uses(stream)),                            fails_with(Z_MEM_ERROR));
-COMPART_WRAP(zlib, deflate,              (uses(stream).streaming(inout))(value),                                fails_with(Z_STREAM_ERROR));
+COMPART_WRAP(zlib, deflate,              (uses(stream).streaming(inout))(value),                                fails_with(Z_STREAM_ERROR).explained_by(set_message));
 COMPART_WRAP(zlib, deflateParams,        (uses(stream).streaming(inout))(value)(value),                         fails_with(Z_STREAM_ERROR));
 COMPART_WRAP(zlib, deflateSetDictionary, (uses(stream))(in(length_at(2)))(value),                               fails_with(Z_STREAM_ERROR));
 COMPART_WRAP(zlib, deflateGetDictionary, (uses(stream))(out(largest_window).used(length_at(2)))(out),           fails_with(Z_STREAM_ERROR));
 COMPART_WRAP(zlib, deflateSetHeader,     (uses(stream))(in(header_to_write).kept()),                            fails_with(Z_STREAM_ERROR));
 COMPART_WRAP(zlib, deflateTune,          (uses(stream))(value)(value)(value)(value),                            fails_with(Z_STREAM_ERROR));
-COMPART_WRAP(zlib, deflateBound,         (uses(stream))(value),                                                 cannot_fail);
+COMPART_WRAP(zlib, deflateBound,         (uses(stream))(value),                                                 cannot_fail.even_if_poisoned());
 COMPART_WRAP(zlib, deflatePending,       (uses(stream))(inout)(inout),                                          fails_with(Z_STREAM_ERROR));
 COMPART_WRAP(zlib, deflatePrime,         (uses(stream))(value)(value),                                          fails_with(Z_STREAM_ERROR));
 COMPART_WRAP(zlib, deflateReset,         (resets(stream)),                                                      fails_with(Z_STREAM_ERROR));
@@ -151,8 +161,8 @@ COMPART_WRAP(zlib, deflateEnd,           (destroys(stream).unless_result(Z_STREA
 COMPART_WRAP(zlib, inflateInit_,         (creates(stream))(c_string)(value),                                    fails_with(Z_MEM_ERROR));
 COMPART_WRAP(zlib, inflateInit2_,        (creates(stream))(value)(c_string)(value),                             fails_with(Z_MEM_ERROR));
 COMPART_WRAP(zlib, inflateCopy,          (creates(stream).copy_of(1))(uses(stream)),                            fails_with(Z_MEM_ERROR));
-COMPART_WRAP(zlib, inflate,              (uses(stream).streaming(inout))(value),                                fails_with(Z_DATA_ERROR));
-COMPART_WRAP(zlib, inflateSync,          (uses(stream).streaming(in)),                                          fails_with(Z_DATA_ERROR));
+COMPART_WRAP(zlib, inflate,              (uses(stream).streaming(inout))(value),                                bad_data);
+COMPART_WRAP(zlib, inflateSync,          (uses(stream).streaming(in)),                                          bad_data);
 COMPART_WRAP(zlib, inflateSetDictionary, (uses(stream))(in(length_at(2)))(value),                               fails_with(Z_DATA_ERROR));
 COMPART_WRAP(zlib, inflateGetDictionary, (uses(stream))(out(largest_window).used(length_at(2)))(out),           fails_with(Z_STREAM_ERROR));
 COMPART_WRAP(zlib, inflateGetHeader,     (uses(stream))(inout(header_to_read).kept_until(header_to_read_field::done)), fails_with(Z_STREAM_ERROR));
@@ -165,15 +175,15 @@ COMPART_WRAP(zlib, inflateCodesUsed,     (uses(stream)),                        
 COMPART_WRAP(zlib, inflateReset,         (resets(stream)),                                                      fails_with(Z_STREAM_ERROR));
 COMPART_WRAP(zlib, inflateReset2,        (resets(stream))(value),                                               fails_with(Z_STREAM_ERROR));
 COMPART_WRAP(zlib, inflateResetKeep,     (resets(stream)),                                                      fails_with(Z_STREAM_ERROR));
-COMPART_WRAP(zlib, inflateEnd,           (destroys(stream).unless_result(Z_STREAM_ERROR)),                      fails_with(Z_STREAM_ERROR));
+COMPART_WRAP(zlib, inflateEnd,           (destroys(stream).unless_result(Z_STREAM_ERROR)),                      fails_with(Z_OK));
 COMPART_WRAP(zlib, inflateBackInit_,     (creates(stream))(value)(out(computed(window_size)).kept())(c_string)(value), fails_with(Z_MEM_ERROR));
-COMPART_WRAP(zlib, inflateBack,          (uses(stream).streaming(in))(callback(reader))(user_data)(callback(writer))(user_data), fails_with(Z_DATA_ERROR));
-COMPART_WRAP(zlib, inflateBackEnd,       (destroys(stream).unless_result(Z_STREAM_ERROR)),                      fails_with(Z_STREAM_ERROR));
+COMPART_WRAP(zlib, inflateBack,          (uses(stream).streaming(in))(callback(reader))(user_data)(callback(writer))(user_data), bad_data);
+COMPART_WRAP(zlib, inflateBackEnd,       (destroys(stream).unless_result(Z_STREAM_ERROR)),                      fails_with(Z_OK));
 
 // gzip files
 COMPART_WRAP(zlib, gzopen,      (path)(c_string),                                                 returns(creates(gz)).fails_with(nullptr));
 COMPART_WRAP(zlib, gzopen64,    (path)(c_string),                                                 returns(creates(gz)).fails_with(nullptr));
-COMPART_WRAP(zlib, gzdopen,     (descriptor)(c_string),                                           returns(creates(gz)).fails_with(nullptr));
+COMPART_WRAP(zlib, gzdopen,     (descriptor.kept())(c_string),                                    returns(creates(gz)).fails_with(nullptr));
 COMPART_WRAP(zlib, gzbuffer,    (uses(gz))(value),                                                fails_with(-1));
 COMPART_WRAP(zlib, gzsetparams, (uses(gz))(value)(value),                                         fails_with(Z_STREAM_ERROR));
 COMPART_WRAP(zlib, gzread,      (uses(gz))(out(length_at(2)).used(result))(value),                fails_with(-1));
@@ -196,10 +206,10 @@ COMPART_WRAP(zlib, gztell,      (uses(gz)),                                     
 COMPART_WRAP(zlib, gztell64,    (uses(gz)),                                                       fails_with(-1));
 COMPART_WRAP(zlib, gzoffset,    (uses(gz)),                                                       fails_with(-1));
 COMPART_WRAP(zlib, gzoffset64,  (uses(gz)),                                                       fails_with(-1));
-COMPART_WRAP(zlib, gzeof,       (uses(gz)),                                                       cannot_fail);
-COMPART_WRAP(zlib, gzdirect,    (uses(gz)),                                                       cannot_fail);
-COMPART_WRAP(zlib, gzerror,     (uses(gz))(inout),                                                returns(borrowed(c_string)));
-COMPART_WRAP(zlib, gzclearerr,  (uses(gz)),                                                       cannot_fail);
+COMPART_WRAP(zlib, gzeof,       (uses(gz)),                                                       fails_with(1));
+COMPART_WRAP(zlib, gzdirect,    (uses(gz)),                                                       fails_with(0));
+COMPART_WRAP(zlib, gzerror,     (uses(gz))(inout),                                                returns(borrowed(c_string)).fails_with_message().explained_by(set_error_number));
+COMPART_WRAP(zlib, gzclearerr,  (uses(gz)),                                                       fails_quietly);
 COMPART_WRAP(zlib, gzclose,     (destroys(gz)),                                                   fails_with(Z_DATA_ERROR));
 COMPART_WRAP(zlib, gzclose_r,   (destroys(gz).unless_result(Z_STREAM_ERROR)),                     fails_with(Z_DATA_ERROR));
 COMPART_WRAP(zlib, gzclose_w,   (destroys(gz).unless_result(Z_STREAM_ERROR)),                     fails_with(Z_DATA_ERROR));

@@ -106,8 +106,8 @@ COMPART_WRAP(zstd, ZSTD_flushStream,            (uses(cctx))(inout(output)),    
 COMPART_WRAP(zstd, ZSTD_endStream,              (uses(cctx))(inout(output)),                                   encodes);
 COMPART_WRAP(zstd, ZSTD_sizeof_CCtx,            (uses(cctx)),                                                  fails_with(0));
 COMPART_WRAP(zstd, ZSTD_sizeof_CStream,         (uses(cctx)),                                                  fails_with(0));
-COMPART_WRAP(zstd, ZSTD_freeCCtx,               (destroys(cctx)),                                              encodes);
-COMPART_WRAP(zstd, ZSTD_freeCStream,            (destroys(cctx)),                                              encodes);
+COMPART_WRAP(zstd, ZSTD_freeCCtx,               (destroys(cctx)),                                              fails_with(0));
+COMPART_WRAP(zstd, ZSTD_freeCStream,            (destroys(cctx)),                                              fails_with(0));
 
 // Decompressing contexts
 COMPART_WRAP(zstd, ZSTD_createDCtx,          (),                                                               returns(creates(dctx)).fails_with(nullptr));
@@ -121,16 +121,16 @@ COMPART_WRAP(zstd, ZSTD_DCtx_refDDict,       (uses(dctx))(uses(ddict).kept()),  
 COMPART_WRAP(zstd, ZSTD_decompressStream,    (uses(dctx))(inout(output))(inout(input)),                        decodes);
 COMPART_WRAP(zstd, ZSTD_sizeof_DCtx,         (uses(dctx)),                                                     fails_with(0));
 COMPART_WRAP(zstd, ZSTD_sizeof_DStream,      (uses(dctx)),                                                     fails_with(0));
-COMPART_WRAP(zstd, ZSTD_freeDCtx,            (destroys(dctx)),                                                 decodes);
-COMPART_WRAP(zstd, ZSTD_freeDStream,         (destroys(dctx)),                                                 decodes);
+COMPART_WRAP(zstd, ZSTD_freeDCtx,            (destroys(dctx)),                                                 fails_with(0));
+COMPART_WRAP(zstd, ZSTD_freeDStream,         (destroys(dctx)),                                                 fails_with(0));
 
 // Digested dictionaries
 COMPART_WRAP(zstd, ZSTD_createCDict,  (in(length_at(1)))(value)(value), returns(creates(cdict)).fails_with(nullptr));
 COMPART_WRAP(zstd, ZSTD_createDDict,  (in(length_at(1)))(value),        returns(creates(ddict)).fails_with(nullptr));
 COMPART_WRAP(zstd, ZSTD_sizeof_CDict, (uses(cdict)),                    fails_with(0));
 COMPART_WRAP(zstd, ZSTD_sizeof_DDict, (uses(ddict)),                    fails_with(0));
-COMPART_WRAP(zstd, ZSTD_freeCDict,    (destroys(cdict)),                encodes);
-COMPART_WRAP(zstd, ZSTD_freeDDict,    (destroys(ddict)),                decodes);
+COMPART_WRAP(zstd, ZSTD_freeCDict,    (destroys(cdict)),                fails_with(0));
+COMPART_WRAP(zstd, ZSTD_freeDDict,    (destroys(ddict)),                fails_with(0));
 
 // Experimental
 COMPART_WRAP(zstd, ZSTD_decompressBound,                     (in(length_at(1)))(value),             fails_with(ZSTD_CONTENTSIZE_ERROR));
@@ -139,8 +139,8 @@ COMPART_WRAP(zstd, ZSTD_estimateCStreamSize_usingCCtxParams, (uses(params)),    
 COMPART_WRAP(zstd, ZSTD_createCCtxParams,                    (),                                    returns(creates(params)).fails_with(nullptr));
 COMPART_WRAP(zstd, ZSTD_CCtxParams_setParameter,             (uses(params).pins_buffers_if(stable_to_compress))(value)(value), encodes);
 COMPART_WRAP(zstd, ZSTD_CCtx_setParametersUsingCCtxParams,   (uses(cctx).copy_of(1))(uses(params)), encodes);
-COMPART_WRAP(zstd, ZSTD_freeCCtxParams,                      (destroys(params)),                    encodes);
+COMPART_WRAP(zstd, ZSTD_freeCCtxParams,                      (destroys(params)),                    fails_with(0));
 COMPART_WRAP(zstd, ZSTD_createThreadPool,                    (value),                               returns(creates(pool)).fails_with(nullptr));
 COMPART_WRAP(zstd, ZSTD_CCtx_refThreadPool,                  (uses(cctx))(uses(pool).kept()),       encodes);
-COMPART_WRAP(zstd, ZSTD_freeThreadPool,                      (destroys(pool)),                      cannot_fail);
+COMPART_WRAP(zstd, ZSTD_freeThreadPool,                      (destroys(pool)),                      fails_quietly);
 // clang-format on

@@ -8,7 +8,9 @@
 
 #include <compart/arch/x86_64/calling_convention.hpp>
 #include <compart/arch/x86_64/key_rights.hpp>
+#include <compart/arch/x86_64/own_stack.hpp>
 #include <compart/arch/x86_64/relocations.hpp>
+#include <compart/arch/x86_64/resume.hpp>
 #include <compart/arch/x86_64/signal_context.hpp>
 #include <compart/arch/x86_64/stack_switch.hpp>
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstring>
-
 #include <compart/args/callback_registry.hpp>
 #include <compart/args/ledger.hpp>
 #include <compart/args/values.hpp>
@@ -14,7 +12,7 @@
 namespace compart::detail {
 
 [[noreturn, gnu::cold]] inline void refuse_pointer(const field& what, word pointer) {
-  if (in_safe(pointer)) points_into_safe(current_site(), label(what).c_str(), pointer);
+  if (in_safe(pointer)) points_into_safe(this_thread().innermost, label(what).c_str(), pointer);
   failed_check("{} has a length that runs from {:#x} into SAFE", label(what).c_str(), pointer);
 }
 
@@ -26,7 +24,7 @@ inline void require_shared(const field& what, address_range range) {
 [[gnu::noinline]] inline word accept_memory(const ledger& book, const field& what, address_range range,
                                             bool publish) {
   const loan* source = book.find([&](const loan& each) {
-    return each.of != loan::type::user_data && each.shows(range.begin) &&
+    return each.of != loan::type::user_data && each.of != loan::type::rows && each.shows(range.begin) &&
            (each.is_copy() || in_safe(each.view));
   });
   if (source == nullptr) {
@@ -44,37 +42,43 @@ inline void require_shared(const field& what, address_range range) {
   if (publish && flows_out(what.means.way) && what.means.is == kind::buffer) return range.begin;
   const word original = source->translated(range.begin);
   if (publish && source->of == loan::type::bytes && source->written && source->is_copy()) {
-    std::memcpy(bytes_at(original), range.data(), range.size);
+    copy_counted(bytes_at(original), range.data(), range.size);
   }
   return original;
 }
 
-inline word accept(const ledger& book, const field& what, word pointer, const siblings& around,
-                   bool publish = false);
-
-// The fields that the application may read for itself, as zlib's gzgetc macro does.
-[[gnu::noinline]] inline void check_visible_fields(const record& type, word pointer) {
-  alignas(word) std::byte snapshot[largest_record];
-  const field& last = type.fields.items[type.fields.count - 1];
-  std::memcpy(snapshot, bytes_at(pointer), last.offset + last.type.size);
-  const siblings around{type.fields.items, snapshot};
-  type.fields.for_each_pointer([&](const field& item) {
-    const bool sized = item.means.is == kind::buffer;
-    if (around.pointer(item) != 0 || sized) {
-      require_shared(item, {around.pointer(item), sized ? around.size(item, item.means.length) : 1});
-    }
-  });
+// A pointer into SAFE must be one that the application passed, to this call or one around it.
+[[gnu::noinline]] inline void check_user_data(const field& what, word pointer) {
+  if (!in_safe(pointer)) return;
+  const auto passed = [&](const loan& each) {
+    return each.of == loan::type::user_data && each.original == pointer;
+  };
+  for (const level* each = this_thread().innermost; each != nullptr; each = each->outer) {
+    if (each->loans != nullptr && each->loans->find(passed) != nullptr) return;
+  }
+  refuse_pointer(what, pointer);
 }
 
-// A block that stood in for one in SAFE becomes that one again.
-[[gnu::noinline]] inline word accept_deallocation(const field& what, word pointer) {
-  require_shared(what, {pointer, 1});
-  handle_record* stand_in = process().handles->find(pointer, false);
-  if (stand_in == nullptr) return pointer;
-  const word original = stand_in->stand_in_for;
-  process().handles->remove(*stand_in);
-  destroy_handle_record(*stand_in);
-  return original;
+// The fields of the library's structs that the application reads for itself, as zlib's gzgetc macro does.
+// They may form a tree as deep as the input says, so this does not recurse.
+[[gnu::noinline]] inline void check_visible_fields(ledger& book, const record& type, address_range structs) {
+  constexpr std::size_t most_structs = std::size_t{1} << 26;
+  std::size_t seen = 0;
+  for (book.unchecked.clear();; book.unchecked.pop_back()) {
+    for (word each = structs.begin; each < structs.end(); each += type.size) {
+      if (++seen > most_structs) failed_check("its tree of {} does not end", type.name);
+      const siblings around{type.fields.items, bytes_at(each)};
+      type.fields.for_each_pointer([&](const field& item) {
+        const bool sized = item.means.is == kind::buffer;
+        const address_range target{around.pointer(item), sized ? around.size(item, item.means.length) : 1};
+        if (item.means.is == kind::user_data) return check_user_data(item, target.begin);
+        if (target.begin != 0 || sized) require_shared(item, target);
+        if (item.means.holds_own_type && target.begin != 0) book.unchecked.push_back(target);
+      });
+    }
+    if (book.unchecked.empty()) return;
+    structs = book.unchecked.back();
+  }
 }
 
 inline word accept_callback(const ledger& book, const field& what, word function) {
@@ -84,33 +88,45 @@ inline word accept_callback(const ledger& book, const field& what, word function
   return original;
 }
 
-[[gnu::noinline]] inline word accept_element(const ledger& book, const field& what, word pointer,
+// The caller will give it to free(), which knows nothing of the libraries' heap.
+[[gnu::noinline]] inline word move_to_malloc(word pointer) {
+  const library_block* block = process().library_blocks->live_block(pointer);
+  if (block == nullptr) return pointer;
+  const std::size_t size = block->slot.end() - pointer;
+  void* moved = std::malloc(size);
+  if (moved == nullptr) os::die("out of memory for a result of {} bytes.", size);
+  copy_counted(moved, bytes_at(pointer), size);
+  process().library_blocks->release(pointer);
+  return address_of(moved);
+}
+
+[[gnu::noinline]] inline word accept_element(ledger& book, const field& what, word pointer,
                                              const siblings& around, bool publish) {
   const shape& means = what.means;
   switch (means.is) {
     case kind::opaque: return pointer;
-    case kind::buffer: return accept_memory(book, what, {pointer, around.size(what, means.length)}, publish);
     case kind::callback: return accept_callback(book, what, pointer);
-    case kind::deallocation: return accept_deallocation(what, pointer);
-    case kind::user_data: {
-      const auto passed = [&](const loan& each) {
-        return each.of == loan::type::user_data && each.original == pointer;
-      };
-      if (in_safe(pointer) && book.find(passed) == nullptr) refuse_pointer(what, pointer);
-      return pointer;
-    }
+    case kind::user_data: check_user_data(what, pointer); return pointer;
+    case kind::jump_buffer:
+      if (book.subject.what == nullptr) failed_check("it jumps in a call that has no handle");
+      return book.subject_record().jump_buffer();
     default: break;
   }
-  const bool has_fields = means.has_record && means.layout->fields.pointers != 0;
-  const word accepted =
-      accept_memory(book, what, {pointer, means.has_record ? means.layout->size : 1}, publish);
-  if (has_fields && accepted == pointer) check_visible_fields(*means.layout, pointer);
-  return accepted;
+  const std::size_t size = means.is == kind::buffer ? around.size(what, means.length)
+                           : means.has_record       ? means.layout->size
+                                                    : 1;
+  const word accepted = accept_memory(book, what, {pointer, size}, publish);
+  if (accepted != pointer) return accepted;
+  if (means.has_record && means.layout->fields.pointers != 0 && flows_in(means.way)) {
+    check_visible_fields(book, *means.layout, {pointer, size});
+  }
+  return means.lasts == lifetime::callers && means.behind != indirection::array ? move_to_malloc(pointer)
+                                                                                : pointer;
 }
 
 // Returns what the application gets in place of a pointer.
-inline word accept(const ledger& book, const field& what, word pointer, const siblings& around,
-                   bool publish) {
+inline word accept(ledger& book, const field& what, word pointer, const siblings& around,
+                   bool publish = false) {
   if (pointer == 0) return 0;
   if (what.means.behind == indirection::none) return accept_element(book, what, pointer, around, publish);
   require_shared(what, {pointer, sizeof(word)});

@@ -100,8 +100,13 @@ template <class T, class Call>
   return words;
 }
 
+template <class Result, class... Parameters>
+auto without_attributes(Result (*)(Parameters...)) -> Result (*)(Parameters...);
+
+// Only for a noreturn function: clang makes that attribute part of the type.
 template <class Function>
-struct c_function;
+struct c_function
+    : c_function<std::remove_pointer_t<decltype(without_attributes(std::declval<Function*>()))>> {};
 
 template <class Result, class... Parameters>
 struct c_function<Result(Parameters...)> {

@@ -44,10 +44,12 @@ consteval mistake check_buffer(const field& item) {
   using enum type_facts::category;
   const shape& means = item.means;
   if (item.element.is == pointer) return mistake::pointer_undescribed;
-  if (item.element.is == incomplete || (item.element.is == aggregate && !means.has_record)) {
+  if (item.element.is == incomplete ||
+      (item.element.is == aggregate && !means.has_record && !means.holds_own_type)) {
     return mistake::struct_undescribed;
   }
-  if (means.has_record && means.layout->fields.pointers != 0) return mistake::wrong_struct;
+  if (means.has_record && means.layout->fields.pointers != 0 && means.way != flow::in)
+    return mistake::wrong_struct;
   return !means.length.is_set() && item.element.size <= 1 ? mistake::length_missing : mistake::none;
 }
 
@@ -105,8 +107,10 @@ consteval mistake check_siblings(const shape& means, const field* items, std::si
                                      means.used_length.second, means.array_length.first, means.position}) {
     if (!names_number(items, count, sibling)) return mistake::bad_sibling;
   }
-  const bool bad_origin =
-      means.origin != no_sibling && (means.origin >= count || items[means.origin].means.is != kind::handle);
+  bool bad_origin = false;
+  for (const std::uint8_t sibling : {means.origin, means.whole}) {
+    bad_origin |= sibling != no_sibling && (sibling >= count || items[sibling].means.is != kind::handle);
+  }
   const bool bad_cursor = means.moves != cursor::none && means.length.from != amount::source::sibling;
   return bad_origin || bad_cursor ? mistake::bad_sibling : mistake::none;
 }
@@ -152,7 +156,7 @@ consteval described<Count> describe_fields(std::size_t size, const field_source 
     fields.items[index] = make_field(source.name, source.offset, index, source.chain, source.means);
     covered = source.offset + source.chain.links[0].size;
   }
-  if (Count > most_fields || size > largest_record || covered > largest_record) {
+  if (Count > most_fields || covered > UINT16_MAX) {
     return {{}, 0, {mistake::too_large}};
   }
   fields.checked = size != 0 && size - covered >= sizeof(void*)
@@ -168,10 +172,16 @@ consteval verdict check_function(const field* items, std::size_t count, const fi
     if (items[index].type.is == type_facts::category::aggregate || items[index].type.size > sizeof(word)) {
       return {mistake::struct_by_value, static_cast<int>(index)};
     }
-    has_handle |= items[index].means.is == kind::handle;
-    keeps |= items[index].means.is_kept;
+    const shape& means = items[index].means;
+    // The gate keeps a snapshot of each struct that it lends.
+    if (!is_callback && means.has_record && means.is != kind::buffer && !means.layout->library_owned &&
+        means.layout->size > largest_record) {
+      return {mistake::too_large, static_cast<int>(index)};
+    }
+    has_handle |= means.is == kind::handle;
+    keeps |= means.is_kept;
   }
-  if (keeps && !has_handle) return {mistake::no_handle};
+  if (keeps && !has_handle && !is_callback) return {mistake::no_handle};
   mistake found = check_type(result, result_chain);
   if (found == mistake::pointer_undescribed) found = mistake::result_undescribed;
   if (found == mistake::none) found = check_siblings(result.means, items, count);
@@ -213,11 +223,14 @@ consteval signature make_signature(const char* name, field_list parameters, cons
   return {name,
           parameters,
           result,
-          ending.can_fail,
+          ending.fails,
           ending.returns,
+          ending.handles_errors,
+          ending.ignores_poison,
           is_light(parameters, result),
           ending.failure,
           ending.lowest_error,
+          ending.explain,
           function::invoke};
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
-#include <atomic>
+#include <csetjmp>
 
+#include <compart/args/estate.hpp>
 #include <compart/args/loan.hpp>
-#include <compart/os/sync.hpp>
+#include <compart/args/registry.hpp>
+#include <compart/args/words.hpp>
 #include <compart/state/private_memory.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -24,76 +26,48 @@ inline void release(kept_argument*& kept) {
   kept = nullptr;
 }
 
+struct jump_target {
+  std::jmp_buf buffer;
+};
+
 // What the gate remembers of a handle between calls. Most handles need nothing, and have no record.
-struct handle_record {
-  word address;
-  handle_record* next;
-  const record* type;  // null for a SHARED block that stands in for one that an allocator hook put in SAFE
-  word stand_in_for;
+struct handle_record : registry_entry {
   address_range shadow;
-  loan* pending_input;
-  bool pins_buffers;
-  kept_argument* kept[8];
+  loan* pending_input = nullptr;
+  bool pins_buffers = false;
+  kept_argument* kept[8] = {};
+  handle_notes notes;
+  estate* holdings = nullptr;
+  known_callback error_handler, error_jump;
+  jump_target* jump = nullptr;  // the application's setjmp fills this in, so the library cannot
+
+  [[nodiscard]] bool is_poisoned() const { return holdings != nullptr && holdings->poisoned; }
+
+  word jump_buffer() {
+    if (jump == nullptr) jump = make_private<jump_target>();
+    return address_of(jump->buffer);
+  }
 
   // Everything but the address and the shadow.
-  void forget() {
-    destroy_loans(pending_input);
-    pending_input = nullptr;
+  [[gnu::noinline]] void forget() {
+    destroy_loans(std::exchange(pending_input, nullptr));
     pins_buffers = false;
     for (kept_argument*& each : kept) release(each);
+    notes = {};
+    error_handler = error_jump = {};
+    if (jump != nullptr) destroy_private(std::exchange(jump, nullptr));
+    leave(holdings);
   }
 };
 
-// The records, by address. A call on a handle that has none takes no lock, unless its bucket is in use.
-struct handle_registry {
-  static constexpr unsigned bucket_bits = 16;
-  static constexpr std::size_t lock_count = 32;
+inline handle_record* find_handle(word address) {
+  return static_cast<handle_record*>(process().handles->find(address, true));
+}
 
-  struct alignas(arch::cache_line_size) stripe {
-    os::mutex mutex;
-  };
-
-  handle_record* find(word address, bool is_handle = true) {
-    const std::size_t index = bucket_of(address);
-    if (__atomic_load_n(&buckets[index], __ATOMIC_RELAXED) == nullptr) return nullptr;
-    return search(index, address, is_handle);
-  }
-
-  [[gnu::noinline]] void insert(handle_record& added) {
-    const std::size_t index = bucket_of(added.address);
-    const os::locked lock{stripes[index % lock_count].mutex};
-    added.next = buckets[index];
-    __atomic_store_n(&buckets[index], &added, __ATOMIC_RELAXED);
-  }
-
-  [[gnu::noinline]] void remove(const handle_record& removed) {
-    const std::size_t index = bucket_of(removed.address);
-    const os::locked lock{stripes[index % lock_count].mutex};
-    handle_record** link = &buckets[index];
-    while (*link != &removed) link = &(*link)->next;
-    __atomic_store_n(link, removed.next, __ATOMIC_RELAXED);
-  }
-
-  stripe stripes[lock_count];
-  handle_record* buckets[std::size_t{1} << bucket_bits];
-
- private:
-  static std::size_t bucket_of(word address) { return (address * 0x9E3779B97F4A7C15) >> (64 - bucket_bits); }
-
-  [[gnu::noinline]] handle_record* search(std::size_t index, word address, bool is_handle) {
-    const os::locked lock{stripes[index % lock_count].mutex};
-    handle_record* found = buckets[index];
-    while (found != nullptr && (found->address != address || (found->type != nullptr) != is_handle)) {
-      found = found->next;
-    }
-    return found;
-  }
-};
-
-inline handle_record& add_handle_record(word address, const record* type) {
+[[gnu::noinline]] inline handle_record& add_handle_record(word address) {
   auto* added = make_private<handle_record>();
   added->address = address;
-  added->type = type;
+  added->is_handle = true;
   process().handles->insert(*added);
   return *added;
 }
@@ -105,5 +79,23 @@ inline handle_record& add_handle_record(word address, const record* type) {
   destroy_private(&ended);
 }
 
+inline void end_handle(handle_record* known) {
+  if (known == nullptr) return;
+  process().handles->remove(*known);
+  destroy_handle_record(*known);
+}
+
 }  // namespace compart::detail
+#pragma GCC visibility pop
+
+#pragma GCC visibility push(hidden)
+namespace compart::words {
+
+/// What `noting` has stored for a handle; all zero at first.
+inline handle_notes notes_of(const void* handle) {
+  const detail::handle_record* known = detail::find_handle(detail::address_of(handle));
+  return known != nullptr ? known->notes : handle_notes{};
+}
+
+}  // namespace compart::words
 #pragma GCC visibility pop

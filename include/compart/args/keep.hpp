@@ -26,28 +26,61 @@ inline kept_argument*& kept_place(ledger& book, const field* argument) {
   return *place;
 }
 
+inline void keep_loans(ledger& book, const field& argument, loan* loans) {
+  if (loans == nullptr && book.subject.record == nullptr) return;
+  kept_argument*& place = kept_place(book, &argument);
+  release(place);
+  if (loans == nullptr) return;
+  place = make_private<kept_argument>();
+  place->argument = &argument;
+  place->loans = loans;
+  place->owners = 1;
+}
+
 [[gnu::noinline]] inline void keep_arguments(ledger& book) {
   book.function->parameters.for_each_pointer([&](const field& item) {
     if (!item.means.is_kept || item.means.is == kind::handle) return;
     const bool lent_again = item.means.finished != no_sibling;
-    loan* loans = book.take([&](const loan& each) {
+    keep_loans(book, item, book.take([&](const loan& each) {
       if (each.argument != &item) return false;
       return lent_again ? each.what == &item : each.is_copy() || in_safe(each.original);
-    });
-    if (loans == nullptr && book.subject.record == nullptr) return;
-    kept_argument*& place = kept_place(book, &item);
-    release(place);
-    if (loans == nullptr) return;
-    place = make_private<kept_argument>();
-    place->argument = &item;
-    place->loans = loans;
-    place->owners = 1;
+    }));
   });
+}
+
+// What callbacks gave the library to keep.
+[[gnu::noinline]] inline void keep_answers(ledger& book) {
+  for (const loan* each = book.first; each != nullptr;) {
+    const field& answer = *each->argument;
+    if (!each->from_callback || !answer.means.is_kept) {
+      each = each->next;
+      continue;
+    }
+    keep_loans(book, answer, book.take([&](const loan& other) { return other.argument == &answer; }));
+    each = book.first;
+  }
+}
+
+// What a failed call on the handle will need: its error handlers, and its estate with any descriptor in it.
+[[gnu::noinline]] inline void prepare_for_failure(ledger& book) {
+  if (book.subject.what->means.part == role::creates && !book.has_callers_estate) {
+    book.subject_record().holdings = join(*book.holdings);
+  }
+  for (const field& item : std::span{book.function->parameters.items, book.function->parameters.count}) {
+    const shape& means = item.means;
+    const word value = book.values[item.index];
+    if (means.is == kind::descriptor && means.is_kept)
+      hold_file(*book.holdings, static_cast<int>(value), nullptr);
+    if (means.is == kind::callback && means.called->handles_errors && book.made_by == caller::application) {
+      handle_record& known = book.subject_record();
+      (means.called->returns ? known.error_handler : known.error_jump) = {value, means.called};
+    }
+  }
 }
 
 // For a handle that has been made a copy of another.
 [[gnu::noinline]] inline void inherit(ledger& book, word origin) {
-  const handle_record* source = process().handles->find(origin);
+  const handle_record* source = find_handle(origin);
   if (source == nullptr) {
     if (book.subject.record != nullptr) book.subject.record->pins_buffers = false;
     return;
@@ -112,9 +145,12 @@ inline void update_subject(ledger& book, word result, bool has_copies) {
     drop_finished_records(book, means.part == role::resets && !failed);
   }
   if (has_copies) keep_pending_input(book);
+  if (book.first != nullptr && !(failed && means.part == role::creates)) keep_answers(book);
   if (failed) return;
   if (means.origin != no_sibling) inherit(book, book.values[means.origin]);
   if (book.has_kept) keep_arguments(book);
+  if (book.holdings != nullptr) prepare_for_failure(book);
+  if (means.has_notes) means.take_notes(arguments{book.values, result}, book.subject_record().notes);
   if (means.may_pin) {
     const int pins = means.pins(arguments{book.values, result});
     if (pins > 0 || (pins == 0 && book.subject.record != nullptr))

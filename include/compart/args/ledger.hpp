@@ -6,6 +6,7 @@
 #include <compart/args/values.hpp>
 #include <compart/fault/violation.hpp>
 #include <compart/thread/levels.hpp>
+#include <vector>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -23,7 +24,7 @@ class ledger {
   const signature* function = nullptr;
   address_range library_code;
   caller made_by = caller::application;
-  const call_site* calling_site = nullptr;
+  const level* calling_level = nullptr;
   word (*numbered_stub)(std::size_t) = nullptr;
   word values[most_parameters] = {};  // as the caller passed them
 
@@ -38,6 +39,12 @@ class ledger {
 
   loan* first = nullptr;
   bool has_kept = false;
+  std::vector<address_range> unchecked;  // here, since a violation skips destructors
+
+  // In `fail` mode.
+  estate* holdings = nullptr;
+  estate* spare_estate = nullptr;
+  bool has_callers_estate = false;
 
   // What a call that takes the short cut has in place of loans.
   struct watched_record {
@@ -54,6 +61,7 @@ class ledger {
   ~ledger() {
     destroy_loans(first);
     destroy_loans(spare_);
+    if (spare_estate != nullptr) destroy_private(spare_estate);
   }
 
   loan& add(loan::type of, const field& what, const field& argument, loan* parent, word original,
@@ -129,8 +137,7 @@ class ledger {
   }
 
   handle_record& subject_record() {
-    if (subject.record == nullptr)
-      subject.record = &add_handle_record(subject.address, subject.what->means.layout);
+    if (subject.record == nullptr) subject.record = &add_handle_record(subject.address);
     return *subject.record;
   }
 
@@ -140,16 +147,21 @@ class ledger {
     function = nullptr;
     subject = {};
     has_kept = false;
+    if (holdings != nullptr) leave(holdings, &spare_estate);
   }
 
   // For a call that did not return. The application's structs go back to what they were.
-  [[gnu::cold, gnu::noinline]] void abandon() {
+  [[gnu::cold, gnu::noinline]] void undo() {
     for (const loan* each = first; each != nullptr; each = each->next) {
       if (each->of == loan::type::record && !each->is_copy() && each->written) {
         std::memcpy(bytes_at(each->original), each->before, each->size);
       }
     }
-    if (subject.detached) process().handles->insert(*subject.record);
+    if (std::exchange(subject.detached, false)) process().handles->insert(*subject.record);
+  }
+
+  void abandon() {
+    undo();
     close();
   }
 
@@ -166,6 +178,13 @@ inline ledger& ledger_of(level& owner) {
     owner.destroy_loans = [](ledger* ended) { destroy_private(ended); };
   }
   return *owner.loans;
+}
+
+// For the contents of buffers, which the statistics count.
+[[gnu::noinline]] inline void copy_counted(void* to, const void* from, std::size_t size) {
+  std::memcpy(to, from, size);
+  level& own = innermost_level();
+  own.counters_of(site_of(&own)).bytes_copied.add(size);
 }
 
 }  // namespace compart::detail

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <algorithm>
+#include <compart/args/hooks.hpp>
+#include <compart/args/rows.hpp>
 #include <cstring>
 
 #include <compart/args/callback_registry.hpp>
@@ -17,11 +19,17 @@ namespace compart::detail {
 // handle, and only this much of it is compared with the original before each call.
 inline constexpr std::size_t input_lookahead = std::size_t{32} << 10;
 
-// How much of a buffer lies in its own block. A copy stops there, so a wrong length meets a guard page and
-// not the next secret.
-inline std::size_t within_block(word address, std::size_t size) {
-  const address_range block = block_containing(address);
-  return block.contains(address) ? std::min(size, block.end() - address) : 0;
+// A buffer that cannot be copied stays where it is, which will do only if that is SHARED.
+[[gnu::cold]] inline void do_without_copy(const ledger& book, const field& what, word pointer,
+                                          const char* reason) {
+  if (in_safe(pointer)) {
+    os::die("{} cannot take {} from SAFE: {}. Use a SHARED buffer.", book.function->name, label(what).c_str(),
+            reason);
+  }
+  static constinit std::atomic<bool> said;
+  if (said.exchange(true)) return;
+  os::say("{} gets {} with no guard page after it: {}. This is said once.", book.function->name,
+          label(what).c_str(), reason);
 }
 
 class lender {
@@ -42,6 +50,8 @@ class lender {
     book_.has_kept |= means.is_kept;
     switch (means.is) {
       case kind::buffer:
+        if (means.has_record && means.layout->fields.pointers != 0)
+          return lend_structs(what, pointer, around);
         return lend_bytes(what, pointer, around.size(what, means.length), means.way, parent).view;
       case kind::text:
       case kind::path:
@@ -86,11 +96,19 @@ class lender {
     return lent.view;
   }
 
+  // For a struct that the application will not look at again.
+  [[gnu::noinline]] void lend_in_place(const record& type, std::byte* bytes) {
+    const siblings around{type.fields.items, bytes};
+    type.fields.for_each_pointer([&](const field& item) {
+      store_word(bytes + item.offset, lend(item, around.pointer(item), around));
+    });
+  }
+
  private:
   loan& lend_bytes(const field& what, word pointer, std::size_t size, flow way, loan* parent) {
     loan& lent = book_.add(loan::type::bytes, what, argument_, parent, pointer, size);
     lent.written = flows_out(way);
-    if (must_copy(what, pointer, way)) copy(lent, way);
+    if (needs_copy(what, pointer, way) && can_copy(what, pointer, size)) copy(lent, way);
     return lent;
   }
 
@@ -100,17 +118,47 @@ class lender {
     return true;
   }
 
+  // In `fail` mode an overflow has to fault before it reaches the application's objects.
+  [[nodiscard]] bool needs_copy(const field& what, word pointer, flow way) const {
+    return must_copy(what, pointer, way) || (book_.holdings != nullptr && flows_out(way));
+  }
+
+  [[nodiscard]] bool can_copy(const field& what, word pointer, std::size_t size) const {
+    const char* reason = nullptr;
+    if (what.means.stays_in_place) {
+      reason = "the library goes on using it after the call";
+    } else if (size == words::unknown_length && what.means.length.from == amount::source::computed) {
+      reason = "its length is not known";
+    } else if (!in_safe(pointer) && size > process().safe.size) {
+      reason = "its length is more than the machine's memory";
+    }
+    if (reason != nullptr) do_without_copy(book_, what, pointer, reason);
+    return reason == nullptr;
+  }
+
+  // An array of structs that the library only reads.
+  [[gnu::noinline]] word lend_structs(const field& what, word pointer, const siblings& around) {
+    const record& type = *what.means.layout;
+    (void)must_copy(what, pointer, flow::in);
+    loan& lent =
+        book_.add(loan::type::bytes, what, argument_, nullptr, pointer, around.size(what, what.means.length));
+    copy(lent, flow::in);
+    for (std::size_t offset = 0; offset + type.size <= lent.size; offset += type.size)
+      lend_in_place(type, bytes_at(lent.view + offset));
+    return lent.view;
+  }
+
   // Copying for a library would hand it whatever it pointed at.
   [[noreturn, gnu::cold]] void refuse_from_library(const field& what, word pointer) const {
     os::text<256> passed;
     passed.add("{} that it passed to {}", label(what).c_str(), book_.function->name);
-    points_into_safe(*book_.calling_site, passed.c_str(), pointer);
+    points_into_safe(book_.calling_level, passed.c_str(), pointer);
   }
 
   [[gnu::noinline]] static void copy(loan& lent, flow way) {
     lent.size = within_block(lent.original, lent.size);
     lent.view = lent.copy.open(lent.size);
-    if (flows_in(way)) std::memcpy(bytes_at(lent.view), bytes_at(lent.original), lent.size);
+    if (flows_in(way)) copy_counted(bytes_at(lent.view), bytes_at(lent.original), lent.size);
   }
 
   word lend_text(const field& what, word pointer, loan* parent) {
@@ -121,14 +169,23 @@ class lender {
   }
 
   [[nodiscard]] word lend_callback(const field& what, word function) const {
+    const signature& type = *what.means.called;
+    if (book_.made_by != caller::application && !type.returns) {
+      os::die(
+          "{} takes a function that jumps, so another wrapped library cannot call it: the jump would cross "
+          "the gate.",
+          book_.function->name);
+    }
     if (book_.made_by != caller::application || book_.library_code.contains(function)) return function;
-    return process().callbacks->stub_for(function, *what.means.called, book_.numbered_stub);
+    if (book_.holdings != nullptr && frees_blocks(type)) book_.holdings->free_hook = {function, &type};
+    return process().callbacks->stub_for(function, type, book_.numbered_stub);
   }
 
   word lend_handle(const field& what, word pointer) {
     const shape& means = what.means;
     const bool is_subject = book_.subject.what == nullptr;
-    handle_record* known = process().handles->find(pointer);
+    handle_record* known = find_handle(pointer);
+    if (!is_subject && means.part == role::destroys) end_handle(std::exchange(known, nullptr));
     if (is_subject) book_.subject = {&what, pointer, known, false};
     if (is_subject && known != nullptr && means.part == role::destroys) {
       // Once the library has freed the handle, another thread may get the same address.
@@ -187,8 +244,15 @@ class lender {
     const std::size_t skipped =
         means.moves == cursor::positioned ? std::min(size, around.number(means.position)) : 0;
     const word start = pointer + skipped;
-    if (handle_record* known = book_.subject.record; known != nullptr && must_copy(what, start, means.way)) {
-      if (known->pins_buffers) refuse_pinned(what);
+    if (handle_record* known = book_.subject.record; known != nullptr && needs_copy(what, start, means.way)) {
+      if (known->pins_buffers) {
+        do_without_copy(
+            book_, what, start,
+            "this handle was told that its buffers stay in place between calls, and copies do not");
+        loan& lent = book_.add(loan::type::bytes, what, argument_, &owner, start, size - skipped);
+        lent.written = flows_out(means.way);
+        return pointer;
+      }
       if (loan* pending = resume_input(*known, what, start, size - skipped)) {
         pending->parent = &owner;
         pending->argument = &argument_;
@@ -196,13 +260,6 @@ class lender {
       }
     }
     return lend_bytes(what, start, size - skipped, means.way, &owner).view - skipped;
-  }
-
-  [[noreturn, gnu::cold]] void refuse_pinned(const field& what) const {
-    os::die(
-        "{} cannot take {} from SAFE: this handle was told that its buffers stay in place between calls, "
-        "and copies do not. Use SHARED buffers, or leave that parameter off.",
-        book_.function->name, label(what).c_str());
   }
 
   // The copy that an earlier call left unfinished, if this call goes on where that one stopped.
@@ -241,6 +298,8 @@ class lender {
     const auto* elements = reinterpret_cast<const word*>(pointer);
     std::size_t count = array_count(means.array_length, elements, around);
     if (hidden) count = within_block(pointer, saturated_product(count, sizeof(word))) / sizeof(word);
+    if (means.is == kind::buffer)
+      return lend_rows(what, pointer, {elements, count}, around.size(what, means.length));
     word* view = nullptr;
     const auto open_view = [&] {
       loan& array = book_.add(loan::type::bytes, what, argument_, parent, pointer, count * sizeof(word));
@@ -257,6 +316,21 @@ class lender {
       view[index] = lent;
     }
     return view != nullptr ? address_of(view) : pointer;
+  }
+
+  word lend_rows(const field& what, word pointer, std::span<const word> rows, std::size_t row_size) {
+    word copied = in_safe(pointer) ? pointer : 0;  // one that has to be, in SAFE if any is
+    for (const word row : rows) {
+      if (row != 0 && needs_copy(what, row, what.means.way) && !in_safe(copied)) copied = row;
+    }
+    const std::size_t size = saturated_product(rows.size(), row_size);
+    if (copied == 0 || !can_copy(what, copied, size)) return pointer;
+    if (size > process().safe.size)
+      do_without_copy(book_, what, copied, "its rows are more than the machine's memory");
+    loan& lent = book_.add(loan::type::rows, what, argument_, nullptr, pointer, 0);
+    lent.written = flows_out(what.means.way);
+    copy_rows(lent, rows.size(), row_size);
+    return lent.view;
   }
 
   ledger& book_;

@@ -61,8 +61,7 @@ inline bool watch_arguments(ledger& book, const signature& function, const word*
     const unsigned index = lowest_bit(left);
     const shape& means = function.parameters.items[index].means;
     const word pointer = values[index];
-    if (in_safe(pointer) || (means.is == kind::handle && process().handles->find(pointer) != nullptr))
-      return false;
+    if (in_safe(pointer) || (means.is == kind::handle && find_handle(pointer) != nullptr)) return false;
     if (pointer == 0 || !means.has_record || means.layout->library_owned) continue;
     ledger::watched_record& watched = book.watched[book.watched_count++];
     watched.type = means.layout;

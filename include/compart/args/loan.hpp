@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/mman.h>
+#include <compart/heap/library_heap.hpp>
 
 #include <cstdlib>
 #include <cstring>
@@ -62,7 +63,7 @@ class guarded_copy {
 
 // A piece of the application's memory that a library has been given, itself or as a copy.
 struct loan {
-  enum class type : std::uint8_t { bytes, record, slot, user_data };
+  enum class type : std::uint8_t { bytes, rows, record, slot, user_data };
 
   type of;
   bool written;        // by the library
@@ -90,14 +91,16 @@ struct loan {
 
 // A stable SHARED stand-in for a struct in SAFE whose address the library remembers.
 inline word make_shadow(std::size_t size) {
-  void* shadow = std::calloc(size, 1);
-  if (shadow == nullptr) os::die("out of memory for a copy of {} bytes.", size);
-  return address_of(shadow);
+  const library_heap::allocation made =
+      process().library_blocks->allocate(size, library_heap::natural_alignment, nullptr);
+  if (made.address == 0) os::die("out of memory for a copy of {} bytes.", size);
+  if (!made.is_zero) std::memset(bytes_at(made.address), 0, size);
+  return made.address;
 }
 
 inline void free_shadow(word shadow, std::size_t size) {
   explicit_bzero(bytes_at(shadow), size);
-  std::free(bytes_at(shadow));
+  process().library_blocks->release(shadow);
 }
 
 inline void end_loan(loan& ended) {

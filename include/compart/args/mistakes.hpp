@@ -25,11 +25,12 @@ consteval bool declaration_is_right() {
                 "compart: describe this struct with COMPART_STRUCT and write inout(type), or declare it with "
                 "COMPART_HANDLE and write uses(type)");
   static_assert(Found != wrong_struct,
-                "compart: the description is of another struct, or of one with pointers in an array");
+                "compart: the description is of another struct, or of one with pointers in an output array");
   static_assert(Found != writes_to_const, "compart: this points to const. Write in, not out or inout");
-  static_assert(Found != bad_sibling,
-                "compart: a length must name an integer or a pointer to one, and copy_of a handle. "
-                "Parameters count from 0");
+  static_assert(
+      Found != bad_sibling,
+      "compart: a length must name an integer or a pointer to one, and copy_of or part_of a handle. "
+      "Parameters count from 0");
   static_assert(Found != callback_mismatch,
                 "compart: a function pointer needs COMPART_CALLBACK and callback(type), and nothing else "
                 "takes them");
@@ -43,7 +44,7 @@ consteval bool declaration_is_right() {
   static_assert(Found != no_handle, "compart: kept() needs a handle in the same call to keep it with");
   static_assert(Found != field_missing, "compart: list every field of the struct, in order");
   static_assert(Found != too_large,
-                "compart: the limits are 16 parameters, and 32 fields or 256 bytes in a struct");
+                "compart: the limits are 20 parameters, and 32 fields or 256 bytes in a struct");
   return true;
 }
 

@@ -13,6 +13,7 @@ consteval outline outline_of(field_list fields) {
     if ((fields.pointers >> index & 1) == 0) continue;
     const field& item = fields.items[index];
     const shape& means = item.means;
+    if (item.offset >= largest_record) return {};
     const std::uint32_t bit = 1U << (item.offset / sizeof(word));
     made.pointers |= bit;
     made.is_complete &=
@@ -38,7 +39,8 @@ consteval outline outline_of(field_list fields) {
 
 consteval bool is_number_or_input(const field& item) {
   const shape& means = item.means;
-  const bool is_input = (means.is == kind::buffer && means.way == flow::in) || means.is == kind::text;
+  const bool is_input =
+      (means.is == kind::buffer && means.way == flow::in && !means.has_record) || means.is == kind::text;
   return item.type.is == type_facts::category::integer ||
          (is_input && means.behind == indirection::none && !means.used_length.is_set() && !means.is_kept);
 }
@@ -51,7 +53,7 @@ consteval bool is_light(field_list parameters, const field& result) {
     const bool only_used = means.is == kind::handle ? means.part == role::uses
                                                     : means.is == kind::record && means.way == flow::both;
     if (!only_used || means.behind != indirection::none || means.is_kept || means.origin != no_sibling ||
-        means.may_pin) {
+        means.may_pin || means.has_notes) {
       return false;
     }
     const record& type = *means.layout;

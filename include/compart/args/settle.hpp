@@ -35,7 +35,7 @@ inline void settle_bytes(loan& lent, const siblings& around) {
   }
   // A buffer that is only kept for later holds nothing yet.
   if (lent.written && lent.is_copy() && !(means.is_kept && means.way == flow::out)) {
-    std::memcpy(bytes_at(lent.original), bytes_at(lent.view), lent.used);
+    copy_counted(bytes_at(lent.original), bytes_at(lent.view), lent.used);
   }
 }
 
@@ -56,19 +56,18 @@ inline void settle_bytes(loan& lent, const siblings& around) {
   const word accepted = element != 0 ? accept_element(book, *slot.what, element, around, false) : 0;
   store_word(bytes_at(slot.original), accepted);
   if (accepted != 0 && slot.what->means.part == role::creates) {
-    book.subject = {slot.what, accepted, process().handles->find(accepted), false};
+    book.subject = {slot.what, accepted, find_handle(accepted), false};
   }
 }
 
 // Returns the result as the application should see it.
-inline word settle(ledger& book, word result) {
+inline word check_and_copy_back(ledger& book, word result, bool& has_copies) {
   const signature& function = *book.function;
   const siblings around = parameters_of(function, book.values, result);
   const auto depends_on_others = [](const loan& each) {
     return each.of == loan::type::slot || each.what->means.used_length.is_set() ||
            each.what->means.moves != cursor::none;
   };
-  bool has_copies = false;
   // Lengths and cursors first, then the buffers that they measure.
   for (loan* each = book.first; each != nullptr; each = each->next) {
     has_copies |= each->is_copy();
@@ -80,6 +79,7 @@ inline word settle(ledger& book, word result) {
     if (each->carried_over) verify_carried_input(book, *each);
   }
   for (loan* each = book.first; each != nullptr; each = each->next) {
+    if (each->of == loan::type::rows && each->written) return_rows(*each);
     if (each->of == loan::type::slot) settle_slot(book, *each, around);
     if (each->of == loan::type::bytes && depends_on_others(*each)) settle_bytes(*each, around);
   }
@@ -87,16 +87,27 @@ inline word settle(ledger& book, word result) {
   if (function.result.type.is == type_facts::category::pointer) {
     result = accept(book, function.result, result, around);
     if (result != 0 && function.result.means.part == role::creates) {
-      book.subject = {&function.result, result, process().handles->find(result), false};
+      book.subject = {&function.result, result, find_handle(result), false};
     }
   }
-  if (book.subject.what != nullptr) {
-    const shape& means = book.subject.what->means;
-    if (means.layout->library_owned && means.layout->fields.pointers != 0 && means.part != role::destroys) {
-      check_visible_fields(*means.layout, book.subject.address);
-    }
-    update_subject(book, result, has_copies);
+  if (book.subject.what == nullptr) return result;
+  // A new handle was checked when it was accepted.
+  const shape& means = book.subject.what->means;
+  if (means.layout->library_owned && means.layout->fields.pointers != 0 &&
+      (means.part == role::uses || means.part == role::resets)) {
+    check_visible_fields(book, *means.layout, {book.subject.address, means.layout->size});
   }
+  return result;
+}
+
+inline word settle(level& own, word result) {
+  ledger& book = *own.loans;
+  bool has_copies = false;
+  {
+    const suspecting library{own, &own};
+    result = check_and_copy_back(book, result, has_copies);
+  }
+  if (book.subject.what != nullptr) update_subject(book, result, has_copies);
   book.close();
   return result;
 }

@@ -63,7 +63,8 @@ class record_settler {
     if (means.moves != cursor::none) return settle_moved_cursor(item);
     if (means.is == kind::callback && book_.made_by == caller::application) {
       // A library may fill in a hook that was left null with one of its own, which then runs inside.
-      if (pointer != 0 && (before_.pointer(item) != 0 || !book_.library_code.contains(pointer))) {
+      if (pointer != 0 && ((before_.pointer(item) != 0 && flows_in(lent_.what->means.way)) ||
+                           !book_.library_code.contains(pointer))) {
         failed_check("{} holds a callback, and was overwritten", label(item).c_str());
       }
       return pointer;

@@ -9,7 +9,8 @@
 
 namespace compart {
 class arguments;
-}
+struct handle_notes;
+}  // namespace compart
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -57,6 +58,7 @@ enum class kind : std::uint8_t {
   callback,
   allocation,
   deallocation,
+  jump_buffer,
 };
 enum class role : std::uint8_t { none, creates, uses, resets, destroys };
 enum class lifetime : std::uint8_t { call, forever, handle, callers };
@@ -73,12 +75,14 @@ struct shape {
   indirection behind = indirection::none;
   flow streams = flow::none;
   bool is_kept = false, holds_text = false, can_survive = false, has_record = false, may_pin = false;
-  std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling;
+  bool stays_in_place = false, holds_own_type = false, has_notes = false;
+  std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling, whole = no_sibling;
   int survives_on = 0;
   amount length{}, used_length{}, array_length{};
   const record* layout = nullptr;
   const signature* called = nullptr;
   int (*pins)(const arguments&) = nullptr;
+  void (*take_notes)(const arguments&, handle_notes&) = nullptr;
 
   template <class T>
   [[nodiscard]] constexpr shape with(T shape::*member, T value) const {
@@ -108,6 +112,12 @@ struct shape {
     return kept().with(&shape::finished, field);
   }
   [[nodiscard]] constexpr shape copy_of(std::uint8_t sibling) const { return with(&shape::origin, sibling); }
+  [[nodiscard]] constexpr shape part_of(std::uint8_t sibling) const { return with(&shape::whole, sibling); }
+  [[nodiscard]] constexpr shape in_place() const { return with(&shape::stays_in_place, true); }
+  [[nodiscard]] constexpr shape of_own_type() const { return with(&shape::holds_own_type, true); }
+  [[nodiscard]] constexpr shape noting(void (*take)(const arguments&, handle_notes&)) const {
+    return with(&shape::take_notes, take).with(&shape::has_notes, true);
+  }
   [[nodiscard]] constexpr shape unless_result(int result) const {
     return with(&shape::can_survive, true).with(&shape::survives_on, result);
   }
@@ -147,7 +157,7 @@ struct field_list {
   }
 };
 
-inline constexpr std::size_t most_parameters = 16, most_fields = 32, largest_record = 256;
+inline constexpr std::size_t most_parameters = 20, most_fields = 32, largest_record = 256;
 inline constexpr std::size_t most_watched_records = 2;
 
 // A struct's pointers in a few bytes. Each mask has a bit for each word of the struct.
@@ -175,18 +185,42 @@ struct record {
   field_list fields;
 };
 
+enum class failure_way : std::uint8_t { none, value, message, quiet, handler, jump };
+
 // A function's result, and how the function says that it failed.
 struct outcome {
   shape result{};
-  bool is_described = false, can_fail = false, returns = true;
+  failure_way fails = failure_way::none;
+  bool returns = true, handles_errors = false, ignores_poison = false;
   word failure = 0, lowest_error = 0;
+  void (*explain)(const arguments&, const char* message) = nullptr;
+
+  [[nodiscard]] constexpr outcome failing(failure_way way) const {
+    outcome changed = *this;
+    changed.fails = way;
+    return changed;
+  }
 
   template <class T>
   [[nodiscard]] constexpr outcome fails_with(T value) const {
-    outcome changed = *this;
-    changed.can_fail = true;
+    outcome changed = failing(failure_way::value);
     if constexpr (!__is_same(T, decltype(nullptr))) changed.failure = static_cast<word>(value);
     changed.lowest_error = changed.failure;
+    return changed;
+  }
+
+  [[nodiscard]] constexpr outcome fails_with_message() const { return failing(failure_way::message); }
+  [[nodiscard]] constexpr outcome fails_by_handler() const { return failing(failure_way::handler); }
+
+  [[nodiscard]] constexpr outcome explained_by(void (*function)(const arguments&, const char*)) const {
+    outcome changed = *this;
+    changed.explain = function;
+    return changed;
+  }
+
+  [[nodiscard]] constexpr outcome even_if_poisoned() const {
+    outcome changed = *this;
+    changed.ignores_poison = true;
     return changed;
   }
 
@@ -208,12 +242,14 @@ struct signature {
   const char* name;
   field_list parameters;
   field result;
-  bool can_fail, returns, is_light;
+  failure_way fails;
+  bool returns, handles_errors, ignores_poison, is_light;
   word failure, lowest_error;
+  void (*explain)(const arguments&, const char* message);
   result_words (*invoke)(void* function, const word* arguments);
 
   [[nodiscard]] bool failed(word value) const {
-    if (!can_fail) return false;
+    if (fails != failure_way::value) return false;
     if (static_cast<std::int64_t>(failure) >= 0) return value == failure;
     return result.type.is_signed ? static_cast<std::int64_t>(value) < 0 : value >= lowest_error;
   }

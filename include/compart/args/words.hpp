@@ -7,6 +7,11 @@
 
 namespace compart {
 
+/// Numbers that a wrapper keeps with a handle, for lengths that no argument gives.
+struct [[gnu::visibility("default")]] handle_notes {
+  std::size_t values[6] = {};
+};
+
 /// The arguments of a call, for a length that has to be computed.
 class [[gnu::visibility("default")]] arguments {
  public:
@@ -42,6 +47,9 @@ class [[gnu::visibility("default")]] arguments {
 #pragma GCC visibility push(hidden)
 namespace compart::words {
 
+// For COMPART_LIBRARY.
+inline constexpr bool shares_malloc = true;
+
 // Lengths, in elements.
 
 constexpr detail::amount fixed(std::uint32_t count) {
@@ -56,6 +64,8 @@ constexpr detail::amount product(std::uint8_t first, std::uint8_t second) {
 constexpr detail::amount computed(std::size_t (*compute)(const arguments&)) {
   return {.from = detail::amount::source::computed, .compute = compute};
 }
+/// What a computed length returns if it cannot be known. Such a buffer cannot be copied.
+inline constexpr std::size_t unknown_length = SIZE_MAX;
 inline constexpr detail::amount result{.from = detail::amount::source::result};
 inline constexpr detail::amount null_ended{.from = detail::amount::source::terminator};
 
@@ -128,15 +138,21 @@ constexpr detail::shape allocation(detail::amount bytes) {
 }
 inline constexpr detail::shape deallocation{.is = detail::kind::deallocation};
 
+inline constexpr detail::shape jump_buffer{.is = detail::kind::jump_buffer};
+
 // Outcomes.
 
 inline constexpr detail::outcome cannot_fail{};
-inline constexpr detail::outcome never_returns{.returns = false};
+inline constexpr detail::outcome fails_quietly{.fails = detail::failure_way::quiet};
+inline constexpr detail::outcome fails_by_handler{.fails = detail::failure_way::handler};
+inline constexpr detail::outcome fails_by_jump{.fails = detail::failure_way::jump};
+inline constexpr detail::outcome handles_errors{.handles_errors = true};
+inline constexpr detail::outcome never_returns{.returns = false, .handles_errors = true};
 template <class T>
 constexpr detail::outcome fails_with(T failure) {
   return cannot_fail.fails_with(failure);
 }
-constexpr detail::outcome returns(detail::shape what) { return {.result = what, .is_described = true}; }
+constexpr detail::outcome returns(detail::shape what) { return {.result = what}; }
 
 }  // namespace compart::words
 #pragma GCC visibility pop

@@ -1,90 +1,69 @@
 #pragma once
 
-#include <unistd.h>
-
-#include <csignal>
-#include <cstring>
-
-#include <compart/arch/cpu.hpp>
+#include <compart/fault/event.hpp>
+#include <compart/fault/rehearsal.hpp>
 #include <compart/fault/signal_chain.hpp>
-#include <compart/fault/violation.hpp>
-#include <compart/lock/safe_lock.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-struct fault {
-  int signal;
-  const siginfo_t& info;
-  arch::signal_context context;
-
-  [[nodiscard]] word address() const { return address_of(info.si_addr); }
-  [[nodiscard]] arch::key_rights rights() const { return context.rights(process().saved_rights_offset); }
-  [[nodiscard]] bool is_memory_access() const {
-    return signal == SIGSEGV && info.si_code != SI_KERNEL;  // the kernel gives no address for a wild one
-  }
-  [[nodiscard]] bool in_library() const {
-    return uses_keys() ? locked_by_gate(rights()) : this_thread().library != inside::no;
-  }
-};
-
-inline bool overflowed_library_stack(word address) {
-  const level* innermost = this_thread().innermost;
-  return innermost != nullptr && innermost->depth != 0 &&
-         address_range{innermost->stack.begin - stack_guard_size, stack_guard_size}.contains(address);
-}
-
-[[gnu::cold]] inline void describe_fault(os::line& text, const fault& event) {
-  constexpr const char* verbs[] = {"read", "write", "execution"};
-  const char* access = verbs[static_cast<int>(event.context.faulting_access())];
-  if (!event.is_memory_access()) {
-    text.add("crash by SIG{}", sigabbrev_np(event.signal));
-  } else if (in_safe(event.address())) {
-    text.add("{} of SAFE at {:#x}", access, event.address());
-    describe_safe_address(text, event.address());
-  } else if (overflowed_library_stack(event.address())) {
-    text.add("stack overflow at {:#x}", event.address());
-  } else if (event.info.si_code == SEGV_MAPERR) {
-    text.add("crash on {} of unmapped memory at {:#x}", access, event.address());
-  } else {
-    text.add("crash on {} of a guard page or protected memory at {:#x}", access, event.address());
-  }
-}
-
 // Lets application code at SAFE. False if the lock did not cause the fault.
 inline bool admit_application(const fault& event) {
   if (!event.is_memory_access()) return false;
-  if (uses_keys()) {
-    // Signal handlers, and threads older than the key, start with it denied.
-    if (event.info.si_code != SEGV_PKUERR || static_cast<int>(event.info.si_pkey) != process().key) {
-      return false;
-    }
-    event.context.set_rights(process().saved_rights_offset, event.rights() & ~process().anchor.key_bits);
+  // Signal handlers, and threads older than the key, start with it denied.
+  if (event.info.si_code == SEGV_PKUERR) {
+    if (!uses_keys() || static_cast<int>(event.info.si_pkey) != process().key) return false;
+    event.set_key_bits(0);
     return true;
   }
-  return event.context.faulting_access() != arch::memory_access::execute && in_safe(event.address()) &&
-         process().pages->wait_after_fault(event.address());
+  return uses_page_lock() && event.is_safe_access() && process().pages->wait_after_fault(event.address());
+}
+
+// Returning from the handler, not jumping out, puts back the signal mask and the floating-point modes.
+[[gnu::cold]] inline void fail_interrupted_call(const fault& event, const level* culprit, incident& found) {
+  recovery_point& point = contain(culprit, found, event.context.native());
+  point.may_hold_stdio = !found.site.rules().code.contains(event.context.instruction());
+  event.set_key_bits(0);
+  event.context.resume_at(point.resume);
+}
+
+[[gnu::cold]] inline void on_library_fault(const fault& event) {
+  const level* culprit = this_thread().innermost;
+  if (event.is_safe_access() && mode_of(site_of(culprit)) == violation_mode::log &&
+      this_thread().stepping_at == 0) {
+    return let_access_through(event);
+  }
+  unlock();
+  incident found = incident_of(event, culprit);
+  fail_interrupted_call(event, culprit, found);
+}
+
+// False unless compart faulted while it followed a library's pointer.
+[[gnu::cold]] inline bool blame_suspect(const fault& event) {
+  const level* own = this_thread().innermost;
+  if (own == nullptr || own->suspect == nullptr || (event.signal != SIGSEGV && event.signal != SIGBUS))
+    return false;
+  incident found{site_of(own->suspect), violation_kind::bad_result, event.address(), {}};
+  found.what.add("a pointer that it gave leads to memory that cannot be used, at {:#x}", found.address);
+  fail_interrupted_call(event, own->suspect, found);
+  return true;
 }
 
 inline void on_fault(int signal, siginfo_t* info, void* context) {
   open_key();
-  if (this_thread().dying) {
+  const fault event{signal, *info, arch::signal_context{context}};
+  if (this_thread().dying && signal != SIGABRT) {
     // Either the backtrace faulted, or we are PID 1, where SIGABRT does nothing and abort() ends in a fault.
     const struct sigaction by_default {};
     __sigaction(SIGABRT, &by_default, nullptr);
     (void)raise(SIGABRT);
     _exit(128 + SIGABRT);
   }
-  const fault event{signal, *info, arch::signal_context{context}};
-  if (info->si_code > 0) {
+  if (event.is_own_doing() && !this_thread().dying) {
     const os::errno_keeper keeper;
-    if (event.in_library()) {
-      unlock();
-      os::line what;
-      describe_fault(what, event);
-      report_violation(current_site(), what.c_str(), event.context.native());
-    }
-    if (admit_application(event)) return;
+    if (signal == SIGTRAP && finish_step(event)) return;
+    if (event.in_library()) return on_library_fault(event);
+    if (admit_application(event) || blame_suspect(event)) return;
   }
   pass_to_application(signal, info, context);
 }
@@ -93,7 +72,7 @@ inline void on_fault(int signal, siginfo_t* info, void* context) {
   struct sigaction action {};
   action.sa_sigaction = on_fault;
   action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART;
-  for (const int signal : fault_signals) __sigaction(signal, &action, &chain_entry(signal)->actions[0]);
+  for (const int signal : handled_signals) __sigaction(signal, &action, &chain_entry(signal)->actions[0]);
   unblock_faults();
 }
 

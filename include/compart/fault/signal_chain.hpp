@@ -23,20 +23,23 @@ extern "C" int __sigaction(int, const struct sigaction*, struct sigaction*) noex
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+// SIGABRT is how a library gives up. It may be blocked, since abort() unblocks it.
+inline constexpr int handled_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT};
+
 struct signal_chain {
   // Two copies, so that a handler can read one while the other is being written.
   struct entry {
     struct sigaction actions[2];
     std::atomic<unsigned> current;
   };
-  entry entries[std::size(fault_signals)];
+  entry entries[std::size(handled_signals)];
 };
 
 inline bool handles_faults() { return compart_module.started && process().signals != nullptr; }
 
 inline signal_chain::entry* chain_entry(int signal) {
-  const int* found = std::find(std::begin(fault_signals), std::end(fault_signals), signal);
-  return found == std::end(fault_signals) ? nullptr : &process().signals->entries[found - fault_signals];
+  const int* found = std::find(std::begin(handled_signals), std::end(handled_signals), signal);
+  return found == std::end(handled_signals) ? nullptr : &process().signals->entries[found - handled_signals];
 }
 
 inline struct sigaction application_action(const signal_chain::entry& entry) {
@@ -61,7 +64,7 @@ inline void set_application_action(signal_chain::entry& entry, const struct siga
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN) {
     // A fault comes again when we return, so the core dump shows it.
     __sigaction(signal, &by_default, nullptr);
-    if (sent) (void)raise(signal);
+    if (sent || signal == SIGTRAP) (void)raise(signal);
     return;
   }
   if ((static_cast<unsigned>(action.sa_flags) & SA_RESETHAND) != 0) set_application_action(entry, by_default);
@@ -135,22 +138,11 @@ extern "C" {
 
 // The definitions of a plug-in come too late for the modules that are loaded already.
 [[gnu::cold]] inline void rebind_signal_functions() {
-  const struct {
-    const char* name;
-    word function;
-  } ours[] = {{"sigaction", reinterpret_cast<word>(&compart_sigaction)},
-              {"signal", reinterpret_cast<word>(&compart_signal)},
-              {"pthread_sigmask", reinterpret_cast<word>(&compart_pthread_sigmask)},
-              {"sigprocmask", reinterpret_cast<word>(&compart_sigprocmask)}};
-  os::for_each_module([&](const os::elf_module& module) {
-    const os::dynamic_symbols symbols{module};
-    symbols.for_each_import([&](const os::dynamic_symbols::import& imported) {
-      for (const auto& [name, function] : ours) {
-        if (imported.own_definition == 0 && std::strcmp(imported.name, name) == 0) {
-          symbols.rebind(imported, function);
-        }
-      }
-    });
+  os::for_each_module([](const os::elf_module& module) {
+    os::dynamic_symbols{module}.rebind({{"sigaction", compart_sigaction},
+                                        {"signal", compart_signal},
+                                        {"pthread_sigmask", compart_pthread_sigmask},
+                                        {"sigprocmask", compart_sigprocmask}});
   });
 }
 

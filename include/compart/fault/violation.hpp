@@ -1,93 +1,108 @@
 #pragma once
 
-#include <unistd.h>
+#include <compart/fault/report.hpp>
 
-#include <atomic>
-#include <csignal>
-#include <cstdlib>
-
-#include <compart/fault/backtrace.hpp>
-#include <compart/heap/allocator.hpp>
-#include <compart/lock/safe_lock.hpp>
-#include <compart/os/message.hpp>
-#include <compart/thread/levels.hpp>
+// What follows a violation: the process ends, or the call that it happened in fails.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// The call that this thread is in, or that started it.
-inline call_site current_site() {
-  const level* innermost = this_thread().innermost;
-  const call_site* site = innermost != nullptr ? innermost->site.load() : nullptr;
-  return site != nullptr ? *site : call_site{"a wrapped library", "a thread of its own"};
+// Where a call in `fail` mode goes on after a violation.
+struct recovery_point {
+  void* resume = nullptr;
+  bool can_fail = false;           // the function has a way to tell its caller
+  bool called_by_library = false;  // with no code of the application's in between
+  bool may_hold_stdio = false;
+  incident found;  // with no site if it is only the failure of an inner call
+};
+
+// The call that a level is in, or that started its thread.
+inline call_site site_of(const level* own) {
+  const call_site* site = own != nullptr ? own->site.load() : nullptr;
+  return site != nullptr ? *site : call_site{"a wrapped library", "a thread of its own", nullptr};
 }
 
-// Says where in SAFE an address lies, and never what is there.
-[[gnu::cold]] inline void describe_safe_address(os::line& text, word address) {
-  // Other calls may keep the heap's metadata locked, and they may be waiting for this one.
-  constexpr os::nanoseconds patience = 200 * os::millisecond;
-  const bool needs_turn = uses_page_lock() && this_thread().holds == 0;
-  if (needs_turn && !process().pages->enter(page_lock::users, os::now() + patience)) {
-    text.add(", in a block that another call keeps locked");
-    return;
-  }
-  const address_range block = block_containing(address);
-  if (needs_turn) process().pages->leave(page_lock::users);
-  if (block.begin == 0) {
-    text.add(", outside any live block");
-  } else {
-    text.add(", offset {} in the block of {} bytes at {:#x}", address - block.begin, block.size, block.begin);
-  }
+inline violation_mode mode_of(const call_site& site) {
+  return site.home != nullptr ? site.rules().on_violation : process().defaults.on_violation;
 }
 
-// The caller has the application's rights.
-[[noreturn, gnu::cold]] inline void report_violation(const call_site& site, const char* what,
-                                                     ucontext_t* interrupted) {
+// A function that cannot say that it failed fails the wrapped call around it.
+inline bool can_fail_call(const level* own) {
+  for (; own != nullptr && own->recovery != nullptr; own = own->outer) {
+    if (own->recovery->can_fail) return true;
+    if (!own->recovery->called_by_library) break;
+  }
+  return false;
+}
+
+[[gnu::cold]] inline const char* why_call_cannot_fail(const level* culprit) {
+  if (this_thread().in_allocator) return "malloc found its own heap damaged";
+  if (culprit == nullptr || culprit->recovery == nullptr) return "it happened outside the caller's own call";
+  return "this function has no way to say that it failed";
+}
+
+[[noreturn, gnu::cold]] inline void abort_on(const level* culprit, incident& found, ucontext_t* interrupted) {
+  describe_block(found);
+  print_report(found, interrupted);
+  if (mode_of(found.site) == violation_mode::fail) {
+    os::say("the process ends although the mode is fail, because {}.", why_call_cannot_fail(culprit));
+  }
+  tell_hook(found, violation_action::abort);
   this_thread().dying = true;
-  os::say("violation in {}:{}: {}", site.library, site.function, what);
-  print_backtrace(interrupted);
   std::abort();
 }
 
-// A violation that the gate's own checks found.
-[[noreturn, gnu::cold, gnu::noinline]] inline void failed_check_erased(const call_site& site, word address,
-                                                                       fmt::string_view format,
-                                                                       fmt::format_args args) {
-  os::line what;
-  what.add_erased(format, args);
-  if (in_safe(address)) describe_safe_address(what, address);
-  report_violation(site, what.c_str(), nullptr);
+// Counts and reports a violation, and aborts unless the culprit's call can fail. The caller has the
+// application's rights, and goes on at the point that is returned.
+[[gnu::cold]] inline recovery_point& contain(const level* culprit, incident& found, ucontext_t* interrupted) {
+  level& own = innermost_level();
+  own.suspect = nullptr;
+  own.counters_of(found.site).violations.add(1);
+  if (this_thread().in_allocator || !can_fail_call(culprit)) abort_on(culprit, found, interrupted);
+  const bool reported = process().violations->limiter.admits();
+  if (reported || process().violations->hook.is_set()) describe_block(found);
+  if (reported) print_report(found, interrupted);
+  culprit->recovery->found = found;
+  return *culprit->recovery;
+}
+
+// A violation that compart's own checks found.
+[[noreturn, gnu::cold, gnu::noinline]] inline void blame_erased(const level* culprit, violation_kind kind,
+                                                                word address, fmt::string_view format,
+                                                                fmt::format_args args) {
+  incident found{site_of(culprit), kind, address, {}};
+  found.what.add_erased(format, args);
+  arch::compart_resume(contain(culprit, found, nullptr).resume);
 }
 
 template <class... Args>
 [[noreturn]] void failed_check(fmt::format_string<const Args&...> format, const Args&... args) {
-  failed_check_erased(current_site(), 0, format, fmt::make_format_args(args...));
+  blame_erased(this_thread().innermost, violation_kind::bad_result, 0, format,
+               fmt::make_format_args(args...));
 }
 
-[[noreturn, gnu::cold]] inline void points_into_safe(const call_site& site, const char* what, word address) {
-  failed_check_erased(site, address, "{} points into SAFE at {:#x}", fmt::make_format_args(what, address));
+[[noreturn, gnu::cold]] inline void points_into_safe(const level* culprit, const char* what, word address) {
+  blame_erased(culprit, violation_kind::bad_result, address, "{} points into SAFE at {:#x}",
+               fmt::make_format_args(what, address));
 }
 
-[[gnu::cold]] inline void report_stall(page_lock::party waiting) {
-  if (waiting == page_lock::callers) {
-    os::say(
-        "a wrapped call has waited 2 s for a safe_access scope to end. If that scope waits for the call, "
-        "they are deadlocked: use COMPART_BACKEND=pkey, or do not block inside safe_access.");
-    return;
+// While it lives, compart follows pointers that a library gave it, and a fault is that library's violation.
+class suspecting {
+ public:
+  suspecting(level& own, const level* suspect) : own_{own} {
+    own_.suspect = suspect;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
   }
-  os::text<512> calls;
-  for_each_level([&](const level& each) {
-    const call_site* site = each.site.load();
-    if (site != nullptr && each.depth != 0) {
-      calls.add("{}{}:{}", calls.size() != 0 ? ", " : "", site->library, site->function);
-    }
-  });
-  os::say(
-      "a thread has waited 2 s for SAFE, which one of these calls keeps locked: {}. If it waits for that "
-      "thread, "
-      "they are deadlocked: use COMPART_BACKEND=pkey, or do not block inside a wrapped call.",
-      calls.c_str());
-}
+  suspecting(const suspecting&) = delete;
+  suspecting& operator=(const suspecting&) = delete;
+  ~suspecting() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    own_.suspect = nullptr;
+  }
+
+ private:
+  level& own_;
+};
 
 }  // namespace compart::detail
 #pragma GCC visibility pop

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <compart/gate/library_files.hpp>
+#include <compart/gate/library_malloc.hpp>
+#include <compart/shared.hpp>
 
 #include <cstring>
 #include <span>
@@ -33,6 +36,7 @@ inline std::span<const wrapped_function* const> functions_of_module() {
 }
 
 [[gnu::cold]] inline os::elf_module load_library(const library_declaration& declared) {
+  const shared_scope for_constructors;
   void* handle = dlopen(declared.soname, RTLD_NOW | RTLD_NODELETE);
   link_map* map = nullptr;
   if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0) {
@@ -42,15 +46,15 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   return os::module_containing(map->l_ld);
 }
 
-// The library's calls to its own exports would otherwise arrive at our gates.
-[[gnu::cold]] inline void rebind_own_imports(const os::dynamic_symbols& symbols) {
+[[gnu::cold]] inline void rebind_imports(const library_declaration& declared, const compartment& rules,
+                                         const os::dynamic_symbols& symbols) {
+  // The library's calls to its own exports would otherwise arrive at our gates.
   symbols.for_each_import([&](const os::dynamic_symbols::import& imported) {
-    if (imported.own_definition != 0) {
-      symbols.rebind(imported, imported.own_definition);
-    } else if (std::strcmp(imported.name, "pthread_create") == 0) {
-      symbols.rebind(imported, reinterpret_cast<word>(&create_library_thread));
-    }
+    if (imported.own_definition != 0) symbols.rebind(imported, imported.own_definition);
   });
+  symbols.rebind({{"pthread_create", create_thread}});
+  if (rules.is_protected() && !declared.shares_malloc) rebind_malloc(symbols);
+  if (rules.fails_calls()) rebind_files(symbols);
 }
 
 // Needs the registry's mutex.
@@ -58,12 +62,16 @@ inline std::span<const wrapped_function* const> functions_of_module() {
                                                const os::elf_module& module) {
   library_registry& registry = *process().libraries;
   for (library* known = registry.first; known != nullptr; known = known->next) {
-    if (known->code.begin == module.extent().begin) return *known;
+    if (known->rules.code.begin == module.extent().begin) return *known;
   }
-  rebind_own_imports(os::dynamic_symbols{module});
+  const auto [kind, on_violation] = policy_of(declared.name);
+  const compartment rules{kind, on_violation, registry.first != nullptr ? registry.first->rules.index + 1 : 0,
+                          module.extent()};
+  if (rules.index == most_libraries)
+    os::refuse_to_start("more than {} libraries are wrapped.", most_libraries);
+  rebind_imports(declared, rules, os::dynamic_symbols{module});
   const address_range page = os::map_guarded(sizeof(library));
-  registry.first =
-      new (page.data()) library{nullptr, declared.name, declared.soname, module.extent(), registry.first};
+  registry.first = new (page.data()) library{nullptr, declared.name, declared.soname, rules, registry.first};
   os::must_protect(page, PROT_READ);
   return *registry.first;
 }
@@ -76,6 +84,7 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   };
   const os::locked lock{process().libraries->mutex};
   library& owner = register_library(declared, module);
+  *declared.home = &owner.rules;
   const auto functions = functions_of_module();
   table_draft draft{owner,
                     static_cast<std::size_t>(std::count_if(functions.begin(), functions.end(), is_wanted))};
@@ -90,8 +99,9 @@ inline std::span<const wrapped_function* const> functions_of_module() {
     if (!is_wanted(each)) continue;
     each->bound->function = each;
     each->bound->slot_offset = table::offset_of(each->bound->index);
+    each->bound->counter_offset = offsetof(level, counters) + owner.rules.index * sizeof(library_counters);
     each->bound->owner = &owner;
-    if (uses_keys()) each->bound->plain_owner = &owner;
+    if (owner.rules.kind == backend::pkey && !owner.rules.fails_calls()) each->bound->plain_owner = &owner;
   }
 }
 
@@ -105,8 +115,8 @@ inline std::span<const wrapped_function* const> functions_of_module() {
         check_own_definition(*each, self, own_exports);
     }
     for (const library* owner = process().libraries->first; owner != nullptr; owner = owner->next) {
-      if (owner->code.begin == module.extent().begin) continue;
-      check_module(*owner, os::dynamic_symbols{os::module_containing(owner->code.data())}, module);
+      if (!owner->rules.is_protected() || owner->rules.code.begin == module.extent().begin) continue;
+      check_module(*owner, os::dynamic_symbols{os::module_containing(owner->rules.code.data())}, module);
     }
   });
 }
@@ -119,12 +129,13 @@ inline constinit std::atomic<bool> module_is_bound;
   if (module_is_bound || functions_of_module().empty()) return;
   const os::errno_keeper keeper;
   const key_opened open;
+  find_pthread_create();
   // The tables will point into this module.
   os::module_containing(&compart_module).pin();
   for (const wrapped_function* each : functions_of_module()) {
     if (each->bound->owner == nullptr) bind_library(*each->declared_in);
   }
-  if (process().kind != backend::none) check_coverage();
+  check_coverage();
   module_is_bound = true;
 }
 

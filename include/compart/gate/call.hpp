@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <compart/gate/failure.hpp>
 
 #include <compart/args/format.hpp>
 #include <compart/args/lend.hpp>
@@ -26,36 +27,51 @@ struct continuation {
   caller made_by;
 };
 
+// Whether the call goes to the library as it would without compart.
+inline bool is_unprotected(const continuation& call) {
+  return !call.function.site.rules().is_protected() && call.made_by == caller::application;
+}
+
 inline ledger& open_ledger(level& own, const continuation& call, const word* arguments) {
   ledger& book = ledger_of(own);
   book.function = &call.function.type;
-  book.library_code = call.function.bound->owner.load(std::memory_order_relaxed)->code;
+  book.library_code = call.function.site.rules().code;
   book.made_by = call.made_by;
-  book.calling_site = own.outer->site.load(std::memory_order_relaxed);
+  book.calling_level = own.outer;
   book.numbered_stub = arch::callback_stub;
   for (std::size_t index = 0; index < book.function->parameters.count; ++index)
     book.values[index] = arguments[index];
   return book;
 }
 
-[[gnu::noinline]] inline result_words call_library(level& own, const continuation& call,
-                                                   const word* arguments) {
-  const signature& type = call.function.type;
-  word* lent = argument_area_of(own).values;
-  if (process().kind == backend::none) {
-    std::copy_n(arguments, type.parameters.count, lent);
-    return invoke(type, call.route.target, lent);
-  }
+[[gnu::noinline]] inline void lend_to_library(level& own) {
+  const suspecting calling_library{own, own.loans->made_by == caller::library ? own.outer : nullptr};
+  lend_arguments(*own.loans, argument_area_of(own).values);
+}
+
+[[gnu::noinline]] inline result_words lend_run_and_settle(level& own, void* target) {
   int& error = errno;
   int kept_error = error;
-  ledger& book = open_ledger(own, call, arguments);
-  lend_arguments(book, lent);
+  lend_to_library(own);
   error = kept_error;
-  result_words result = run_locked(own, type, call.route.target);
+  result_words result = run_locked(own, *own.loans->function, target);
   kept_error = error;
-  result.first = settle(book, result.first);
+  result.first = settle(own, result.first);
   error = kept_error;
   return result;
+}
+
+[[gnu::noinline]] inline result_words call_library(level& own, const continuation& call,
+                                                   const word* arguments) {
+  if (is_unprotected(call)) {
+    word* values = argument_area_of(own).values;
+    std::copy_n(arguments, call.function.type.parameters.count, values);
+    return invoke(call.function.type, call.route.target, values);
+  }
+  open_ledger(own, call, arguments);
+  if (call.function.site.rules().fails_calls())
+    return call_or_fail(own, call.route.target, arguments, lend_run_and_settle);
+  return lend_run_and_settle(own, call.route.target);
 }
 
 [[gnu::noinline]] inline result_words call_library_formatted(level& own, const continuation& call,
@@ -63,7 +79,7 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
   const std::size_t count = call.function.type.parameters.count;
   const auto* format = from_word<const char*>(arguments[count - 2]);
   if (format == nullptr) return call_library(own, call, arguments);
-  if (call.made_by != caller::application && process().kind != backend::none) {
+  if (call.made_by != caller::application) {
     // Formatting with SAFE open would let the calling library read it through %s.
     os::die("{} takes printf arguments, so another wrapped library cannot call it.",
             call.function.site.function);
@@ -81,7 +97,7 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
   if (made_by == caller::library) {
     // A replacement runs with SAFE open, so it must not be handed a library's pointers unchecked.
     ledger& book = open_ledger(own, call, arguments);
-    lend_arguments(book, argument_area_of(own).values);
+    lend_to_library(own);
     book.abandon();
     made_by = caller::replacement_for_library;
   }
@@ -94,17 +110,16 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
   const os::errno_keeper keeper;
   ledger& book = open_ledger(own, call, arguments);
   lend_in_hindsight(book);
-  settle(book, result);
+  settle(own, result);
 }
 
 // False if the call needs the whole path, and has not been made.
 inline bool call_library_lightly(level& own, const continuation& call, const word* arguments, word& result) {
   const signature& type = call.function.type;
-  if (!type.is_light || process().kind == backend::none) return false;
+  const compartment& rules = call.function.site.rules();
+  if (!type.is_light || !rules.is_protected() || rules.fails_calls()) return false;
   ledger& book = ledger_of(own);
-  if (!watch_arguments(book, type, arguments,
-                       call.function.bound->owner.load(std::memory_order_relaxed)->code))
-    return false;
+  if (!watch_arguments(book, type, arguments, rules.code)) return false;
   result = run_locked_on_integers(own, type, call.route.target, arguments);
   if (!ended_as_usual(book)) [[unlikely]]
     settle_in_hindsight(own, call, arguments, result);
@@ -134,6 +149,7 @@ inline result_words proceed(level& own, const continuation& call, const word* ar
                                                  caller made_by) {
   const library& owner = library_of(function);
   call_scope scope{function.site};
+  scope.own().counters[owner.rules.index].calls.add(1);
   const slot& route = pin(scope.own(), owner, function.bound->index);
   return scope.returning(proceed(scope.own(), {function, route, 0, made_by}, arguments));
 }

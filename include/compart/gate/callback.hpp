@@ -13,8 +13,8 @@ namespace compart::detail {
 // One call of a library to a function of the application's.
 class callback_call {
  public:
-  callback_call(const callback_registry::entry& entry, ledger& book)
-      : type_{*entry.type}, function_{entry.function}, book_{book} {}
+  callback_call(const callback_registry::entry& entry, level& own)
+      : type_{*entry.type}, function_{entry.function}, own_{own}, book_{*own.loans} {}
 
   word run(const arch::incoming_arguments& incoming) {
     arch::argument_reader reader{incoming};
@@ -23,64 +23,79 @@ class callback_call {
       values_[index] = extended(reader.next(type.is == type_facts::category::floating), type);
     }
     accept_arguments();
+    if (type_.handles_errors) publish_partial_outputs(book_);
     const word result = type_.invoke(bytes_at(function_), values_).first;
     if (!type_.returns) os::die("the callback {} returned, but its library expects it not to.", type_.name);
     const os::errno_keeper keeper;
+    // Its own calls may have made the handle's record, or ended it.
+    if (book_.subject.what != nullptr && !book_.subject.detached)
+      book_.subject.record = find_handle(book_.subject.address);
     return lend_results(result);
   }
 
  private:
   void accept_arguments() {
     const os::errno_keeper keeper;
+    const suspecting library{own_, &own_};
     const siblings around = parameters_of(type_, values_);
     // A length behind a pointer is read only once that pointer has passed.
     for (const bool is_measured : {false, true}) {
       type_.parameters.for_each_pointer([&](const field& item) {
         if ((item.means.length.is_set() || item.means.behind != indirection::none) != is_measured) return;
-        values_[item.index] = accept(book_, item, values_[item.index], around, true);
+        word& value = values_[item.index];
+        value = accept(book_, item, value, around, true);
+        if (item.means.is == kind::user_data) user_data_ = value;
+        if (item.means.is == kind::deallocation && (freed_ = find_hook_block(value)) != nullptr)
+          value = freed_->original;
       });
     }
+    // Once the hook has freed a block, another thread may be given its address.
+    if (freed_ != nullptr && type_.result.means.is != kind::allocation)
+      destroy_hook_block(*std::exchange(freed_, nullptr));
   }
 
   word lend_results(word result) {
     const siblings around = parameters_of(type_, values_, result);
     type_.parameters.for_each_pointer([&](const field& item) {
-      if (item.means.behind != indirection::yields || values_[item.index] == 0) return;
-      std::byte* slot = bytes_at(values_[item.index]);
-      store_word(slot, lend_answer(item, load_word(slot), around));
+      std::byte* place = bytes_at(values_[item.index]);
+      if (place == nullptr) return;
+      if (item.means.behind == indirection::yields)
+        store_word(place, lend_answer(item, load_word(place), around));
+      if (item.means.is == kind::record && flows_out(item.means.way)) {
+        answering(item, [&](lender answer) { answer.lend_in_place(*item.means.layout, place); });
+      }
     });
     if (type_.result.type.is != type_facts::category::pointer) return result;
-    if (type_.result.means.is == kind::allocation) return lend_allocation(result, around);
-    return lend_answer(type_.result, result, around);
-  }
-
-  // An answer lasts until the same callback gives the next, so a long call does not pile up copies.
-  word lend_answer(const field& what, word pointer, const siblings& around) {
-    const shape& means = what.means;
-    const std::size_t size = means.is == kind::buffer ? around.size(what, means.length) : 1;
-    if (pointer == 0 || size == 0) return pointer;
-    book_.recycle(book_.take([&](const loan& each) { return each.from_callback && each.argument == &what; }));
-    const loan* earlier = book_.first;
-    const word lent = lender{book_, what}.lend_element(what, pointer, around);
-    for (loan* each = book_.first; each != earlier; each = each->next) each->from_callback = true;
+    if (type_.result.means.is != kind::allocation) return lend_answer(type_.result, result, around);
+    const std::size_t size = around.count(type_.result.means.length);
+    const word lent = lend_allocation(book_, result, size, user_data_, freed_);
+    if (freed_ != nullptr && (result != 0 || size == 0)) destroy_hook_block(*freed_);
     return lent;
   }
 
-  // The library could not use a block in SAFE, so it gets a SHARED one until it frees that.
-  [[nodiscard]] word lend_allocation(word block, const siblings& around) const {
-    if (!in_safe(block)) return block;
-    const std::size_t size = std::max<std::size_t>(around.count(type_.result.means.length), 1);
-    const word stand_in = make_shadow(size);
-    handle_record& known = add_handle_record(stand_in, nullptr);
-    known.stand_in_for = block;
-    known.shadow = {stand_in, size};
-    return stand_in;
+  // An answer lasts until the same callback gives the next, so a long call does not pile up copies.
+  template <class Lend>
+  void answering(const field& what, Lend lend) {
+    book_.recycle(book_.take([&](const loan& each) { return each.from_callback && each.argument == &what; }));
+    const loan* earlier = book_.first;
+    lend(lender{book_, what});
+    for (loan* each = book_.first; each != earlier; each = each->next) each->from_callback = true;
+  }
+
+  word lend_answer(const field& what, word pointer, const siblings& around) {
+    const std::size_t size = what.means.is == kind::buffer ? around.size(what, what.means.length) : 1;
+    if (pointer != 0 && size != 0)
+      answering(what, [&](lender answer) { pointer = answer.lend_element(what, pointer, around); });
+    return pointer;
   }
 
   const signature& type_;
   word function_;
+  level& own_;
   ledger& book_;
   word values_[most_parameters] = {};
+  word user_data_ = 0;
+  hook_block* freed_ = nullptr;
 };
 
 struct callback_request {
@@ -93,9 +108,16 @@ inline void serve_callback(void* pointer) {
   auto& request = *static_cast<callback_request*>(pointer);
   const callback_registry& registry = *process().callbacks;
   if (request.stub >= registry.count) failed_check("it called a callback that it was never given");
-  ledger& book = ledger_of(innermost_level());
-  book.numbered_stub = arch::callback_stub;
-  request.result = callback_call{registry.entries[request.stub], book}.run(*request.incoming);
+  level& own = innermost_level();
+  ledger& book = ledger_of(own);
+  // A call that took a short cut, or a library's thread, has opened no ledger.
+  if (book.function == nullptr) {
+    const call_site site = site_of(&own);
+    book.library_code = site.home != nullptr ? site.rules().code : address_range{};
+    book.made_by = caller::application;
+    book.numbered_stub = arch::callback_stub;
+  }
+  request.result = callback_call{registry.entries[request.stub], own}.run(*request.incoming);
 }
 
 extern "C" [[gnu::used]] inline word compart_dispatch_callback(std::size_t stub,
@@ -106,7 +128,11 @@ extern "C" [[gnu::used]] inline word compart_dispatch_callback(std::size_t stub,
   } else {
     // The application itself may call what it finds in a struct during a callback.
     open_key();
+    // A failed check must not jump over the application's frames.
+    level& own = innermost_level();
+    recovery_point* const recovery = std::exchange(own.recovery, nullptr);
     serve_callback(&request);
+    own.recovery = recovery;
   }
   return request.result;
 }

@@ -19,6 +19,8 @@ namespace compart::detail {
   open_key();
   const unsigned depth = static_cast<level*>(outer)->depth;
   for (level* innermost = this_thread().innermost; innermost->depth > depth; innermost = innermost->outer) {
+    innermost->recovery = nullptr;
+    innermost->suspect = nullptr;
     if (innermost->loans != nullptr && innermost->loans->function != nullptr) innermost->loans->abandon();
     pop_level(*innermost);
   }
@@ -73,17 +75,24 @@ inline void invoke_in_place(const signature* type, void* target, argument_area* 
 }
 
 inline void invoke_with_pages_locked(const signature* type, void* target, argument_area* area) {
-  lock_pages_for_call();
+  relock(inside::call);
   const result_words result = invoke(*type, target, area->values);
+  open_key();
   argument_area_of(*this_thread().innermost).result = result;
   unlock_pages_after_call();
+}
+
+// Where there is a key, every call closes it. A library with no back end of its own is locked only when a
+// locked one calls it.
+inline bool locks_pages(const level& own) {
+  return !uses_keys() || own.site.load(std::memory_order_relaxed)->rules().kind == backend::mprotect;
 }
 
 // Runs a library's function on the arguments in the level's area.
 inline result_words run_locked(level& own, const signature& type, void* target) {
   const word registers[arch::integer_argument_registers] = {address_of(&type), address_of(target),
                                                             address_of(own.stacks.library)};
-  if (uses_keys()) {
+  if (!locks_pages(own)) {
     arch::compart_enter_library(registers, reinterpret_cast<void*>(invoke_in_place), &own.stacks,
                                 arch::read_key_rights() | process().anchor.locked_bits);
   } else {
@@ -100,7 +109,7 @@ inline word run_locked_on_integers(level& own, const signature& type, void* targ
   word* values = argument_area_of(own).values;
   for (std::size_t index = 0; index < arch::integer_argument_registers; ++index)
     values[index] = index < type.parameters.count ? arguments[index] : 0;
-  if (!uses_keys()) return run_locked(own, type, target).first;
+  if (locks_pages(own)) return run_locked(own, type, target).first;
   return extended(arch::compart_enter_library(values, target, &own.stacks,
                                               arch::read_key_rights() | process().anchor.locked_bits),
                   type.result.type);

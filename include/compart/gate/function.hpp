@@ -12,6 +12,8 @@ namespace compart::detail {
 struct library_declaration {
   const char* name;
   const char* soname;
+  bool shares_malloc;
+  std::atomic<const compartment*>* home;
 };
 
 // Where a function's slot is. Modules may wrap different sets of functions, so it is found at start.
@@ -19,6 +21,7 @@ struct binding {
   std::atomic<library*> plain_owner;  // null unless plain calls may go through assembly
   std::size_t slot_offset;
   const struct wrapped_function* function;
+  std::size_t counter_offset;  // in a level
   std::atomic<library*> owner;
   std::size_t index;
 };

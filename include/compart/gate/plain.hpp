@@ -21,8 +21,9 @@ static_assert(offsetof(level, inner) == arch::plain_layout::level_inner &&
               offsetof(binding, plain_owner) == arch::plain_layout::route_library &&
               offsetof(binding, slot_offset) == arch::plain_layout::route_slot_offset &&
               offsetof(binding, function) == arch::plain_layout::route_site &&
-              offsetof(library, current) == 0 && offsetof(slot, direct) == 0 &&
-              offsetof(wrapped_function, site) == 0);
+              offsetof(binding, counter_offset) == arch::plain_layout::route_counter &&
+              offsetof(library_counters, calls) == 0 && offsetof(library, current) == 0 &&
+              offsetof(slot, direct) == 0 && offsetof(wrapped_function, site) == 0);
 
 // Whether a call needs nothing but the lock when no argument points into SAFE.
 consteval bool is_plain(const signature& type) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <pthread.h>
+#include <compart/gate/configure.hpp>
+#include <compart/heap/library_heap.hpp>
 
 #include <cstring>
 
@@ -8,7 +10,7 @@
 #include <compart/args/handles.hpp>
 #include <compart/fault/handler.hpp>
 #include <compart/heap/allocator.hpp>
-#include <compart/lock/self_test.hpp>
+
 #include <compart/os/elf_module.hpp>
 #include <compart/state/options.hpp>
 #include <compart/state/process.hpp>
@@ -48,6 +50,8 @@ namespace compart::detail {
   (state.libraries->mutex.*action)();
   (state.callbacks->mutex.*action)();
   for (handle_registry::stripe& stripe : state.handles->stripes) (stripe.mutex.*action)();
+  (state.violations->hook.mutex.*action)();
+  state.library_blocks->for_each_mutex(action);
   (state.heap->mutex.*action)();
   (state.pages->mutex.*action)();
   (state.threads->mutex.*action)();
@@ -71,30 +75,6 @@ namespace compart::detail {
   for_each_mutex(&os::mutex::unlock);
 }
 
-[[gnu::cold]] inline void apply_settings(process_state& state, const settings& code) {
-  const options chosen{code};
-  state.access = chosen.access.checked(parse_access);
-  state.on_violation = chosen.on_violation.checked(parse_violation_mode);
-  if (state.on_violation != violation_mode::abort) {
-    os::refuse_to_start("COMPART_ON_VIOLATION={}, but this version can only abort.",
-                        chosen.on_violation.text());
-  }
-  const std::string_view exemptions = checked_exemptions(chosen, code);
-  const address_range copy = os::map_guarded(exemptions.size() + 1);
-  exemptions.copy(reinterpret_cast<char*>(copy.begin), exemptions.size());
-  os::must_protect(copy, PROT_READ);
-  state.allow_ungated = reinterpret_cast<const char*>(copy.begin);
-
-  const auto [kind, key] = choose_backend(chosen.backends);
-  state.kind = kind;
-  state.key = key;
-  if (kind != backend::pkey) return;
-  state.anchor.key_bits = arch::access_disabled(key) | arch::write_disabled(key);
-  state.anchor.locked_bits =
-      state.access == library_access::read ? arch::write_disabled(key) : state.anchor.key_bits;
-  state.saved_rights_offset = arch::saved_key_rights_offset();
-}
-
 [[gnu::cold]] inline void create_runtime(const settings& code) {
   process_state& state = compart_module.process;
   apply_settings(state, code);
@@ -106,6 +86,8 @@ namespace compart::detail {
   state.pages = make_private<page_lock>();
   state.pages->report_stall = report_stall;
   state.heap = make_private<safe_heap>();
+  state.library_blocks = make_private<library_heap>();
+  state.violations = make_private<violation_log>();
   state.threads = make_private<thread_list>();
   state.handles = make_private<handle_registry>();
   state.callbacks = make_private<callback_registry>();
@@ -113,23 +95,10 @@ namespace compart::detail {
   reserve_safe(state);
   create_heap();
   pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-  if (state.kind != backend::none) {
+  if (protects_any_library()) {
+    state.library_blocks->reserve();
     state.signals = make_private<signal_chain>();
     install_fault_handler();
-  }
-}
-
-// A module that is loaded later cannot change what is in force, and must not run with less than it asks for.
-[[gnu::cold]] inline void require_settings_met(const settings& code) {
-  const options asked{code};
-  const bool met =
-      (code.backend == nullptr || asked.backends.checked(parse_backends).contains(process().kind)) &&
-      (code.access == nullptr || asked.access.checked(parse_access) == process().access) &&
-      (code.on_violation == nullptr ||
-       asked.on_violation.checked(parse_violation_mode) == process().on_violation);
-  if (!met) {
-    os::refuse_to_start("the COMPART_SETTINGS of {} differ from those in force. Set them in one module only.",
-                        os::module_containing(&compart_module).path());
   }
 }
 

@@ -174,5 +174,13 @@ inline void deallocate(void* pointer) {
                               : address_range{};
 }
 
+// How much of a buffer lies in its own block. A copy stops there, so a wrong length meets a guard page and
+// not the next secret.
+inline std::size_t within_block(word address, std::size_t size) {
+  if (!in_safe(address)) return size;
+  const address_range block = block_containing(address);
+  return block.contains(address) ? std::min(size, block.end() - address) : 0;
+}
+
 }  // namespace compart::detail
 #pragma GCC visibility pop

@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
+#include <compart/os/sanitizers.hpp>
+#include <compart/state/private_memory.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -75,10 +77,7 @@ inline void unlink_span(granule& head, granule index) {
 
 [[gnu::cold]] inline bool commit(address_range pages) {
   if (pages.size == 0) return true;
-  if (process().kind == backend::pkey) {
-    return pkey_mprotect(pages.data(), pages.size, os::read_write, process().key) == 0;
-  }
-  if (!os::protect(pages, os::read_write)) return false;
+  if (!make_private_pages(pages)) return false;
   // With huge pages a lock changes 1/512 as many page-table entries.
   if (uses_page_lock()) os::advise(pages, MADV_HUGEPAGE);
   return true;
@@ -126,6 +125,7 @@ inline void unlink_span(granule& head, granule index) {
     if (!os::advise(state.safe, MADV_DONTDUMP)) {
       os::refuse_to_start("madvise(MADV_DONTDUMP) failed, so SAFE would reach core dumps. Allow madvise.");
     }
+    os::search_for_pointers(state.safe);
     return;
   }
   os::refuse_to_start("there is no address space for the SAFE heap. Raise RLIMIT_AS (ulimit -v).");

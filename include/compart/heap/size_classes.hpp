@@ -22,6 +22,11 @@ constexpr std::size_t size_class_of(std::size_t size) {
   return 4 * doubling - 24 + (last >> (doubling - 2));
 }
 
+constexpr std::size_t size_of_class(std::size_t size_class) {
+  if (size_class < 8) return (size_class + 1) * smallest_block;
+  return (size_class % 4 + 5) << (size_class / 4 + 3);
+}
+
 inline constexpr std::size_t size_class_count = size_class_of(largest_slab_block) + 1;
 inline constexpr std::size_t most_cached_blocks = 24;
 
@@ -48,14 +53,14 @@ struct slab_layout {
 // Blocks end where the slab ends, so those of a power-of-two size are aligned to it.
 inline constexpr auto slab_layouts = [] {
   std::array<slab_layout, size_class_count> layouts{};
-  for (std::size_t size = smallest_block; size <= largest_slab_block;) {
+  for (std::size_t size_class = 0; size_class < size_class_count; ++size_class) {
+    const std::size_t size = size_of_class(size_class);
     const std::size_t count = granule_size / (size + sizeof(block_state));
-    layouts[size_class_of(size)] = {
+    layouts[size_class] = {
         static_cast<std::uint32_t>(size),
         static_cast<std::uint32_t>(((std::size_t{1} << 32) + size - 1) / size),
         static_cast<std::uint16_t>(granule_size - count * size), static_cast<std::uint16_t>(count),
         static_cast<std::uint32_t>(std::clamp<std::size_t>(granule_size / 2 / size, 2, most_cached_blocks))};
-    size += std::max(smallest_block, std::bit_floor(size) / 4);
   }
   return layouts;
 }();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/mman.h>
+#include <utility>
 
 #include <cstdint>
 
@@ -27,8 +28,9 @@ class page_lock {
     if (may_enter(side)) {
       ++parties_[side].active;
       this_thread().round = round_;
-    } else if (!wait_for_turn(side, deadline)) {
-      return false;
+    } else {
+      const stopwatch timing{waited_};
+      if (!wait_for_turn(side, deadline)) return false;
     }
     if (side == callers && !locked_) lock_pages();
     return true;
@@ -70,6 +72,26 @@ class page_lock {
     pages_ = pages;
   }
 
+  // Pages within SAFE that never open. Only a user may call this.
+  void set_guard(address_range pages) {
+    const section inside{*this};
+    guard_ = pages;
+  }
+
+  // Opens the pages, whoever is inside, until lower is called.
+  void lift() {
+    const section inside{*this};
+    if (++lifted_ == 1 && locked_) apply();
+  }
+
+  void lower() {
+    const section inside{*this};
+    if (--lifted_ == 0 && locked_) apply();
+  }
+
+  // Summed over all threads, for either party's turn.
+  [[nodiscard]] os::nanoseconds time_waited() const { return waited_.load(std::memory_order_relaxed); }
+
   // The other threads are gone. The mutex is held.
   void reset_after_fork() {
     const thread_slot& thread = this_thread();
@@ -77,6 +99,8 @@ class page_lock {
     parties_[callers] = {.active = calling ? 1U : 0U};
     parties_[users] = {.active = !calling && thread.holds != 0 ? 1U : 0U};
     stalled_ = false;
+    lifted_ = 0;
+    shared_by_fork_ = true;
     if (locked_ && !calling) set_locked(false);
   }
 
@@ -113,6 +137,18 @@ class page_lock {
 
    private:
     os::mutex& mutex_;
+  };
+
+  class stopwatch {
+   public:
+    explicit stopwatch(std::atomic<os::nanoseconds>& total) : total_{total} {}
+    stopwatch(const stopwatch&) = delete;
+    stopwatch& operator=(const stopwatch&) = delete;
+    ~stopwatch() { total_ += os::now() - start_; }
+
+   private:
+    std::atomic<os::nanoseconds>& total_;
+    os::nanoseconds start_ = os::now();
   };
 
   static party other(party side) { return side == callers ? users : callers; }
@@ -168,29 +204,46 @@ class page_lock {
     while (open_until_ != 0 && !locked_) {
       const os::nanoseconds now = os::now();
       if (now < open_until_) {
+        const stopwatch timing{waited_};
         parties_[callers].turn.wait_until(mutex, open_until_);
       } else {
         open_until_ = 0;
       }
     }
-    if (!locked_) set_locked(true);
+    if (locked_) return;
+    // Not at the fork itself, since most children only exec.
+    if (std::exchange(shared_by_fork_, false)) os::rejoin_huge_pages(pages_);
+    set_locked(true);
   }
 
   void set_locked(bool locked) {
-    const int when_locked = process().access == library_access::read ? PROT_READ : PROT_NONE;
-    os::must_protect(pages_, locked ? when_locked : os::read_write);
     locked_ = locked;
     times_locked_ += locked ? 1 : 0;
+    apply();
   }
 
-  address_range pages_;
+  void apply() const {
+    if (locked_ && lifted_ == 0) {
+      os::must_protect(pages_, process().access == library_access::read ? PROT_READ : PROT_NONE);
+    } else if (guard_.size == 0) {
+      os::must_protect(pages_, os::read_write);
+    } else {
+      os::must_protect({pages_.begin, guard_.begin - pages_.begin}, os::read_write);
+      os::must_protect({guard_.end(), pages_.end() - guard_.end()}, os::read_write);
+    }
+  }
+
+  address_range pages_, guard_;
   party_state parties_[2];
   bool locked_ = false;
   bool stalled_ = false;
+  bool shared_by_fork_ = false;
+  unsigned lifted_ = 0;
   unsigned round_ = 0;  // counts stalls, to tell the stuck from those who passed them
   unsigned stuck_ = 0;
   std::uint64_t times_locked_ = 0;
   os::nanoseconds open_until_ = 0;
+  std::atomic<os::nanoseconds> waited_;
 };
 
 }  // namespace compart::detail

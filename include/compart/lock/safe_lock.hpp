@@ -9,11 +9,12 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-inline bool uses_page_lock() { return process().kind == backend::mprotect; }
+inline bool uses_page_lock() { return process().locks_pages; }
 
 // Whether the code that called us is a library's.
 inline bool inside_library() {
-  return uses_keys() ? locked_by_gate(arch::read_key_rights()) : this_thread().library != inside::no;
+  const inside mark = this_thread().library;
+  return uses_keys() ? locked_by_gate(arch::read_key_rights()) || mark == inside::call : mark != inside::no;
 }
 
 // A call gives up its thread's holds meanwhile, or it would wait for itself.

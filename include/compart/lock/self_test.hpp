@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <csignal>
 
 #include <cerrno>
 
@@ -72,31 +73,36 @@ struct probe_page {
   return false;
 }
 
-struct chosen_backend {
-  backend kind;
+// Serves any number of settings with one key.
+struct backend_chooser {
   int key = -1;
-};
+  bool chose_pages = false;
 
-// The first back end of the list that passes its self-test.
-[[gnu::cold]] inline chosen_backend choose_backend(const option& setting) {
-  const backend_list list = setting.checked(parse_backends);
-  os::line reasons;
-  for (const backend kind : list) {
-    if (reasons.size() != 0) reasons.add(", and ");
-    switch (kind) {
-      case backend::none: return {kind};
-      case backend::mprotect:
-        if (page_protection_works(reasons)) return {kind};
-        break;
-      case backend::pkey:
-        if (const int key = allocate_tested_key(reasons); key >= 0) return {kind, key};
-        break;
-      case backend::process: reasons.add("this version has no process back end"); break;
+  // The first back end of the list that passes its self-test.
+  [[gnu::cold]] backend choose(const option& setting) {
+    const backend_list list = setting.checked(parse_backends);
+    os::line reasons;
+    for (const backend kind : list) {
+      if (reasons.size() != 0) reasons.add(", and ");
+      if (works(kind, reasons)) return kind;
     }
+    os::refuse_to_start("{}={}, but {}.{}", setting.variable(), setting.text(), reasons.c_str(),
+                        list.contains(backend::mprotect) ? "" : " The value auto takes what works here.");
   }
-  os::refuse_to_start("{}={}, but {}.{}", setting.variable(), setting.text(), reasons.c_str(),
-                      list.contains(backend::mprotect) ? "" : " COMPART_BACKEND=auto takes what works here.");
-}
+
+ private:
+  bool works(backend kind, os::line& reason) {
+    switch (kind) {
+      case backend::none: return true;
+      case backend::mprotect: return chose_pages = chose_pages || page_protection_works(reason);
+      case backend::pkey:
+        if (key < 0) key = allocate_tested_key(reason);
+        return key >= 0;
+      case backend::process: reason.add("this version has no process back end");
+    }
+    return false;
+  }
+};
 
 }  // namespace compart::detail
 #pragma GCC visibility pop

@@ -62,6 +62,23 @@ class dynamic_symbols {
     }
   }
 
+  struct substitute {
+    template <class Function>
+    substitute(const char* symbol, Function* ours) : name{symbol}, function{reinterpret_cast<word>(ours)} {}
+    const char* name;
+    word function;
+  };
+
+  // Of functions that the module takes from others.
+  [[gnu::cold]] void rebind(std::initializer_list<substitute> substitutes) const {
+    for_each_import([&](const import& imported) {
+      for (const substitute& each : substitutes) {
+        if (imported.own_definition == 0 && std::strcmp(imported.name, each.name) == 0)
+          rebind(imported, each.function);
+      }
+    });
+  }
+
  private:
   static bool defines_function(const Elf64_Sym& symbol) {
     return symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC;

@@ -66,20 +66,41 @@ inline bool advise(address_range pages, int advice) {
   return madvise(pages.data(), pages.size, advice) == 0;
 }
 
-// Zeroed pages with `guard` bytes on each side that fault when touched.
-inline address_range map_guarded(std::size_t size, std::size_t guard = arch::page_size) {
+// Zeroed pages with `guard` bytes on each side that fault when touched, or an empty range.
+inline address_range try_map_guarded(std::size_t size, std::size_t guard = arch::page_size) {
   size = round_up(size, arch::page_size);
   const address_range whole = reserve(size + 2 * guard);
-  if (whole.size == 0) {
+  if (whole.size == 0) return {};
+  if (const address_range usable{whole.begin + guard, size}; protect(usable, read_write)) return usable;
+  const errno_keeper keeper;
+  munmap(whole.data(), whole.size);
+  return {};
+}
+
+inline address_range map_guarded(std::size_t size, std::size_t guard = arch::page_size) {
+  const address_range pages = try_map_guarded(size, guard);
+  if (pages.begin == 0)
     die("mmap of {} bytes failed ({}). Raise vm.max_map_count or the memory limit.", size, error_name(errno));
-  }
-  const address_range usable{whole.begin + guard, size};
-  must_protect(usable, read_write);
-  return usable;
+  return pages;
 }
 
 inline void unmap_guarded(address_range usable, std::size_t guard = arch::page_size) {
   munmap(usable.data() - guard, usable.size + 2 * guard);
+}
+
+// A write after fork splits a huge page. This gives the process its own copy of each that is in use, whole.
+[[gnu::cold]] inline void rejoin_huge_pages(address_range range) {
+  constexpr int populate_write = 23, collapse = 25, most_tries = 10;  // MADV_ names that older headers lack
+  const errno_keeper keeper;
+  for (word page = range.begin; page < range.end(); page += arch::huge_page_size) {
+    unsigned char resident = 0;
+    if (mincore(bytes_at(page), arch::page_size, &resident) != 0 || (resident & 1) == 0) continue;
+    madvise(bytes_at(page), arch::page_size, populate_write);
+    int tries = 0;
+    while (madvise(bytes_at(page), arch::huge_page_size, collapse) != 0 && errno == EAGAIN &&
+           ++tries < most_tries) {
+    }
+  }
 }
 
 // Makes read-only pages writable while it lives.

@@ -54,6 +54,7 @@ class option {
   }
 
   [[nodiscard]] const char* variable() const { return variable_; }
+  [[nodiscard]] bool is_in_environment() const { return !from_environment_.empty(); }
   [[nodiscard]] std::string_view text() const {
     return from_environment_.empty() ? from_code_ : from_environment_;
   }

@@ -13,14 +13,18 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// Pages for the records that compart trusts. They lie between guard pages, and carry SAFE's key if there is
-// one. The mprotect back end cannot lock them, since a call has to return while others still run.
+// Opens pages that carry SAFE's key, if there is one.
+inline bool make_private_pages(address_range pages) {
+  if (process().anchor.key_bits == 0) return os::protect(pages, os::read_write);
+  return pkey_mprotect(pages.data(), pages.size, os::read_write, process().key) == 0;
+}
+
+// Pages for the records that compart trusts, between guard pages. The mprotect back end cannot lock them,
+// since a call has to return while others still run.
 inline address_range map_private(std::size_t size) {
   const address_range pages = os::map_guarded(size);
-  if (process().kind == backend::pkey &&
-      pkey_mprotect(pages.data(), pages.size, os::read_write, process().key) != 0) {
+  if (!make_private_pages(pages))
     os::die("pkey_mprotect failed ({}). Raise vm.max_map_count.", os::error_name(errno));
-  }
   return pages;
 }
 

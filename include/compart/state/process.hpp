@@ -1,6 +1,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <compart/state/policy.hpp>
 
 #include <atomic>
 #include <cstddef>
@@ -15,7 +16,9 @@ namespace compart::detail {
 
 class private_memory;
 class page_lock;
+class library_heap;
 struct safe_heap;
+struct violation_log;
 struct thread_list;
 struct signal_chain;
 struct handle_registry;
@@ -27,17 +30,20 @@ struct process_state {
   arch::anchor anchor;
   address_range safe;
   word heap_origin;
-  backend kind;
+  policy defaults;
   library_access access;
-  violation_mode on_violation;
+  bool locks_pages;  // for any library
   int key;
   unsigned saved_rights_offset;
   pthread_key_t thread_exit;
   const char* allow_ungated;
+  const policy_table* policies;
 
   private_memory* memory;
   page_lock* pages;
   safe_heap* heap;
+  library_heap* library_blocks;
+  violation_log* violations;
   thread_list* threads;
   signal_chain* signals;
   handle_registry* handles;
@@ -57,6 +63,8 @@ extern "C" {
 }
 
 inline const process_state& process() { return compart_module.process; }
+inline bool protects_any_library() { return process().anchor.key_bits != 0 || process().locks_pages; }
+
 inline bool in_safe(word address) { return process().safe.contains(address); }
 
 struct level;
@@ -69,7 +77,11 @@ struct thread_slot {
   level* innermost;  // first, for the way back from a library; null until the thread's first call
   thread_cache* cache;
   bool attached;
-  bool dying;  // after a report, on the way to abort
+  bool dying;  // a fault now ends the process at once
+  bool in_hook;
+  unsigned sharing;                    // scopes in which operator new gives SHARED memory
+  bool in_allocator;                   // a lock of malloc's or ours may be held
+  word stepping_at, mask_before_step;  // while `log` mode lets one instruction through
   // The rest is for the mprotect back end. With keys, the thread's rights say the same.
   inside library;
   bool in_page_lock;

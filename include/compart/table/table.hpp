@@ -45,7 +45,7 @@ struct library {
   std::atomic<const table*> current;
   const char* name;
   const char* soname;
-  address_range code;
+  compartment rules;
   library* next;
 };
 

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 #include <sys/syscall.h>
+#include <compart/lock/key_lock.hpp>
+#include <compart/thread/counters.hpp>
 
 #include <atomic>
 #include <csignal>
@@ -18,9 +20,13 @@ namespace compart::detail {
 struct call_site {
   const char* library;
   const char* function;
+  const std::atomic<const compartment*>* home;  // filled in before the library's first call
+
+  [[nodiscard]] const compartment& rules() const { return *home->load(std::memory_order_relaxed); }
 };
 
 class ledger;
+struct recovery_point;
 
 // One depth of wrapped calls on one thread. Each has its own stack, so a call made from a callback or a
 // signal handler need not know how much of the last one is in use. A thread's outermost level stands for
@@ -35,6 +41,13 @@ struct level {
   address_range stack;
   ledger* loans;
   void (*destroy_loans)(ledger*);
+  recovery_point* recovery;  // null unless the call is in `fail` mode
+  const level* suspect;      // whom to blame if compart's own code faults now
+  counter_table counters;
+
+  library_counters& counters_of(const call_site& call) {
+    return counters[call.home != nullptr ? call.rules().index : most_libraries];
+  }
 };
 
 struct thread_record {
@@ -47,6 +60,12 @@ struct thread_record {
 struct thread_list {
   os::mutex mutex;
   thread_record* first;
+  counter_table of_ended_threads;
+  std::atomic<int> library_threads;
+  // Why the process may have one application thread only, and which that is. Null if it may have more.
+  std::atomic<const char*> sole_thread_for;
+  const thread_slot* sole_thread;
+  bool creation_is_watched;
 };
 
 inline constexpr unsigned deepest_level = 200;
@@ -57,13 +76,37 @@ inline constexpr std::size_t signal_stack_size = std::size_t{256} << 10;
 // The top of a library's stack holds the arguments of its call.
 inline constexpr std::size_t argument_area_size = 256;
 
-inline constexpr int fault_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+inline constexpr int fault_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
+
+constexpr word fault_mask() {
+  word faults = 0;
+  for (const int signal : fault_signals) faults |= word{1} << (signal - 1);
+  return faults;
+}
 
 // A thread that faults with the signal blocked dies, whatever the handler.
 inline void unblock_faults() {
-  word faults = 0;
-  for (const int signal : fault_signals) faults |= word{1} << (signal - 1);
+  const word faults = fault_mask();
   syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &faults, nullptr, sizeof faults);
+}
+
+[[gnu::cold]] inline os::text<256> second_thread_refusal(const char* in_safe) {
+  os::text<256> message;
+  message.add(
+      "with {} in SAFE, the mprotect back end serves one application thread and refuses a second. "
+      "Threads need the pkey or process back end.",
+      in_safe);
+  return message;
+}
+
+// For a thread that was started in some way that compart did not see.
+[[gnu::cold]] inline void refuse_second_thread() {
+  const key_opened open;
+  const char* reason = process().threads->sole_thread_for;
+  if (reason != nullptr && process().threads->sole_thread != &this_thread() &&
+      this_thread().library != inside::library_thread) {
+    os::die("{}", second_thread_refusal(reason).c_str());
+  }
 }
 
 // Arranges for the thread's records to be released when it ends.
@@ -71,7 +114,8 @@ inline void attach_thread() {
   if (this_thread().attached) return;
   this_thread().attached = true;
   pthread_setspecific(process().thread_exit, &this_thread());
-  if (process().kind != backend::none) unblock_faults();
+  if (protects_any_library()) unblock_faults();
+  if (process().locks_pages) refuse_second_thread();
 }
 
 // So that the overflow of a library's stack can be reported.
@@ -149,6 +193,15 @@ inline thread_record* record_of_this_thread() {
   return reinterpret_cast<thread_record*>(outermost);
 }
 
+// Needs the list's mutex.
+[[gnu::cold]] inline void keep_counts_of(const thread_record& ended) {
+  for (const level* each = &ended.outermost; each != nullptr; each = each->inner.load()) {
+    for (std::size_t index = 0; index < std::size(each->counters); ++index) {
+      process().threads->of_ended_threads[index].add(each->counters[index]);
+    }
+  }
+}
+
 [[gnu::cold]] inline void release_levels() {
   thread_record* record = record_of_this_thread();
   if (record == nullptr) return;
@@ -157,6 +210,7 @@ inline thread_record* record_of_this_thread() {
     const os::locked lock{process().threads->mutex};
     (record->previous != nullptr ? record->previous->next : process().threads->first) = record->next;
     if (record->next != nullptr) record->next->previous = record->previous;
+    keep_counts_of(*record);
   }
   for (level* next = &record->outermost; next != nullptr;) {
     level* each = next;
@@ -177,7 +231,12 @@ inline thread_record* record_of_this_thread() {
 // In the child of a fork, with the list's mutex held.
 inline void forget_other_threads() {
   thread_record* own = record_of_this_thread();
-  process().threads->first = own;
+  thread_list& threads = *process().threads;
+  for (const thread_record* each = threads.first; each != nullptr; each = each->next) {
+    if (each != own) keep_counts_of(*each);
+  }
+  threads.library_threads = 0;
+  threads.first = own;
   if (own != nullptr) own->previous = own->next = nullptr;
 }
 

@@ -15,7 +15,7 @@ inline constexpr std::size_t plain_argument_count = 5;
 // Where the assembly expects what it reads and writes. The gate checks these against its types.
 namespace plain_layout {
 inline constexpr std::size_t level_inner = 16, level_outer = 24, level_site = 32, level_pinned = 40;
-inline constexpr std::size_t route_library = 0, route_slot_offset = 8, route_site = 16;
+inline constexpr std::size_t route_library = 0, route_slot_offset = 8, route_site = 16, route_counter = 24;
 }  // namespace plain_layout
 
 // Ends in compart_call_in_full unless the key is open, the thread has a level ready, and nothing replaces the
@@ -54,6 +54,8 @@ COMPART_DETAIL_ASM_FUNCTION(compart_call_plain, R"(
   mov (%r15),%r14
   test %r14,%r14
   jz 1f
+  mov 24(%r9),%rdx
+  incq (%rbx,%rdx)
   mov 16(%r9),%r9
   mov %r9,32(%rbx)
   mov %rsp,(%rbx)

@@ -2,6 +2,8 @@
 
 #include <cpuid.h>
 #include <ucontext.h>
+#include <compart/arch/x86_64/resume.hpp>
+#include <cstring>
 
 #include <cstddef>
 #include <cstdint>
@@ -28,7 +30,7 @@ class signal_context {
   [[nodiscard]] ucontext_t* native() const { return context_; }
 
   [[nodiscard]] memory_access faulting_access() const {
-    const auto error = context_->uc_mcontext.gregs[REG_ERR];
+    const auto error = registers()[REG_ERR];
     if ((error & instruction_fetch_bit) != 0) return memory_access::execute;
     return (error & write_bit) != 0 ? memory_access::write : memory_access::read;
   }
@@ -42,8 +44,37 @@ class signal_context {
     saved<std::uint64_t>(features_offset) |= rights_feature;
   }
 
+  [[nodiscard]] word instruction() const { return static_cast<word>(registers()[REG_RIP]); }
+
+  // Right only in a function that has no frame.
+  [[nodiscard, gnu::no_sanitize_address]] word leaf_return_address() const {
+    return *reinterpret_cast<const word*>(registers()[REG_RSP]);
+  }
+
+  // While it is set, SIGTRAP follows each instruction.
+  void set_stepping(bool stepping) const {
+    registers()[REG_EFL] = (registers()[REG_EFL] & ~trap_flag) | (stepping ? trap_flag : 0);
+  }
+
+  word exchange_signal_mask(word mask) const {
+    word old = 0;
+    std::memcpy(&old, &context_->uc_sigmask, sizeof old);
+    std::memcpy(&context_->uc_sigmask, &mask, sizeof mask);
+    return old;
+  }
+
+  // As compart_resume.
+  void resume_at(void* point) const {
+    registers()[REG_RIP] = reinterpret_cast<greg_t>(&compart_resume);
+    registers()[REG_RDI] = registers()[REG_RSP] = reinterpret_cast<greg_t>(point);
+    registers()[REG_EFL] &= ~direction_flag;
+  }
+
  private:
+  [[nodiscard]] greg_t* registers() const { return context_->uc_mcontext.gregs; }
+
   static constexpr greg_t write_bit = 2, instruction_fetch_bit = 16;
+  static constexpr greg_t trap_flag = 0x100, direction_flag = 0x400;
   // XSTATE_BV: a feature whose bit is clear is in its initial state, whatever its area holds.
   static constexpr unsigned features_offset = 512;
   static constexpr std::uint64_t rights_feature = 1U << 9;

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <compart/fault/backtrace.hpp>
+#include <compart/fault/hook.hpp>
+#include <compart/heap/allocator.hpp>
+#include <compart/lock/safe_lock.hpp>
+#include <compart/os/message.hpp>
+#include <compart/thread/levels.hpp>
+
+// What is written about a violation, and how often.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// A violation as it was found.
+struct incident {
+  call_site site{};
+  violation_kind kind{};
+  word address = 0;
+  os::text<320> what;
+};
+
+// Hostile input can cause violations as fast as it arrives, so after a burst there is one report a second.
+class report_limiter {
+ public:
+  bool admits() {
+    constexpr os::nanoseconds interval = os::second, burst = 10;
+    const os::nanoseconds now = os::now();
+    os::nanoseconds due = due_;
+    while (due - now <= (burst - 1) * interval) {
+      if (due_.compare_exchange_weak(due, std::max(due, now) + interval)) return true;
+    }
+    ++left_out_;
+    return false;
+  }
+
+  std::uint64_t take_left_out() { return left_out_.exchange(0); }
+
+ private:
+  std::atomic<os::nanoseconds> due_;
+  std::atomic<std::uint64_t> left_out_;
+};
+
+struct violation_log {
+  report_limiter limiter;
+  violation_hook hook;
+  std::atomic<word> places[4096];  // a hash set of those that `log` mode has reported
+};
+
+// Says where in SAFE an address lies, and never what is there.
+[[gnu::cold]] inline void describe_block(incident& found) {
+  if (!in_safe(found.address)) return;
+  // Other calls may keep the heap's metadata locked, and they may be waiting for this one.
+  constexpr os::nanoseconds patience = 200 * os::millisecond;
+  const bool needs_turn = uses_page_lock() && this_thread().holds == 0;
+  if (needs_turn && !process().pages->enter(page_lock::users, os::now() + patience)) {
+    return found.what.add(", in a block that another call keeps locked");
+  }
+  const address_range block = block_containing(found.address);
+  if (needs_turn) process().pages->leave(page_lock::users);
+  if (block.begin == 0) {
+    found.what.add(", outside any live block");
+  } else {
+    found.what.add(", offset {} in the block of {} bytes at {:#x}", found.address - block.begin, block.size,
+                   block.begin);
+  }
+}
+
+[[gnu::cold]] inline void print_report(const incident& found, ucontext_t* interrupted) {
+  os::say("violation in {}:{}: {}", found.site.library, found.site.function, found.what.c_str());
+  this_thread().dying = true;  // if the backtrace faults
+  print_backtrace(interrupted);
+  this_thread().dying = false;
+  if (const std::uint64_t count = process().violations->limiter.take_left_out(); count != 0) {
+    os::say("{} earlier violations came too fast to be reported.", count);
+  }
+}
+
+[[gnu::cold]] inline void tell_hook(const incident& found, violation_action action) {
+  process().violations->hook.tell({found.site.library, found.site.function, found.what.c_str(), found.kind,
+                                   action, bytes_at(found.address)});
+}
+
+[[gnu::cold]] inline void report_stall(page_lock::party waiting) {
+  if (waiting == page_lock::callers) {
+    os::say(
+        "a wrapped call has waited 2 s for a safe_access scope to end. If that scope waits for the call, "
+        "they are deadlocked: use COMPART_BACKEND=pkey, or do not block inside safe_access.");
+    return;
+  }
+  os::text<512> calls;
+  for_each_level([&](const level& each) {
+    const call_site* site = each.site.load();
+    if (site != nullptr && each.depth != 0) {
+      calls.add("{}{}:{}", calls.size() != 0 ? ", " : "", site->library, site->function);
+    }
+  });
+  os::say(
+      "a thread has waited 2 s for SAFE, which one of these calls keeps locked: {}. If it waits for that "
+      "thread, they are deadlocked: use COMPART_BACKEND=pkey, or do not block inside a wrapped call.",
+      calls.c_str());
+}
+
+}  // namespace compart::detail
+#pragma GCC visibility pop
