@@ -1,0 +1,118 @@
+#pragma once
+
+// The lengths that libpng's arguments do not give. A row's size depends on the header and the
+// transformations, so it is noted with the handle as calls change it.
+
+#include <png.h>
+
+#include <compart/wrap.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::words::library_png {
+
+// Sizes are zero where they are not known.
+enum note : std::uint8_t { row_bytes, rows, is_resized, unpacked_row_bytes, filled_row_bytes };
+
+inline std::size_t row_size_in_info(const arguments& call) {
+  return png_get_rowbytes(call.get<png_structp>(0), call.get<png_infop>(1));
+}
+
+inline std::size_t row_count_in_info(const arguments& call) {
+  return png_get_image_height(call.get<png_structp>(0), call.get<png_infop>(1));
+}
+
+inline void rows_settled(const arguments& call, handle_notes& notes) {
+  notes.values[row_bytes] = row_size_in_info(call);
+  notes.values[rows] = row_count_in_info(call);
+}
+
+// Until png_read_update_info.
+inline void rows_resized(const arguments& /*call*/, handle_notes& notes) {
+  notes.values[row_bytes] = 0;
+  notes.values[is_resized] = 1;
+}
+
+inline void header_read(const arguments& call, handle_notes& notes) {
+  rows_settled(call, notes);
+  if (notes.values[is_resized] != 0) rows_resized(call, notes);
+}
+
+// A writer has no png_read_update_info, and only these two transformations change what it reads.
+inline void header_written(const arguments& call, handle_notes& notes) {
+  rows_settled(call, notes);
+  const auto* const writer = call.get<png_structp>(0);
+  const auto* const header = call.get<png_infop>(1);
+  const std::size_t width = png_get_image_width(writer, header);
+  const bool takes_filler = (png_get_color_type(writer, header) & ~PNG_COLOR_MASK_COLOR) == 0;
+  notes.values[unpacked_row_bytes] = width;
+  notes.values[filled_row_bytes] =
+      notes.values[row_bytes] + (takes_filler ? width * (png_get_bit_depth(writer, header) / 8U) : 0);
+}
+
+inline void grow_rows(const arguments& call, handle_notes& notes, note size_for_writer) {
+  if (notes.values[size_for_writer] == 0) return rows_resized(call, notes);
+  notes.values[row_bytes] = std::max(notes.values[row_bytes], notes.values[size_for_writer]);
+}
+
+inline void rows_unpacked(const arguments& call, handle_notes& notes) {
+  grow_rows(call, notes, unpacked_row_bytes);
+}
+inline void rows_filled(const arguments& call, handle_notes& notes) {
+  grow_rows(call, notes, filled_row_bytes);
+}
+
+inline std::size_t row_so_far(const arguments& call) {
+  return notes_of(call.get<png_structp>(0)).values[row_bytes];
+}
+inline std::size_t row_count(const arguments& call) {
+  return notes_of(call.get<png_structp>(0)).values[rows];
+}
+
+inline std::size_t row_size(const arguments& call) {
+  const std::size_t size = row_so_far(call);
+  return size != 0 ? size : unknown_length;
+}
+
+inline std::size_t signature_size(const arguments& call) {
+  constexpr std::size_t whole = 8;
+  return std::min(std::min(call.get<std::size_t>(1), whole) + std::min(call.get<std::size_t>(2), whole),
+                  whole);
+}
+
+// Four letters and a zero each.
+inline std::size_t chunk_list_size(const arguments& call) {
+  return 5 * static_cast<std::size_t>(std::max(call.get<int>(3), 0));
+}
+
+// The last row needs no padding after it.
+template <std::size_t Stride>
+std::size_t pixels_size(const arguments& call) {
+  const auto* picture = call.get<png_imagep>(0);
+  if (picture == nullptr || picture->height == 0) return 0;
+  const std::size_t row = std::size_t{picture->width} * PNG_IMAGE_PIXEL_CHANNELS(picture->format);
+  const auto stride = static_cast<std::size_t>(std::abs(std::int64_t{call.get<png_int_32>(Stride)}));
+  const std::size_t components =
+      std::min(detail::saturated_product(std::max(stride, row), picture->height - 1), SIZE_MAX - row) + row;
+  return detail::saturated_product(components, PNG_IMAGE_PIXEL_COMPONENT_SIZE(picture->format));
+}
+
+inline std::size_t colormap_size(const arguments& call) {
+  const auto* picture = call.get<png_imagep>(0);
+  const bool has_map = picture != nullptr && (picture->format & PNG_FORMAT_FLAG_COLORMAP) != 0;
+  return has_map ? std::size_t{picture->colormap_entries} * PNG_IMAGE_SAMPLE_SIZE(picture->format) : 0;
+}
+
+// On failure the number is what would have been needed.
+inline std::size_t encoded_size(const arguments& call) {
+  return call.result<int>() != 0 ? *call.get<png_alloc_size_t*>(2) : 0;
+}
+
+inline void set_image_error(const arguments& call, const char* message) {
+  auto* picture = call.get<png_imagep>(0);
+  if (picture == nullptr) return;
+  picture->warning_or_error |= PNG_IMAGE_ERROR;
+  picture->message[std::string_view{message}.copy(picture->message, sizeof picture->message - 1)] = '\0';
+}
+
+}  // namespace compart::words::library_png
+#pragma GCC visibility pop
