@@ -5,6 +5,7 @@ project(compart VERSION 0.1.0 LANGUAGES C CXX
 option(COMPART_EXAMPLES "Build the examples" OFF)
 option(COMPART_TESTS "Build the tests (needs Catch2)" OFF)
 option(COMPART_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" OFF)
+option(COMPART_PROGRAMS "Build the compart command (needs CLI11 and zlib)" OFF)
 option(COMPART_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 
 set(compart_INCLUDE_DIRS "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/wrappers")
@@ -19,6 +20,10 @@ endif()
 
 if(COMPART_EXAMPLES OR COMPART_TESTS OR COMPART_BENCHMARKS)
   include(cmake/development.cmake)
+endif()
+if(COMPART_PROGRAMS OR COMPART_TESTS)
+  find_package(CLI11 2 REQUIRED CONFIG)
+  add_subdirectory(src)
 endif()
 if(COMPART_EXAMPLES OR COMPART_TESTS)
   add_subdirectory(examples)

@@ -39,7 +39,10 @@ void add_gate_cases(setup now) {
     const compart::safe_vector<char> key(32);
     const int calls = now.keys ? 10'000 : 100;
     compare(
-        state, now.keys ? 1.25 : 1.10,
+        state,
+        now.calls_fail ? no_target
+        : now.keys     ? 1.25
+                       : 1.10,
         [&] { return time_adler32(calls, adler32) - time_adler32(calls, PLAIN_ZLIB(adler32)); },
         [&] {
           return now.keys ? seconds_each(calls, [] { lock_and_unlock_key(); })

@@ -5,13 +5,15 @@
 
 #include "paired.hpp"
 
-namespace {
-
-std::string time_text(double seconds) {
+std::string bench::time_text(double seconds) {
   if (seconds < 1e-6) return fmt::format("{:.1f} ns", seconds * 1e9);
   if (seconds < 1e-3) return fmt::format("{:.2f} us", seconds * 1e6);
   return seconds < 1 ? fmt::format("{:.2f} ms", seconds * 1e3) : fmt::format("{:.2f} s", seconds);
 }
+
+namespace {
+
+using bench::time_text;
 
 class ratio_table : public benchmark::BenchmarkReporter {
  public:
@@ -39,13 +41,20 @@ class ratio_table : public benchmark::BenchmarkReporter {
 
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
-  const bench::setup now{compart::backend_name() == "pkey",
-                         compart::detail::process().access == compart::detail::library_access::read};
-  fmt::print("\n{}{}\n", compart::backend_name(), now.reads_allowed ? ", COMPART_ACCESS=read" : "");
+  const bench::setup now{
+      compart::backend_name() == "pkey",
+      compart::detail::process().access == compart::detail::library_access::read,
+      compart::detail::process().defaults.on_violation == compart::detail::violation_mode::fail};
+  fmt::print("\n{}{}{}\n", compart::backend_name(), now.reads_allowed ? ", COMPART_ACCESS=read" : "",
+             now.calls_fail ? ", COMPART_ON_VIOLATION=fail" : "");
   bench::add_gate_cases(now);
   bench::add_stream_cases(now);
-  bench::add_heap_cases(now);
-  bench::add_compile_cases(now);
+  bench::add_recovery_cases(now);
+  bench::add_thread_cases(now);
+  if (!now.calls_fail) {
+    bench::add_heap_cases(now);
+    bench::add_compile_cases(now);
+  }
   ratio_table table;
   benchmark::RunSpecifiedBenchmarks(&table);
 }

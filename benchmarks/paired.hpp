@@ -63,11 +63,16 @@ void add(const std::string& name, int pairs, Case run) {
 struct setup {
   bool keys;
   bool reads_allowed;
+  bool calls_fail;
 };
 
 void add_gate_cases(setup now);
 void add_heap_cases(setup now);
 void add_stream_cases(setup now);
 void add_compile_cases(setup now);
+void add_recovery_cases(setup now);
+void add_thread_cases(setup now);
+
+std::string time_text(double seconds);
 
 }  // namespace bench

@@ -142,7 +142,9 @@ void add_stream_cases(setup now) {
                                     {"deflate", time_deflate, true},
                                     {"zstd decompress", time_zstd_decompress, false},
                                     {"zstd compress", time_zstd_compress, false}}) {
-    if (now.keys) {
+    if (now.calls_fail) {
+      add_stream_case(stream, false, 1.10);
+    } else if (now.keys) {
       add_stream_case(stream, false, 1.01);
       add_stream_case(stream, true, 1.10);
     } else {

@@ -11,3 +11,16 @@ foreach(wrapper IN ITEMS zlib zstd minizip png expat openssl)
     message(FATAL_ERROR "The examples, tests and benchmarks need the development files of ${wrapper}.")
   endif()
 endforeach()
+
+set(COMPART_SANITIZE "" CACHE STRING "Sanitizers for our own programs, as in -fsanitize=")
+if(COMPART_SANITIZE)
+  add_compile_options(-fsanitize=${COMPART_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${COMPART_SANITIZE})
+endif()
+
+# Its flaws are deliberate, so no sanitizer may get there first.
+if(COMPART_TESTS OR COMPART_BENCHMARKS)
+  add_library(faulty SHARED tests/support/faulty.c tests/support/faulty_memory.c)
+  target_compile_options(faulty PRIVATE -fno-sanitize=all -fno-builtin)
+  target_link_libraries(faulty PRIVATE "${COMPART_zlib_LIBRARY}")
+endif()

@@ -4,3 +4,13 @@ target_link_libraries(round_trip PRIVATE compart::zlib compart::zstd)
 add_library(greeter SHARED greeter/greeter.c)
 add_executable(stray_read stray_read.cpp)
 compart_link_wrapped(stray_read PRIVATE greeter)
+
+add_library(heartbeat SHARED server/heartbeat.c)
+add_executable(server server/server.cpp server/http.cpp)
+target_link_libraries(server PRIVATE compart::zlib)
+compart_link_wrapped(server PRIVATE heartbeat)
+
+# Their flaws are deliberate, so no sanitizer may get there first.
+foreach(flawed IN ITEMS greeter heartbeat)
+  target_compile_options(${flawed} PRIVATE -fno-sanitize=all)
+endforeach()

@@ -35,10 +35,13 @@ configure() {
     -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_CXX_FLAGS_RELWITHDEBINFO='-O2 -g1' "${@:2}" >/dev/null
 }
 
+# build_targets NAME TARGET...
+build_targets() { cmake --build "$build_root/$1" --parallel "$(nproc)" --target "${@:2}" >&2; }
+
 # build NAME [CMAKE_OPTION...]
 build() {
   configure "$@"
-  cmake --build "$build_root/$1" --parallel "$(nproc)" >&2
+  build_targets "$1" all
 }
 
 has_protection_keys() { grep -qw ospke /proc/cpuinfo; }

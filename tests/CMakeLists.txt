@@ -1,13 +1,11 @@
 find_package(Catch2 REQUIRED)
+find_package(OpenSSL REQUIRED)
 
-# Its flaws are deliberate, so no sanitizer may get there first.
-add_library(faulty SHARED support/faulty.c)
-target_compile_options(faulty PRIVATE -fno-sanitize=all)
-target_link_libraries(faulty PRIVATE "${COMPART_zlib_LIBRARY}")
 
-add_library(test_children STATIC support/child.cpp)
+
+add_library(test_children STATIC support/child.cpp ../src/cli/subprocess.cpp)
 target_compile_features(test_children PUBLIC cxx_std_20)
-target_include_directories(test_children PUBLIC .)
+target_include_directories(test_children PUBLIC . ../src)
 
 add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PUBLIC Catch2::Catch2 test_children)
@@ -18,12 +16,14 @@ target_compile_definitions(test_main PUBLIC CATCH_MAJOR_VERSION=${Catch2_VERSION
 add_subdirectory(programs)
 
 file(GLOB test_sources CONFIGURE_DEPENDS
-  args/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp lock/*.cpp state/*.cpp table/*.cpp wrappers/*.cpp)
+  *.cpp args/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp lock/*.cpp state/*.cpp table/*.cpp wrappers/*.cpp)
 add_executable(compart_tests ${test_sources})
 # Every file that includes a wrapper compiles the gate, so a few large files build much faster.
 set_target_properties(compart_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
-target_compile_options(compart_tests PRIVATE -O1)
-target_link_libraries(compart_tests PRIVATE test_main test_children compart::zlib compart::zstd)
+# With _FORTIFY_SOURCE, longjmp aborts if it seems to go to a frame that is gone.
+target_compile_options(compart_tests PRIVATE -O1 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+target_link_libraries(compart_tests PRIVATE test_main test_children compart::zlib compart::zstd
+  compart::minizip compart::png compart::expat compart::openssl OpenSSL::SSL)
 compart_link_wrapped(compart_tests PRIVATE faulty)
 target_compile_definitions(compart_tests PRIVATE
   "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"" "BUILD_DIR=\"${PROJECT_BINARY_DIR}\"" "C_COMPILER=\"${CMAKE_C_COMPILER}\""
@@ -45,6 +45,11 @@ add_suite(pkey_fail     "[any]"              COMPART_BACKEND=pkey COMPART_ON_VIO
 add_suite(mprotect_fail "[any]"              COMPART_BACKEND=mprotect COMPART_ON_VIOLATION=fail)
 add_suite(none          "[any]"              COMPART_BACKEND=none)
 add_suite(start         "[once]"             COMPART_BACKEND=)
+
+foreach(backend IN ITEMS pkey mprotect)
+  add_test(NAME ${backend}_server COMMAND "${PROJECT_SOURCE_DIR}/examples/server/drill" $<TARGET_FILE:server>)
+  set_tests_properties(${backend}_server PROPERTIES ENVIRONMENT COMPART_BACKEND=${backend} LABELS ${backend})
+endforeach()
 
 # These compile much and exercise little, so one configuration is enough for them.
 option(COMPART_TESTS_THAT_COMPILE "Also test Debian's examples, compile errors, the docs and the package" ON)

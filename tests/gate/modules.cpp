@@ -2,10 +2,6 @@
 
 #include "support/test.hpp"
 
-namespace {
-std::string program(const std::string& name) { return built("tests/programs/" + name); }
-}  // namespace
-
 TEST_CASE("one include covers every caller in the process", "[any]") {
   const std::string name = GENERATE("callers", "callers_optimised");
   const ending end = run({program(name), program("libplain_module.so"), program("libplugin.so")});

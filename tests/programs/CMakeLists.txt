@@ -36,3 +36,10 @@ target_link_libraries(trainer PRIVATE "${COMPART_zstd_LIBRARY}")
 
 add_executable(configured configured.cpp)
 target_link_libraries(configured PRIVATE compart::compart)
+
+add_library(cpp_library SHARED cpp_library.cpp)
+add_executable(all_safe all_safe.cpp all_safe_too.cpp)
+target_link_libraries(all_safe PRIVATE test_children)
+compart_link_wrapped(all_safe PRIVATE cpp_library)
+add_library(all_safe_module MODULE all_safe_too.cpp)
+target_link_libraries(all_safe_module PRIVATE compart::compart)

@@ -1,15 +1,13 @@
 #include "child.hpp"
 
-#include <fcntl.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
+
 #include <unistd.h>
 
-#include <spawn.h>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <stdexcept>
+
 #include <string_view>
 
 namespace support {
@@ -23,14 +21,6 @@ std::intptr_t landmark() { return reinterpret_cast<std::intptr_t>(&landmark); }
 ending start_child(std::intptr_t body, const std::string& argument, const environment& variables) {
   return run({"/proc/self/exe", std::string{child_flag}, std::to_string(body - landmark()), argument},
              variables);
-}
-
-std::vector<char*> c_strings(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& each : strings) pointers.push_back(const_cast<char*>(each.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
 }
 
 environment with_inherited(environment variables) {
@@ -51,29 +41,7 @@ environment with_inherited(environment variables) {
 ending run(const std::vector<std::string>& command, const environment& variables) {
   const rlimit no_core{0, RLIM_INFINITY};
   setrlimit(RLIMIT_CORE, &no_core);
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) throw std::runtime_error{"pipe failed"};
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, command[0].c_str(), &actions, nullptr, c_strings(command).data(),
-                                 c_strings(with_inherited(variables)).data());
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
-  ending end;
-  char chunk[4096];
-  for (ssize_t size = 0; (size = read(ends[0], chunk, sizeof chunk)) > 0;) {
-    end.output.append(chunk, static_cast<std::size_t>(size));
-  }
-  close(ends[0]);
-  if (error != 0) throw std::runtime_error{"cannot start " + command[0]};
-  int status = 0;
-  waitpid(child, &status, 0);
-  if (WIFEXITED(status)) end.exit_code = WEXITSTATUS(status);
-  if (WIFSIGNALED(status)) end.signal = WTERMSIG(status);
-  return end;
+  return compart::cli::run_to_end(command, with_inherited(variables));
 }
 
 ending in_child(void (*body)(int), int argument, const environment& variables) {

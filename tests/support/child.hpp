@@ -5,15 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "cli/subprocess.hpp"
+
 namespace support {
 
-struct ending {
-  int exit_code = -1;  // -1 if a signal ended it
-  int signal = 0;
-  std::string output;  // standard output and standard error
-
-  [[nodiscard]] bool says(const std::string& text) const { return output.find(text) != std::string::npos; }
-};
+using compart::cli::ending;
 
 // Items of the form NAME=VALUE, on top of this process's own.
 using environment = std::vector<std::string>;

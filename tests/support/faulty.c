@@ -1,5 +1,7 @@
 #include "faulty.h"
 
+#undef NDEBUG
+#include <assert.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -66,6 +68,17 @@ static int recurse(const volatile int* depth) {
   return *depth < 0 ? 0 : recurse(deeper) + deeper[1];
 }
 
+static int recurse_allocating(const volatile int* depth) {
+  const volatile int deeper[16] = {*depth + 1};
+  faulty_release(faulty_allocate(1));
+  return *depth < 0 ? 0 : recurse_allocating(deeper) + deeper[1];
+}
+
+/* Overwrites its return address, and the frames above. */
+__attribute__((noinline)) static int smash(void) {
+  return faulty_overflow(__builtin_frame_address(0), 0, 128) + 1;
+}
+
 int faulty_crash(int how) {
   const volatile int zero = 0;
   switch (how) {
@@ -73,6 +86,10 @@ int faulty_crash(int how) {
     case faulty_wild: return faulty_peek(0xDEADBEEFDEADBEEF);
     case faulty_trap: __builtin_trap();
     case faulty_divide: return how / zero;
+    case faulty_abort: abort();
+    case faulty_assert: __assert_fail("sane", __FILE__, __LINE__, __func__);
+    case faulty_smash: return smash();
+    case faulty_recurse_allocating: return recurse_allocating(&zero);
     default: return recurse(&zero);
   }
 }
@@ -82,6 +99,24 @@ __asm__(
     ".pushsection .text\n.globl faulty_spoil_registers\n.type faulty_spoil_registers,@function\n"
     "faulty_spoil_registers:\n mov %edi,%eax\n"
     ".irp register,rbx,rbp,r12,r13,r14,r15\n mov $0x41414141,%\\register\n.endr\n ret\n.popsection");
+
+int faulty_peek_unfailing(faulty_address address) { return faulty_peek(address); }
+
+/* Reads in two places: a loop of its own, and memcpy. */
+int faulty_sum_twice(faulty_address address, size_t size) {
+  unsigned char* copy = memcpy(malloc(size), (const void*)address, size);
+  int sum = 0;
+  for (size_t index = 0; index < size; ++index)
+    sum += copy[index] + ((const volatile unsigned char*)address)[index];
+  free(copy);
+  return sum;
+}
+
+int faulty_print_at(FILE* file, faulty_address address) {
+  return (int)fwrite((const void*)address, 1, 4, file);
+}
+
+faulty_reader* faulty_reader_at(faulty_address address) { return (faulty_reader*)address; }
 
 faulty_address faulty_stack_address(void) { return (faulty_address)__builtin_frame_address(0); }
 

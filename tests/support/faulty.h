@@ -19,13 +19,40 @@ int faulty_peek_in_thread(faulty_address address);
 int faulty_start_spy(faulty_address address, int wake_descriptor, int answer_descriptor);
 int faulty_over_read(const char* data, size_t size, size_t index);
 int faulty_overflow(char* data, size_t size, size_t written);
-enum faulty_crash { faulty_null, faulty_wild, faulty_trap, faulty_divide, faulty_recurse };
+enum faulty_crash {
+  faulty_null,
+  faulty_wild,
+  faulty_trap,
+  faulty_divide,
+  faulty_recurse,
+  faulty_abort,
+  faulty_assert,
+  faulty_smash,
+  faulty_recurse_allocating
+};
 int faulty_crash(int how);
 int faulty_spoil_registers(int result);
 faulty_address faulty_stack_address(void);
 faulty_address faulty_address_of(const char* data, size_t size);
 int faulty_swap_errno(int value);
 int faulty_wait(int ready_descriptor, int wake_descriptor);
+
+int faulty_peek_unfailing(faulty_address address);
+int faulty_sum_twice(faulty_address address, size_t size);
+int faulty_print_at(FILE* file, faulty_address address);
+long faulty_dump_memory(int descriptor);
+long faulty_read_through_proc(faulty_address address);
+
+/* The heap */
+faulty_address faulty_allocate(size_t size);
+int faulty_release(faulty_address block);
+int faulty_use_heap(unsigned seed, int steps);
+
+/* It holds a file, a large block and some small ones, all touched. */
+typedef struct faulty_session faulty_session;
+faulty_session* faulty_open_session(faulty_address peeked);
+int faulty_session_peek(faulty_session* session, faulty_address address);
+int faulty_close_session(faulty_session* session);
 
 /* Bad results */
 const char* faulty_text_at(faulty_address address);
@@ -54,6 +81,7 @@ typedef struct faulty_reader {
   const char* next;
 } faulty_reader;
 faulty_reader* faulty_open_reader(void);
+faulty_reader* faulty_reader_at(faulty_address address);
 int faulty_aim_reader(faulty_reader* reader, faulty_address address);
 
 /* Calls to another wrapped library */

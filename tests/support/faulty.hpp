@@ -16,6 +16,7 @@ COMPART_STRUCT(faulty, stream, faulty_stream,
   (next_out, out(length_at(room)).advancing()) (room, value) (message, constant(c_string)) (hook, callback(visitor)));
 COMPART_HANDLE_WITH_FIELDS(faulty, reader, faulty_reader, (next, borrowed(c_string)));
 COMPART_HANDLE(faulty, box, faulty_box);
+COMPART_HANDLE(faulty, session, faulty_session);
 
 COMPART_WRAP(faulty, faulty_peek,            (value),                           fails_with(-1));
 COMPART_WRAP(faulty, faulty_poke,            (value)(value),                    fails_with(-1));
@@ -31,6 +32,19 @@ COMPART_WRAP(faulty, faulty_address_of,      (in(length_at(1)))(value),         
 COMPART_WRAP(faulty, faulty_swap_errno,      (value),                           cannot_fail);
 COMPART_WRAP(faulty, faulty_wait,            (descriptor)(descriptor),          fails_with(-1));
 
+COMPART_WRAP(faulty, faulty_peek_unfailing,    (value),                cannot_fail);
+COMPART_WRAP(faulty, faulty_sum_twice,         (value)(value),         fails_with(-1));
+COMPART_WRAP(faulty, faulty_print_at,          (file)(value),          fails_with(-1));
+COMPART_WRAP(faulty, faulty_dump_memory,       (descriptor),           fails_with(-1));
+COMPART_WRAP(faulty, faulty_read_through_proc, (value),                fails_with(-1));
+COMPART_WRAP(faulty, faulty_allocate,          (value),                fails_with(0));
+COMPART_WRAP(faulty, faulty_release,           (value),                fails_with(-1));
+COMPART_WRAP(faulty, faulty_use_heap,          (value)(value),         fails_with(-1));
+COMPART_WRAP(faulty, faulty_open_session,      (value),                returns(creates(session)).fails_with(nullptr));
+COMPART_WRAP(faulty, faulty_session_peek,      (uses(session))(value), fails_with(-1));
+COMPART_WRAP(faulty, faulty_close_session,     (destroys(session)),    fails_with(-1));
+
+COMPART_WRAP(faulty, faulty_reader_at,       (value),                                        returns(creates(reader)).fails_with(nullptr));
 COMPART_WRAP(faulty, faulty_text_at,         (value),                                        returns(constant(c_string)).fails_with(nullptr));
 COMPART_WRAP(faulty, faulty_bytes_at,        (value)(value),                                 returns(constant(in(length_at(1)))).fails_with(nullptr));
 COMPART_WRAP(faulty, faulty_claim,           (out(length_at(1)).used(result))(value)(value), fails_with(-1));

@@ -21,5 +21,6 @@ decltype(Function) plain(const char* soname, const char* name) {
 
 #define PLAIN_ZLIB(name) support::plain<&name>("libz.so.1", #name)
 #define PLAIN_ZSTD(name) support::plain<&name>("libzstd.so.1", #name)
+#define PLAIN_OR_WRAPPED(wrapped, soname, name) ((wrapped) ? &name : support::plain<&name>(soname, #name))
 #define ZLIB(wrapped, name) ((wrapped) ? &name : PLAIN_ZLIB(name))
 #define ZSTD(wrapped, name) ((wrapped) ? &name : PLAIN_ZSTD(name))

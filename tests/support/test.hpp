@@ -29,6 +29,8 @@ using bytes = std::vector<unsigned char>;
 inline constexpr std::string_view secret = "attack at dawn, by the north gate";
 inline const environment unprotected{"COMPART_BACKEND=none"};
 
+inline const environment failing{"COMPART_ON_VIOLATION=fail"};
+
 inline unsigned long number_of(const void* pointer) { return reinterpret_cast<unsigned long>(pointer); }
 
 // A copy of the secret that lasts as long as the process.
@@ -98,6 +100,24 @@ inline long mapping_count() {
   return std::count(maps.begin(), maps.end(), '\n');
 }
 
+inline long descriptor_count() {
+  const std::filesystem::directory_iterator entries{"/proc/self/fd"};
+  return std::distance(begin(entries), end(entries));
+}
+
+// A page that faults when it is read.
+inline unsigned char* unreadable() {
+  static void* const page = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return static_cast<unsigned char*>(page);
+}
+
+inline std::size_t count_of(const std::string& text, const std::string& piece) {
+  std::size_t count = 0;
+  for (std::size_t found = text.find(piece); found != std::string::npos; found = text.find(piece, found + 1))
+    ++count;
+  return count;
+}
+
 class temporary_folder {
  public:
   temporary_folder() : path_{(std::filesystem::temp_directory_path() / "compart-XXXXXX").string()} {
@@ -113,6 +133,7 @@ class temporary_folder {
   std::string path_;
 };
 
+inline std::string program(const std::string& name) { return BUILD_DIR "/tests/programs/" + name; }
 inline std::string built(const std::string& name) { return BUILD_DIR "/" + name; }
 
 }  // namespace support

@@ -61,3 +61,17 @@ TEST_CASE("the comparison notices a function that is not wrapped", "[once]") {
   const auto names = declared_functions("libzstd.so.1", {ZSTD_INCLUDE_DIR "/zdict.h"});
   CHECK(unwrapped_among(names).find("ZDICT_trainFromBuffer") != std::string::npos);
 }
+
+TEST_CASE("every function of expat.h is wrapped", "[once]") {
+  const auto names = declared_functions("libexpat.so.1", {"-DXML_DTD", "-include", "expat.h", "/dev/null"});
+  CHECK(names.size() >= 65);
+  CHECK(unwrapped_among(names).empty());
+}
+
+TEST_CASE("every function of zip.h and unzip.h is wrapped, but for minizip's own helpers", "[once]") {
+  const auto names = declared_functions(
+      "libminizip.so.1", {"-include", "minizip/zip.h", "-include", "minizip/unzip.h", "/dev/null"});
+  CHECK(names.size() >= 55);
+  CHECK(unwrapped_among(names) ==
+        "call_zopen64 call_zseek64 call_ztell64 fill_zlib_filefunc64_32_def_from_filefunc32 ");
+}

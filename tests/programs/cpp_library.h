@@ -1,0 +1,7 @@
+#pragma once
+
+// A library that allocates with operator new, as it loads and in its calls.
+extern "C" {
+int cpp_library_work();
+int cpp_library_peek(unsigned long address);
+}
