@@ -29,14 +29,28 @@ target_compile_definitions(compart_tests PRIVATE
   "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"" "BUILD_DIR=\"${PROJECT_BINARY_DIR}\"" "C_COMPILER=\"${CMAKE_C_COMPILER}\""
   "ZLIB_INCLUDE_DIR=\"${COMPART_zlib_INCLUDE_DIR}\"" "ZSTD_INCLUDE_DIR=\"${COMPART_zstd_INCLUDE_DIR}\"")
 
+if(COMPART_SANITIZE)
+  message(WARNING "Skipped under a sanitizer: the tests that measure memory, crash the application or start other "
+                  "tools, since it has its own malloc, mappings and handlers. Under TSan, all but [table] and [heap].")
+  set(left_out "~[memory]~[signals]~[tools]~[preload]")
+endif()
+
 # Tests labelled pkey need a CPU with protection keys; tests/run emulates one if it must.
 function(add_suite name filter)
+  set(filter "${filter}${left_out}")
+  if(COMPART_SANITIZE MATCHES thread)
+    if(name STREQUAL start)
+      return()
+    endif()
+    set(filter "[table]${filter},[heap]${filter}")
+  endif()
   add_test(NAME ${name} COMMAND compart_tests "${filter}")
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${ARGN}")
   if(name MATCHES "^pkey")
     set_tests_properties(${name} PROPERTIES LABELS pkey)
   endif()
 endfunction()
+
 add_suite(pkey          "~[once]~[mprotect]" COMPART_BACKEND=pkey)
 add_suite(mprotect      "~[once]~[pkey]"     COMPART_BACKEND=mprotect)
 add_suite(pkey_read     "[any]"              COMPART_BACKEND=pkey COMPART_ACCESS=read)
@@ -46,10 +60,14 @@ add_suite(mprotect_fail "[any]"              COMPART_BACKEND=mprotect COMPART_ON
 add_suite(none          "[any]"              COMPART_BACKEND=none)
 add_suite(start         "[once]"             COMPART_BACKEND=)
 
-foreach(backend IN ITEMS pkey mprotect)
-  add_test(NAME ${backend}_server COMMAND "${PROJECT_SOURCE_DIR}/examples/server/drill" $<TARGET_FILE:server>)
-  set_tests_properties(${backend}_server PROPERTIES ENVIRONMENT COMPART_BACKEND=${backend} LABELS ${backend})
-endforeach()
+if(NOT COMPART_SANITIZE MATCHES thread)
+  foreach(backend IN ITEMS pkey mprotect)
+    add_test(NAME ${backend}_server COMMAND "${PROJECT_SOURCE_DIR}/examples/server/drill" $<TARGET_FILE:server>)
+    # ASan's memcpy would find the over-read before compart does.
+    set_tests_properties(${backend}_server PROPERTIES
+      ENVIRONMENT "COMPART_BACKEND=${backend};ASAN_OPTIONS=replace_intrin=0" LABELS ${backend})
+  endforeach()
+endif()
 
 # These compile much and exercise little, so one configuration is enough for them.
 option(COMPART_TESTS_THAT_COMPILE "Also test Debian's examples, compile errors, the docs and the package" ON)

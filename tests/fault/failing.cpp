@@ -261,3 +261,15 @@ TEST_CASE("threads fail calls side by side") {
       },
       failing));
 }
+
+TEST_CASE("a report does not overrun the application's small signal stack") {
+  check_passed(in_child(
+      [] {
+        static std::vector<char> memory(256 << 10, 'm');
+        constexpr std::size_t size = 8 << 10;
+        const stack_t small{memory.data() + memory.size() - size, 0, size};
+        EXPECT(sigaltstack(&small, nullptr) == 0 && faulty_peek(0) == -1);
+        EXPECT(std::all_of(memory.begin(), memory.end() - size, [](char each) { return each == 'm'; }));
+      },
+      failing));
+}

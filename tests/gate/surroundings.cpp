@@ -27,7 +27,8 @@ struct fire_and_forget {
 };
 
 struct on_new_thread : std::suspend_always {
-  static void await_suspend(std::coroutine_handle<> rest) { std::thread{rest}.detach(); }
+  // Not inlined, or the thread object may lie in the frame that the new thread is already using.
+  [[gnu::noinline]] static void await_suspend(std::coroutine_handle<> rest) { std::thread{rest}.detach(); }
 };
 
 fire_and_forget call_on_many_threads(const pipe_ends* done) {

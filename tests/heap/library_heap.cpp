@@ -100,3 +100,16 @@ TEST_CASE("a program that frees its pool without ending the stream leaks nothing
     EXPECT(process_status("VmRSS") - before < 1'024);
   }));
 }
+
+TEST_CASE("a free hook with no allocation hook gets blocks that free accepts", "[any]") {
+  static int freed;
+  freed = 0;
+  z_stream stream{};
+  stream.zfree = [](void*, void* block) {
+    std::free(block);
+    ++freed;
+  };
+  REQUIRE(deflateInit(&stream, 1) == Z_OK);
+  CHECK(deflateEnd(&stream) == Z_OK);
+  CHECK(freed > 0);
+}

@@ -39,9 +39,9 @@ TEST_CASE("pkey and mprotect serve different libraries of one process", "[pkey]"
   const std::string by_pages = GENERATE("FAULTY", "ZLIB");
   check_passed(in_child(
       [] {
-        std::vector<std::jthread> threads(4);
         const auto* text = reinterpret_cast<const Bytef*>(secret.data());
         const uLong expected = crc32(0, text, 9);
+        std::vector<std::jthread> threads(4);
         for (std::jthread& thread : threads) {
           thread = std::jthread{[&] {
             for (int round = 0; round < 200; ++round) {

@@ -27,7 +27,8 @@ namespace support {
 using bytes = std::vector<unsigned char>;
 
 inline constexpr std::string_view secret = "attack at dawn, by the north gate";
-inline const environment unprotected{"COMPART_BACKEND=none"};
+// What a control leaks is part of its misbehaviour.
+inline const environment unprotected{"COMPART_BACKEND=none", "LSAN_OPTIONS=detect_leaks=0"};
 
 inline const environment failing{"COMPART_ON_VIOLATION=fail"};
 

@@ -182,6 +182,16 @@ void convert_simply(script& play, const bytes& file) {
             digest(encoded, written != 0 ? *capacity : 0));
 }
 
+void write_and_read(script& play) {
+  running = &play;
+  bytes file;
+  write_picture(play, file);
+  play.note("file", digest(file.data(), file.size()));
+  play.maybe_corrupt(file);
+  read_picture(play, file);
+  convert_simply(play, file);
+}
+
 png_structp start_writing(png_error_ptr on_error, png_infop* info = nullptr, png_uint_32 height = 1) {
   png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, secret_in_safe(), on_error, nullptr);
   png_set_write_fn(
@@ -200,15 +210,11 @@ void write_unreadable_chunk(png_structp png) {
 }  // namespace
 
 TEST_CASE("libpng behaves as the plain library's, errors by longjmp included", "[any][property]") {
-  check_script([](script& play) {
-    running = &play;
-    bytes file;
-    write_picture(play, file);
-    play.note("file", digest(file.data(), file.size()));
-    play.maybe_corrupt(file);
-    read_picture(play, file);
-    convert_simply(play, file);
-  });
+  check_script(write_and_read);
+}
+
+TEST_CASE("libpng's errors and its own jumps work from a SAFE stack", "[property]") {
+  check_script([](script& play) { compart::run_on_safe_stack([&] { write_and_read(play); }); });
 }
 
 TEST_CASE("a violation under libpng goes to the error handler and then to the setjmp", "[memory]") {

@@ -243,10 +243,10 @@ COMPART_WRAP(png, png_set_unknown_chunks,         (uses(png))(uses(info))(in(len
 COMPART_WRAP(png, png_set_unknown_chunk_location, (uses(png))(uses(info))(value)(value),            fails_quietly);
 COMPART_WRAP(png, png_convert_from_time_t,        (out(moment))(value),                             cannot_fail);
 
-// The handle's memory
-COMPART_WRAP(png, png_malloc,      (uses(png))(value),                    returns(borrowed(out(length_at(1)))).fails_by_handler());
-COMPART_WRAP(png, png_calloc,      (uses(png))(value),                    returns(borrowed(out(length_at(1)))).fails_by_handler());
-COMPART_WRAP(png, png_malloc_warn, (uses(png))(value),                    returns(borrowed(out(length_at(1)))).fails_with(nullptr));
+// Memory. Programs give what png_malloc returns to free as well as to png_free.
+COMPART_WRAP(png, png_malloc,      (uses(png))(value),                    returns(owned(out(length_at(1)))).fails_by_handler());
+COMPART_WRAP(png, png_calloc,      (uses(png))(value),                    returns(owned(out(length_at(1)))).fails_by_handler());
+COMPART_WRAP(png, png_malloc_warn, (uses(png))(value),                    returns(owned(out(length_at(1)))).fails_with(nullptr));
 COMPART_WRAP(png, png_free,        (uses(png))(opaque),                   fails_quietly);
 COMPART_WRAP(png, png_free_data,   (uses(png))(uses(info))(value)(value), fails_quietly);
 COMPART_WRAP(png, png_data_freer,  (uses(png))(uses(info))(value)(value), fails_quietly);

@@ -135,7 +135,7 @@ inline hook_block* find_hook_block(word address) {
 [[gnu::noinline]] inline void leave(estate*& membership, estate** spare = nullptr) {
   estate* left = std::exchange(membership, nullptr);
   if (left == nullptr || --left->members != 0) return;
-  if (!left->blocks.empty() || !left->files.empty() || !left->hook_blocks.empty()) wind_up(*left);
+  if (left->has_allocated || !left->files.empty() || !left->hook_blocks.empty()) wind_up(*left);
   if (spare == nullptr || *spare != nullptr) return destroy_private(left);
   left->~estate();
   *spare = new (left) estate{};

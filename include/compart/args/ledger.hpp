@@ -181,7 +181,7 @@ inline ledger& ledger_of(level& owner) {
 }
 
 // For the contents of buffers, which the statistics count.
-[[gnu::noinline]] inline void copy_counted(void* to, const void* from, std::size_t size) {
+inline void copy_counted(void* to, const void* from, std::size_t size) {
   std::memcpy(to, from, size);
   level& own = innermost_level();
   own.counters_of(site_of(&own)).bytes_copied.add(size);

@@ -14,6 +14,8 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+inline constexpr int most_frames = 48;
+
 // Names stay mangled: demangling allocates, and the library may have damaged malloc.
 [[gnu::cold]] inline void print_frame(int number, unw_cursor_t& cursor) {
   unw_word_t address = 0, offset = 0;
@@ -39,7 +41,6 @@ namespace compart::detail {
 
 // From the interrupted code if there is a signal's context, and from the caller otherwise.
 [[gnu::cold, gnu::noinline]] inline void print_backtrace(ucontext_t* interrupted) {
-  constexpr int most_frames = 48;
   unw_context_t here;
   unw_cursor_t cursor;
   if (interrupted != nullptr) {
@@ -53,6 +54,18 @@ namespace compart::detail {
   do {
     print_frame(number++, cursor);
   } while (number < most_frames && unw_step(&cursor) > 0);
+}
+
+// The innermost address of the interrupted code's backtrace that lies in a range, or zero.
+[[gnu::cold]] inline word first_frame_in(address_range code, ucontext_t* interrupted) {
+  unw_cursor_t cursor;
+  unw_init_local2(&cursor, interrupted, UNW_INIT_SIGNAL_FRAME);
+  for (int number = 0; number < most_frames && unw_step(&cursor) > 0; ++number) {
+    unw_word_t address = 0;
+    unw_get_reg(&cursor, UNW_REG_IP, &address);
+    if (code.contains(address)) return address;
+  }
+  return 0;
 }
 
 }  // namespace compart::detail

@@ -53,7 +53,7 @@ inline void on_fault(int signal, siginfo_t* info, void* context) {
   open_key();
   const fault event{signal, *info, arch::signal_context{context}};
   if (this_thread().dying && signal != SIGABRT) {
-    // Either the backtrace faulted, or we are PID 1, where SIGABRT does nothing and abort() ends in a fault.
+    // We are PID 1, where SIGABRT does nothing and abort() ends in a fault.
     const struct sigaction by_default {};
     __sigaction(SIGABRT, &by_default, nullptr);
     (void)raise(SIGABRT);
@@ -62,8 +62,10 @@ inline void on_fault(int signal, siginfo_t* info, void* context) {
   if (event.is_own_doing() && !this_thread().dying) {
     const os::errno_keeper keeper;
     if (signal == SIGTRAP && finish_step(event)) return;
-    if (event.in_library()) return on_library_fault(event);
+    void* const escape = this_thread().backtrace_escape;
+    if (escape == nullptr && event.in_library()) return on_library_fault(event);
     if (admit_application(event) || blame_suspect(event)) return;
+    if (escape != nullptr) return event.context.resume_at(escape);
   }
   pass_to_application(signal, info, context);
 }

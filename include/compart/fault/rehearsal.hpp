@@ -11,8 +11,8 @@ namespace compart::detail {
 [[gnu::cold]] inline word place_of(const fault& event, const call_site& site) {
   const word instruction = event.context.instruction();
   if (site.home == nullptr || site.rules().code.contains(instruction)) return instruction;
-  const word caller = event.context.leaf_return_address();
-  return site.rules().code.contains(caller) ? caller : instruction;
+  const word caller = first_frame_in(site.rules().code, event.context.native());
+  return caller != 0 ? caller : instruction;
 }
 
 [[gnu::cold]] inline bool is_new_place(word place, const call_site& site) {
@@ -28,6 +28,7 @@ namespace compart::detail {
 
 [[gnu::cold]] inline void let_access_through(const fault& event) {
   const call_site site = site_of(this_thread().innermost);
+  if (uses_page_lock()) process().pages->lift();
   if (is_new_place(place_of(event, site), site)) {
     const inside was = unlock();
     innermost_level().counters_of(site).violations.add(1);
@@ -38,7 +39,6 @@ namespace compart::detail {
     relock(was);
     open_key();
   }
-  if (uses_page_lock()) process().pages->lift();
   event.set_key_bits(0);
   event.context.set_stepping(true);
   // No other handler may run in between, since the thread has room to remember one step.

@@ -68,9 +68,11 @@ struct violation_log {
 
 [[gnu::cold]] inline void print_report(const incident& found, ucontext_t* interrupted) {
   os::say("violation in {}:{}: {}", found.site.library, found.site.function, found.what.c_str());
-  this_thread().dying = true;  // if the backtrace faults
-  print_backtrace(interrupted);
-  this_thread().dying = false;
+  // The library may have left anything on its stack.
+  arch::compart_attempt(
+      &this_thread().backtrace_escape,
+      [](void* context) { print_backtrace(static_cast<ucontext_t*>(context)); }, interrupted);
+  this_thread().backtrace_escape = nullptr;
   if (const std::uint64_t count = process().violations->limiter.take_left_out(); count != 0) {
     os::say("{} earlier violations came too fast to be reported.", count);
   }

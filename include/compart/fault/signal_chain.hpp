@@ -149,7 +149,17 @@ extern "C" {
 }  // namespace compart::detail
 #pragma GCC visibility pop
 
-COMPART_DETAIL_EXPORT(sigaction, compart_sigaction);
-COMPART_DETAIL_EXPORT(signal, compart_signal);
-COMPART_DETAIL_EXPORT(pthread_sigmask, compart_pthread_sigmask);
-COMPART_DETAIL_EXPORT(sigprocmask, compart_sigprocmask);
+// clang links AddressSanitizer into the executable, where its weak definitions would come before ours.
+#if defined(__clang__) && defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define COMPART_DETAIL_INTERPOSE(name) COMPART_DETAIL_STRONG_ALIAS(name, compart_##name)
+#endif
+#endif
+#ifndef COMPART_DETAIL_INTERPOSE
+#define COMPART_DETAIL_INTERPOSE(name) COMPART_DETAIL_EXPORT(name, compart_##name)
+#endif
+
+COMPART_DETAIL_INTERPOSE(sigaction);
+COMPART_DETAIL_INTERPOSE(signal);
+COMPART_DETAIL_INTERPOSE(pthread_sigmask);
+COMPART_DETAIL_INTERPOSE(sigprocmask);

@@ -53,6 +53,14 @@ inline std::span<const wrapped_function* const> functions_of_module() {
     if (imported.own_definition != 0) symbols.rebind(imported, imported.own_definition);
   });
   symbols.rebind({{"pthread_create", create_thread}});
+  // AddressSanitizer's longjmp warns of a stack that it does not know.
+  if (os::has_address_sanitizer()) {
+    const os::elf_module libc = os::module_containing(reinterpret_cast<void*>(&__sigaction));
+    const Elf64_Sym* jump = os::dynamic_symbols{libc}.exported_function("siglongjmp");
+    for (const char* name : {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"}) {
+      if (jump != nullptr) symbols.rebind({{name, bytes_at(libc.base() + jump->st_value)}});
+    }
+  }
   if (rules.is_protected() && !declared.shares_malloc) rebind_malloc(symbols);
   if (rules.fails_calls()) rebind_files(symbols);
 }

@@ -22,6 +22,7 @@ namespace compart::detail {
 // What is left of a call: the replacements from `position` on, then the library.
 struct continuation {
   const wrapped_function& function;
+  const compartment& rules;
   const slot& route;
   std::size_t position;
   caller made_by;
@@ -29,13 +30,13 @@ struct continuation {
 
 // Whether the call goes to the library as it would without compart.
 inline bool is_unprotected(const continuation& call) {
-  return !call.function.site.rules().is_protected() && call.made_by == caller::application;
+  return !call.rules.is_protected() && call.made_by == caller::application;
 }
 
 inline ledger& open_ledger(level& own, const continuation& call, const word* arguments) {
   ledger& book = ledger_of(own);
   book.function = &call.function.type;
-  book.library_code = call.function.site.rules().code;
+  book.library_code = call.rules.code;
   book.made_by = call.made_by;
   book.calling_level = own.outer;
   book.numbered_stub = arch::callback_stub;
@@ -69,8 +70,7 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
     return invoke(call.function.type, call.route.target, values);
   }
   open_ledger(own, call, arguments);
-  if (call.function.site.rules().fails_calls())
-    return call_or_fail(own, call.route.target, arguments, lend_run_and_settle);
+  if (call.rules.fails_calls()) return call_or_fail(own, call.route.target, arguments, lend_run_and_settle);
   return lend_run_and_settle(own, call.route.target);
 }
 
@@ -102,7 +102,8 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
     made_by = caller::replacement_for_library;
   }
   const replacement& next = *call.route.replacements[call.position];
-  return next.run(next.closure, {call.function, call.route, call.position + 1, made_by}, arguments);
+  return next.run(next.closure, {call.function, call.rules, call.route, call.position + 1, made_by},
+                  arguments);
 }
 
 [[gnu::noinline]] inline void settle_in_hindsight(level& own, const continuation& call, const word* arguments,
@@ -116,10 +117,9 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
 // False if the call needs the whole path, and has not been made.
 inline bool call_library_lightly(level& own, const continuation& call, const word* arguments, word& result) {
   const signature& type = call.function.type;
-  const compartment& rules = call.function.site.rules();
-  if (!type.is_light || !rules.is_protected() || rules.fails_calls()) return false;
+  if (!type.is_light || !call.rules.is_protected() || call.rules.fails_calls()) return false;
   ledger& book = ledger_of(own);
-  if (!watch_arguments(book, type, arguments, rules.code)) return false;
+  if (!watch_arguments(book, type, arguments, call.rules.code)) return false;
   result = run_locked_on_integers(own, type, call.route.target, arguments);
   if (!ended_as_usual(book)) [[unlikely]]
     settle_in_hindsight(own, call, arguments, result);
@@ -138,20 +138,22 @@ inline result_words proceed(level& own, const continuation& call, const word* ar
 }
 
 // What a replacement's `next` does.
-[[gnu::noinline]] inline result_words continue_call(const continuation& call, const word* arguments) {
+[[gnu::noinline, gnu::no_sanitize_address]] inline result_words continue_call(const continuation& call,
+                                                                              const word* arguments) {
   if (call.position < call.route.replacements.size())
     return call_replacement(innermost_level(), call, arguments);
   call_scope scope{call.function.site};
   return scope.returning(proceed(scope.own(), call, arguments));
 }
 
-[[gnu::noinline]] inline result_words begin_call(const wrapped_function& function, const word* arguments,
-                                                 caller made_by) {
+[[gnu::noinline, gnu::no_sanitize_address]] inline result_words begin_call(const wrapped_function& function,
+                                                                           const word* arguments,
+                                                                           caller made_by) {
   const library& owner = library_of(function);
   call_scope scope{function.site};
   scope.own().counters[owner.rules.index].calls.add(1);
   const slot& route = pin(scope.own(), owner, function.bound->index);
-  return scope.returning(proceed(scope.own(), {function, route, 0, made_by}, arguments));
+  return scope.returning(proceed(scope.own(), {function, owner.rules, route, 0, made_by}, arguments));
 }
 
 // One wrapped library calls another: out through the gate, and in again.

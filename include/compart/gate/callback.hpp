@@ -45,8 +45,10 @@ class callback_call {
         word& value = values_[item.index];
         value = accept(book_, item, value, around, true);
         if (item.means.is == kind::user_data) user_data_ = value;
-        if (item.means.is == kind::deallocation && (freed_ = find_hook_block(value)) != nullptr)
-          value = freed_->original;
+        if (item.means.is != kind::deallocation) return;
+        // An application may set only the free hook, and count on the library having used malloc.
+        freed_ = find_hook_block(value);
+        value = freed_ != nullptr ? freed_->original : move_to_malloc(value);
       });
     }
     // Once the hook has freed a block, another thread may be given its address.

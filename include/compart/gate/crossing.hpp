@@ -4,6 +4,7 @@
 #include <compart/args/format.hpp>
 #include <compart/args/ledger.hpp>
 #include <compart/lock/safe_lock.hpp>
+#include <compart/os/sanitizers.hpp>
 #include <compart/os/sync.hpp>
 #include <compart/thread/levels.hpp>
 
@@ -19,6 +20,7 @@ namespace compart::detail {
   open_key();
   const unsigned depth = static_cast<level*>(outer)->depth;
   for (level* innermost = this_thread().innermost; innermost->depth > depth; innermost = innermost->outer) {
+    os::forget_frames(innermost->stack);
     innermost->recovery = nullptr;
     innermost->suspect = nullptr;
     if (innermost->loans != nullptr && innermost->loans->function != nullptr) innermost->loans->abandon();
@@ -85,7 +87,8 @@ inline void invoke_with_pages_locked(const signature* type, void* target, argume
 // Where there is a key, every call closes it. A library with no back end of its own is locked only when a
 // locked one calls it.
 inline bool locks_pages(const level& own) {
-  return !uses_keys() || own.site.load(std::memory_order_relaxed)->rules().kind == backend::mprotect;
+  return uses_page_lock() &&
+         (!uses_keys() || own.site.load(std::memory_order_relaxed)->rules().kind == backend::mprotect);
 }
 
 // Runs a library's function on the arguments in the level's area.
@@ -115,6 +118,24 @@ inline word run_locked_on_integers(level& own, const signature& type, void* targ
                   type.result.type);
 }
 
+struct outside_work {
+  void (*work)(void*);
+  void* argument;
+  level* outer;
+};
+
+[[gnu::no_sanitize_address]] inline void do_outside(void* pointer) {
+  const outside_work& asked = *static_cast<outside_work*>(pointer);
+  const os::on_longjmp jump{unwind_to, asked.outer};
+  try {
+    asked.work(asked.argument);
+  } catch (...) {
+    // The exception skips the frame that entered the library, which may be the only one that the call has.
+    unwind_to(asked.outer);
+    throw;
+  }
+}
+
 // The gate in reverse: runs `work` for a library, with the application's rights and on its stack.
 [[gnu::noinline]] inline void run_outside(void (*work)(void*), void* argument) {
   const inside was = unlock();
@@ -123,26 +144,8 @@ inline word run_locked_on_integers(level& own, const signature& type, void* targ
     // A thread that the library started has no other stack.
     work(argument);
   } else {
-    struct request {
-      void (*work)(void*);
-      void* argument;
-      level* outer;
-    } outside{work, argument, own.outer};
-    arch::compart_call_application(
-        &own.stacks,
-        [](void* pointer) {
-          const request& asked = *static_cast<request*>(pointer);
-          const os::on_longjmp jump{unwind_to, asked.outer};
-          try {
-            asked.work(asked.argument);
-          } catch (...) {
-            // The exception skips the frame that entered the library, which may be the only one that the call
-            // has.
-            unwind_to(asked.outer);
-            throw;
-          }
-        },
-        &outside);
+    outside_work request{work, argument, own.outer};
+    arch::compart_call_application(&own.stacks, do_outside, &request);
   }
   if (this_thread().innermost != &own) {
     os::die(

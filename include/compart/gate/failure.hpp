@@ -36,8 +36,8 @@ namespace compart::detail {
 }
 
 // `run` makes the call with the level's ledger, which is open, and closes it.
-[[gnu::noinline]] inline result_words call_or_fail(level& own, void* target, const word* arguments,
-                                                   result_words (*run)(level&, void*)) {
+[[gnu::noinline, gnu::no_sanitize_address]] inline result_words call_or_fail(
+    level& own, void* target, const word* arguments, result_words (*run)(level&, void*)) {
   ledger& book = *own.loans;
   const signature& function = *book.function;
   const handles_of_call handles = survey_handles(book);

@@ -54,7 +54,8 @@ class library_service {
   return bytes_at(made.address);
 }
 
-[[noreturn, gnu::cold]] inline void refuse_block(void* pointer) {
+// It does not return. Declaring that would make AddressSanitizer warn of the library's stack.
+[[gnu::cold]] inline void refuse_block(void* pointer) {
   if (!inside_library()) os::die("a wrapped library freed {}, which is not a live block.", pointer);
   run_outside(
       [](void* block) {
@@ -62,7 +63,6 @@ class library_service {
                      "it freed or resized {}, which is not a live block", fmt::make_format_args(block));
       },
       pointer);
-  __builtin_unreachable();
 }
 
 // How much of a block can be used; zero if it is malloc's. Anything that is neither is refused.

@@ -15,6 +15,7 @@ namespace compart::detail {
 struct block_owner {
   ring blocks;
   std::uint8_t shard = 0;
+  bool has_allocated = false;
 };
 
 class library_heap {
@@ -44,7 +45,10 @@ class library_heap {
     block->address = is_large(*block)
                          ? round_down(block->slot.end() - std::max<std::size_t>(size, 1), alignment)
                          : block->slot.begin;
-    if (owner != nullptr) owner->blocks.add(*block);
+    if (owner != nullptr) {
+      owner->blocks.add(*block);
+      owner->has_allocated = true;
+    }
     return {block->address, !std::exchange(block->used, true)};
   }
 

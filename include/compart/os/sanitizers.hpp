@@ -15,9 +15,11 @@ extern "C" {
 #pragma GCC visibility push(hidden)
 namespace compart::detail::os {
 
+inline bool has_address_sanitizer() { return __asan_unpoison_memory_region != nullptr; }
+
 // For frames that were left without returning.
 inline void forget_frames(address_range stack) {
-  if (__asan_unpoison_memory_region != nullptr) __asan_unpoison_memory_region(stack.data(), stack.size);
+  if (has_address_sanitizer()) __asan_unpoison_memory_region(stack.data(), stack.size);
 }
 
 // Pointers in this memory keep malloc's blocks alive.

@@ -83,7 +83,8 @@ inline bool fence_all_threads() {
 }
 
 // Runs a function if longjmp leaves the enclosing frame, which would skip destructors. Thread cancellation
-// runs it too.
+// runs it too. glibc goes by its address, so its owner must be no_sanitize_address, or it may not be on the
+// stack.
 class on_longjmp {
  public:
   on_longjmp(void (*function)(void*), void* argument) { _pthread_cleanup_push(&buffer_, function, argument); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/mman.h>
+#include <compart/os/sanitizers.hpp>
 
 #include <bit>
 #include <cstring>
@@ -25,6 +26,7 @@ inline address_range map_private(std::size_t size) {
   const address_range pages = os::map_guarded(size);
   if (!make_private_pages(pages))
     os::die("pkey_mprotect failed ({}). Raise vm.max_map_count.", os::error_name(errno));
+  os::search_for_pointers(pages);
   return pages;
 }
 

@@ -53,6 +53,7 @@ struct level {
 struct thread_record {
   level outermost;
   address_range signal_stack;
+  stack_t earlier_signal_stack;
   thread_record* previous;
   thread_record* next;
 };
@@ -118,22 +119,33 @@ inline void attach_thread() {
   if (process().locks_pages) refuse_second_thread();
 }
 
-// So that the overflow of a library's stack can be reported.
-inline address_range ensure_signal_stack() {
+// So that the overflow of a library's stack can be handled. The application's may be too small for a
+// backtrace.
+inline void ensure_signal_stack(thread_record& record) {
+  constexpr std::size_t enough = std::size_t{64} << 10;
+  stack_t& present = record.earlier_signal_stack;
+  sigaltstack(nullptr, &present);
+  if ((present.ss_flags & SS_DISABLE) == 0 &&
+      (present.ss_size >= enough || (present.ss_flags & SS_ONSTACK) != 0))
+    return;
+  record.signal_stack = os::map_guarded(signal_stack_size);
+  const stack_t ours{.ss_sp = record.signal_stack.data(), .ss_flags = 0, .ss_size = signal_stack_size};
+  sigaltstack(&ours, nullptr);
+}
+
+inline void release_signal_stack(const thread_record& record) {
+  if (record.signal_stack.size == 0) return;
   stack_t present{};
   sigaltstack(nullptr, &present);
-  if ((present.ss_flags & SS_DISABLE) == 0) return {};
-  const address_range pages = os::map_guarded(signal_stack_size);
-  const stack_t ours{.ss_sp = pages.data(), .ss_flags = 0, .ss_size = pages.size};
-  sigaltstack(&ours, nullptr);
-  return pages;
+  if (present.ss_sp == record.signal_stack.data()) sigaltstack(&record.earlier_signal_stack, nullptr);
+  os::unmap_guarded(record.signal_stack);
 }
 
 [[gnu::cold, gnu::noinline]] inline level& make_outermost_level() {
   const os::errno_keeper keeper;
   attach_thread();
   auto* record = make_private<thread_record>();
-  record->signal_stack = ensure_signal_stack();
+  ensure_signal_stack(*record);
   thread_list& threads = *process().threads;
   const os::locked lock{threads.mutex};
   record->next = threads.first;
@@ -220,11 +232,7 @@ inline thread_record* record_of_this_thread() {
     os::unmap_guarded(each->stack, stack_guard_size);
     destroy_private(each);
   }
-  if (record->signal_stack.size != 0) {
-    const stack_t none{.ss_sp = nullptr, .ss_flags = SS_DISABLE, .ss_size = 0};
-    sigaltstack(&none, nullptr);
-    os::unmap_guarded(record->signal_stack);
-  }
+  release_signal_stack(*record);
   destroy_private(record);
 }
 

@@ -11,6 +11,14 @@
       ".weak " #name "\n.hidden " #name "\n.type " #name ",@function\n.p2align 4\n" #name \
       ":\n.cfi_startproc\n" body "\n.cfi_endproc\n.size " #name ",.-" #name "\n.popsection\n.endif")
 
+// An exported name for an inline function that wins over other files' weak definitions.
+#define COMPART_DETAIL_STRONG_ALIAS(name, target)                                                   \
+  asm(".ifndef .Lcompart_" #name "\n.pushsection .text.compart_as_" #name                           \
+      ",\"axG\",@progbits,compart_as_" #name                                                        \
+      ",comdat\n"                                                                                   \
+      ".globl " #name "\n.type " #name ",@function\n.Lcompart_" #name ":\n" #name ":\njmp " #target \
+      "\n.popsection\n.endif")
+
 #pragma GCC visibility push(hidden)
 namespace compart::detail::arch {
 

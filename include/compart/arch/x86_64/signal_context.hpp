@@ -46,11 +46,6 @@ class signal_context {
 
   [[nodiscard]] word instruction() const { return static_cast<word>(registers()[REG_RIP]); }
 
-  // Right only in a function that has no frame.
-  [[nodiscard, gnu::no_sanitize_address]] word leaf_return_address() const {
-    return *reinterpret_cast<const word*>(registers()[REG_RSP]);
-  }
-
   // While it is set, SIGTRAP follows each instruction.
   void set_stepping(bool stepping) const {
     registers()[REG_EFL] = (registers()[REG_EFL] & ~trap_flag) | (stepping ? trap_flag : 0);
