@@ -16,8 +16,6 @@ set(COMPART_SANITIZE "" CACHE STRING "Sanitizers for our own programs, as in -fs
 if(COMPART_SANITIZE)
   add_compile_options(-fsanitize=${COMPART_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${COMPART_SANITIZE})
-  # gcc's manual warns that sanitizers make this one fire wrongly, and it does in Boost's headers.
-  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endif()
 
 # Its flaws are deliberate, so no sanitizer may get there first.

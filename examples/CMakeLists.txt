@@ -9,6 +9,10 @@ add_library(heartbeat SHARED server/heartbeat.c)
 add_executable(server server/server.cpp server/http.cpp)
 target_link_libraries(server PRIVATE compart::zlib)
 compart_link_wrapped(server PRIVATE heartbeat)
+if(COMPART_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # With a sanitizer, gcc finds these in Boost's headers.
+  set_source_files_properties(server/http.cpp PROPERTIES COMPILE_OPTIONS "-Wno-maybe-uninitialized;-Wno-tsan")
+endif()
 
 # Their flaws are deliberate, so no sanitizer may get there first.
 foreach(flawed IN ITEMS greeter heartbeat)

@@ -106,6 +106,7 @@ int faulty_peek_unfailing(faulty_address address) { return faulty_peek(address);
 int faulty_sum_twice(faulty_address address, size_t size) {
   unsigned char* copy = memcpy(malloc(size), (const void*)address, size);
   int sum = 0;
+#pragma GCC unroll 1
   for (size_t index = 0; index < size; ++index)
     sum += copy[index] + ((const volatile unsigned char*)address)[index];
   free(copy);

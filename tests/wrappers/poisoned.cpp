@@ -133,3 +133,12 @@ TEST_CASE("a poisoned handle with worker threads keeps its memory, since they ma
       },
       failing));
 }
+
+TEST_CASE("a handle that is no handle fails its call, and is not written to") {
+  check_passed(in_child(
+      [] {
+        EXPECT(gzputc(reinterpret_cast<gzFile>(unreadable()), 'x') == -1);
+        EXPECT(gzputc(reinterpret_cast<gzFile>(secret_in_safe()), 'x') == -1 && secret_in_safe() == secret);
+      },
+      failing));
+}

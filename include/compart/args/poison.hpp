@@ -103,8 +103,10 @@ inline void enter_estate(ledger& book, const handles_of_call& handles) {
   book.undo();
   if (book.subject.is_new) end_subject(book);
   if (used.what == nullptr) return;
-  if (used.what->means.layout->library_owned)
-    blank_visible_fields(book, *used.what->means.layout, used.address);
+  // A bad handle may be what the violation was.
+  if (const record& type = *used.what->means.layout; type.library_owned && !in_safe(used.address)) {
+    until_fault([&] { blank_visible_fields(book, type, used.address); });
+  }
   if (book.has_callers_estate) return;
   handle_record* known = find_handle(used.address);
   if (known == nullptr) known = &add_handle_record(used.address);

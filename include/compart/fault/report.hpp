@@ -66,13 +66,18 @@ struct violation_log {
   }
 }
 
+// Does as much of the work as it can before a fault. The work must own nothing.
+template <class Work>
+void until_fault(Work work) {
+  arch::compart_attempt(
+      &this_thread().fault_escape, [](void* pointer) { (*static_cast<Work*>(pointer))(); }, &work);
+  this_thread().fault_escape = nullptr;
+}
+
 [[gnu::cold]] inline void print_report(const incident& found, ucontext_t* interrupted) {
   os::say("violation in {}:{}: {}", found.site.library, found.site.function, found.what.c_str());
   // The library may have left anything on its stack.
-  arch::compart_attempt(
-      &this_thread().backtrace_escape,
-      [](void* context) { print_backtrace(static_cast<ucontext_t*>(context)); }, interrupted);
-  this_thread().backtrace_escape = nullptr;
+  until_fault([&] { print_backtrace(interrupted); });
   if (const std::uint64_t count = process().violations->limiter.take_left_out(); count != 0) {
     os::say("{} earlier violations came too fast to be reported.", count);
   }

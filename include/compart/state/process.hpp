@@ -77,8 +77,8 @@ struct thread_slot {
   level* innermost;  // first, for the way back from a library; null until the thread's first call
   thread_cache* cache;
   bool attached;
-  bool dying;              // after a report, on the way to abort
-  void* backtrace_escape;  // where to resume if a backtrace faults
+  bool dying;          // after a report, on the way to abort
+  void* fault_escape;  // where to resume if until_fault meets one
   bool in_hook;
   unsigned sharing;                    // scopes in which operator new gives SHARED memory
   bool in_allocator;                   // a lock of malloc's or ours may be held
