@@ -70,6 +70,27 @@ TEST_CASE("a longjmp out of an ordinary callback leaves the gate") {
       "faulty:faulty_peek", "read of SAFE");
 }
 
+TEST_CASE("a signal handler can jump out of a call") {
+  check_stopped(
+      [] {
+        static sigjmp_buf back;
+        static const pipe_ends silent;
+        secret_in_safe();
+        (void)std::signal(SIGPIPE, [](int) { siglongjmp(back, 1); });
+        close(silent.reading());
+        static int jumps = 0;
+        (void)sigsetjmp(back, 1);
+        if (std::FILE* file = fdopen(silent.writing(), "w"); ++jumps < 300) {
+          EXPECT(setvbuf(file, nullptr, _IONBF, 0) == 0);
+          faulty_print(file, secret_in_safe());
+        }
+        EXPECT(jumps == 300 && secret_in_safe() == secret);
+        faulty_peek(number_of(secret_in_safe()));
+        _exit(0);
+      },
+      "faulty:faulty_peek", "read of SAFE");
+}
+
 TEST_CASE("a coroutine may change threads between calls", "[any]") {
   check_passed(in_child([] {
     static const pipe_ends done;

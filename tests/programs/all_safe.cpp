@@ -8,7 +8,8 @@
 #include "cpp_library.h"
 #include "support/child.hpp"
 
-COMPART_LIBRARY(cpp, "libcpp_library.so");
+COMPART_LIBRARY(cpp, "libcpp_library.so", shares_malloc);
+COMPART_WRAP(cpp, cpp_library_allocate, (), returns(opaque));
 COMPART_WRAP(cpp, cpp_library_work, (), cannot_fail);
 COMPART_WRAP(cpp, cpp_library_peek, (value), cannot_fail);
 
@@ -26,6 +27,7 @@ void use() {
   EXPECT(compart::is_safe(made_before_main.data()) && compart::is_safe(aligned.get()));
   EXPECT(reinterpret_cast<unsigned long>(aligned.get()) % 256 == 0);
   EXPECT(cpp_library_work() == 101 && cpp_library_work() == 101);
+  std::free(cpp_library_allocate());
   const volatile std::size_t too_much = SIZE_MAX / 4;
   void* volatile refused = operator new(too_much, std::nothrow);
   EXPECT(refused == nullptr);

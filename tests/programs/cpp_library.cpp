@@ -1,5 +1,6 @@
 #include "cpp_library.h"
 
+#include <cstdlib>
 #include <map>
 #include <string>
 
@@ -13,3 +14,5 @@ int cpp_library_work() {
 }
 
 int cpp_library_peek(unsigned long address) { return *reinterpret_cast<const volatile char*>(address); }
+
+void* cpp_library_allocate() { return std::malloc(100); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <compart/args/copying.hpp>
 #include <compart/args/hooks.hpp>
 #include <compart/args/rows.hpp>
 #include <cstring>
@@ -18,19 +19,6 @@ namespace compart::detail {
 // A stream's input is copied anew for each call, unless more than this is left. Then the copy stays with the
 // handle, and only this much of it is compared with the original before each call.
 inline constexpr std::size_t input_lookahead = std::size_t{32} << 10;
-
-// A buffer that cannot be copied stays where it is, which will do only if that is SHARED.
-[[gnu::cold]] inline void do_without_copy(const ledger& book, const field& what, word pointer,
-                                          const char* reason) {
-  if (in_safe(pointer)) {
-    os::die("{} cannot take {} from SAFE: {}. Use a SHARED buffer.", book.function->name, label(what).c_str(),
-            reason);
-  }
-  static constinit std::atomic<bool> said;
-  if (said.exchange(true)) return;
-  os::say("{} gets {} with no guard page after it: {}. This is said once.", book.function->name,
-          label(what).c_str(), reason);
-}
 
 class lender {
  public:
@@ -74,7 +62,7 @@ class lender {
     const record& type = *what.means.layout;
     const flow way = what.means.way;
     loan& lent = book_.add(loan::type::record, what, argument_, nullptr, pointer, type.size);
-    const bool hidden = must_copy(what, pointer, way);
+    const bool hidden = is_hidden(book_, what, pointer, way);
     if (hidden && !flows_in(way)) {
       std::memset(lent.before, 0, type.size);
     } else {
@@ -108,51 +96,20 @@ class lender {
   loan& lend_bytes(const field& what, word pointer, std::size_t size, flow way, loan* parent) {
     loan& lent = book_.add(loan::type::bytes, what, argument_, parent, pointer, size);
     lent.written = flows_out(way);
-    if (needs_copy(what, pointer, way) && can_copy(what, pointer, size)) copy(lent, way);
+    if (needs_copy(book_, what, pointer, way) && can_copy(book_, what, pointer, size)) copy(lent, way);
     return lent;
-  }
-
-  [[nodiscard]] bool must_copy(const field& what, word pointer, flow way) const {
-    if (!in_safe(pointer) || (way == flow::in && process().access == library_access::read)) return false;
-    if (book_.made_by == caller::library) refuse_from_library(what, pointer);
-    return true;
-  }
-
-  // In `fail` mode an overflow has to fault before it reaches the application's objects.
-  [[nodiscard]] bool needs_copy(const field& what, word pointer, flow way) const {
-    return must_copy(what, pointer, way) || (book_.holdings != nullptr && flows_out(way));
-  }
-
-  [[nodiscard]] bool can_copy(const field& what, word pointer, std::size_t size) const {
-    const char* reason = nullptr;
-    if (what.means.stays_in_place) {
-      reason = "the library goes on using it after the call";
-    } else if (size == words::unknown_length && what.means.length.from == amount::source::computed) {
-      reason = "its length is not known";
-    } else if (!in_safe(pointer) && size > process().safe.size) {
-      reason = "its length is more than the machine's memory";
-    }
-    if (reason != nullptr) do_without_copy(book_, what, pointer, reason);
-    return reason == nullptr;
   }
 
   // An array of structs that the library only reads.
   [[gnu::noinline]] word lend_structs(const field& what, word pointer, const siblings& around) {
     const record& type = *what.means.layout;
-    (void)must_copy(what, pointer, flow::in);
+    is_hidden(book_, what, pointer, flow::in);
     loan& lent =
         book_.add(loan::type::bytes, what, argument_, nullptr, pointer, around.size(what, what.means.length));
     copy(lent, flow::in);
     for (std::size_t offset = 0; offset + type.size <= lent.size; offset += type.size)
       lend_in_place(type, bytes_at(lent.view + offset));
     return lent.view;
-  }
-
-  // Copying for a library would hand it whatever it pointed at.
-  [[noreturn, gnu::cold]] void refuse_from_library(const field& what, word pointer) const {
-    os::text<256> passed;
-    passed.add("{} that it passed to {}", label(what).c_str(), book_.function->name);
-    points_into_safe(book_.calling_level, passed.c_str(), pointer);
   }
 
   [[gnu::noinline]] static void copy(loan& lent, flow way) {
@@ -194,7 +151,7 @@ class lender {
     }
     if (means.layout->library_owned) return pointer;
 
-    if (is_subject && means.part == role::creates && must_copy(what, pointer, flow::both)) {
+    if (is_subject && means.part == role::creates && is_hidden(book_, what, pointer, flow::both)) {
       book_.subject.is_new = known == nullptr;
       known = &book_.subject_record();
       if (known->shadow.size == 0) known->shadow = {make_shadow(means.layout->size), means.layout->size};
@@ -244,7 +201,8 @@ class lender {
     const std::size_t skipped =
         means.moves == cursor::positioned ? std::min(size, around.number(means.position)) : 0;
     const word start = pointer + skipped;
-    if (handle_record* known = book_.subject.record; known != nullptr && needs_copy(what, start, means.way)) {
+    if (handle_record* known = book_.subject.record;
+        known != nullptr && needs_copy(book_, what, start, means.way)) {
       if (known->pins_buffers) {
         do_without_copy(
             book_, what, start,
@@ -281,7 +239,8 @@ class lender {
   [[gnu::noinline]] word lend_indirect(const field& what, word pointer, const siblings& around,
                                        loan* parent) {
     const shape& means = what.means;
-    const bool hidden = must_copy(what, pointer, means.behind == indirection::array ? flow::in : flow::both);
+    const bool hidden =
+        is_hidden(book_, what, pointer, means.behind == indirection::array ? flow::in : flow::both);
     if (means.behind != indirection::array) {
       loan& slot = book_.add(loan::type::slot, what, argument_, parent, pointer, sizeof(word));
       const word element = means.behind == indirection::through ? load_word(bytes_at(pointer)) : 0;
@@ -321,10 +280,10 @@ class lender {
   word lend_rows(const field& what, word pointer, std::span<const word> rows, std::size_t row_size) {
     word copied = in_safe(pointer) ? pointer : 0;  // one that has to be, in SAFE if any is
     for (const word row : rows) {
-      if (row != 0 && needs_copy(what, row, what.means.way) && !in_safe(copied)) copied = row;
+      if (row != 0 && needs_copy(book_, what, row, what.means.way) && !in_safe(copied)) copied = row;
     }
     const std::size_t size = saturated_product(rows.size(), row_size);
-    if (copied == 0 || !can_copy(what, copied, size)) return pointer;
+    if (copied == 0 || !can_copy(book_, what, copied, size)) return pointer;
     if (size > process().safe.size)
       do_without_copy(book_, what, copied, "its rows are more than the machine's memory");
     loan& lent = book_.add(loan::type::rows, what, argument_, nullptr, pointer, 0);
