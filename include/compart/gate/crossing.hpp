@@ -71,16 +71,18 @@ inline argument_area& argument_area_of(const level& own) {
   return *static_cast<argument_area*>(own.stacks.library);
 }
 
-// These two run on the library's stack. After the call they use no register that it could have spoilt.
+// These two run on the library's stack.
 inline void invoke_in_place(const signature* type, void* target, argument_area* area) {
   area->result = invoke(*type, target, area->values);
 }
 
 inline void invoke_with_pages_locked(const signature* type, void* target, argument_area* area) {
   relock(inside::call);
-  const result_words result = invoke(*type, target, area->values);
+  // What follows runs with SAFE open, so it must use no register that the library could have spoilt.
+  const auto [first, second] =
+      arch::compart_call_restoring(type, target, area->values, reinterpret_cast<void*>(invoke));
+  area->result = {first, second};
   open_key();
-  argument_area_of(*this_thread().innermost).result = result;
   unlock_pages_after_call();
 }
 

@@ -20,10 +20,17 @@ struct anchor {
   key_rights locked_bits;      // of key_bits, those that are set while a library runs
 };
 
+struct two_words {
+  word first, second;
+};
+
 extern "C" {
 // Calls target with six integer arguments on link's library stack, under the rights given (zero leaves them
 // alone). It returns properly even if the library has overwritten every register and its whole stack.
 word compart_enter_library(const word* arguments, void* target, stack_link* link, key_rights locked);
+
+// Calls function(a, b, c) and passes on both words of its result, with the caller's registers as they were.
+two_words compart_call_restoring(const void* a, void* b, void* c, void* function);
 
 // Calls back on the application's stack. To an unwinder its caller is the caller of compart_enter_library,
 // so an exception neither runs library code with SAFE open nor reads the library's stack.
@@ -80,6 +87,16 @@ COMPART_DETAIL_ASM_FUNCTION(compart_enter_library, COMPART_DETAIL_SAVE_REGISTERS
   mov (%rsi),%rsp
   .cfi_def_cfa %rsp,56
   mov %rdi,%rax
+)" COMPART_DETAIL_RESTORE_REGISTERS R"(
+  ret
+)");
+
+COMPART_DETAIL_ASM_FUNCTION(compart_call_restoring, COMPART_DETAIL_SAVE_REGISTERS R"(
+  push %rax
+  .cfi_def_cfa %rsp,64
+  call *%rcx
+  pop %rcx
+  .cfi_def_cfa_offset 56
 )" COMPART_DETAIL_RESTORE_REGISTERS R"(
   ret
 )");
