@@ -1,8 +1,10 @@
 find_package(benchmark REQUIRED)
 
-add_executable(compart_benchmarks main.cpp gate.cpp heap.cpp streams.cpp compiling.cpp recovery.cpp threads.cpp)
+add_executable(compart_benchmarks main.cpp gate.cpp heap.cpp streams.cpp compiling.cpp recovery.cpp repairs.cpp threads.cpp
+  ../src/cli/subprocess.cpp)
+compart_add_patch(pass_through SOURCES pass_through.cpp LIBRARIES compart::zlib)
 compart_link_wrapped(compart_benchmarks PRIVATE faulty)
-target_link_libraries(compart_benchmarks PRIVATE compart::zlib compart::zstd benchmark::benchmark)
-target_include_directories(compart_benchmarks PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(compart_benchmarks PRIVATE compart::zlib compart::zstd compart::control benchmark::benchmark)
+target_include_directories(compart_benchmarks PRIVATE "${PROJECT_SOURCE_DIR}/tests" "${PROJECT_SOURCE_DIR}/src")
 target_compile_definitions(compart_benchmarks PRIVATE
-  "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"" "COMPILER=\"${CMAKE_CXX_COMPILER}\"")
+  "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"" "BUILD_DIR=\"${PROJECT_BINARY_DIR}\"" "COMPILER=\"${CMAKE_CXX_COMPILER}\"")

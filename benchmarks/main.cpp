@@ -51,6 +51,7 @@ int main(int argc, char** argv) {
   bench::add_stream_cases(now);
   bench::add_recovery_cases(now);
   bench::add_thread_cases(now);
+  bench::add_repair_cases(now);
   if (!now.calls_fail) {
     bench::add_heap_cases(now);
     bench::add_compile_cases(now);

@@ -71,6 +71,7 @@ void add_heap_cases(setup now);
 void add_stream_cases(setup now);
 void add_compile_cases(setup now);
 void add_recovery_cases(setup now);
+void add_repair_cases(setup now);
 void add_thread_cases(setup now);
 
 std::string time_text(double seconds);

@@ -1,4 +1,5 @@
-# Defines the compart:: targets from compart_INCLUDE_DIRS, for the source tree and an installation alike.
+# Defines the compart:: targets from compart_INCLUDE_DIRS and compart_HELPER_DIR, for the source tree and an
+# installation alike.
 # Sets compart_NOT_FOUND_MESSAGE if a dependency is missing, and compart_NAME_FOUND for each wrapper.
 
 # Links TARGET to a library that it wraps: a shared library target, or the path of one. The gates answer every
@@ -10,6 +11,19 @@ function(compart_link_wrapped target scope library)
   endif()
   target_link_libraries(${target} ${scope}
     "-Wl,--push-state,--no-as-needed,${file},--pop-state" "${library}" compart::compart)
+endfunction()
+
+# compart_add_patch(NAME SOURCES FILE... LIBRARIES TARGET...) builds the patch file NAME.so.
+function(compart_add_patch name)
+  cmake_parse_arguments(PARSE_ARGV 1 patch "" "" "SOURCES;LIBRARIES")
+  if(patch_UNPARSED_ARGUMENTS OR NOT patch_SOURCES)
+    message(FATAL_ERROR "Write compart_add_patch(${name} SOURCES file... LIBRARIES compart::zlib...)")
+  endif()
+  add_library(${name} MODULE ${patch_SOURCES})
+  set_target_properties(${name} PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_link_libraries(${name} PRIVATE compart::compart ${patch_LIBRARIES})
+  # The loader never unloads a file that has a unique symbol.
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
 endfunction()
 
 # A fourth argument names the target of a wrapper that this one includes.
@@ -45,6 +59,7 @@ endif()
 if(NOT TARGET compart::compart)
   add_library(compart::compart INTERFACE IMPORTED GLOBAL)
   target_compile_features(compart::compart INTERFACE cxx_std_20)
+  target_compile_definitions(compart::compart INTERFACE "COMPART_DETAIL_HELPER_DIR=\"${compart_HELPER_DIR}\"")
   target_include_directories(compart::compart INTERFACE
     ${compart_INCLUDE_DIRS} "${COMPART_BOOST_INCLUDE_DIR}" "${COMPART_UNWIND_INCLUDE_DIR}")
   # libunwind has its own _Unwind_ functions, which break C++ exceptions unless libgcc's come first.
@@ -69,4 +84,19 @@ if(OPENSSL_FOUND AND NOT TARGET compart::openssl)
   add_library(compart::openssl INTERFACE IMPORTED GLOBAL)
   target_include_directories(compart::openssl INTERFACE "${OPENSSL_INCLUDE_DIR}")
   target_link_libraries(compart::openssl INTERFACE compart::compart "${OPENSSL_CRYPTO_LIBRARY}")
+endif()
+
+find_package(nlohmann_json 3.9 QUIET CONFIG)
+find_path(COMPART_SODIUM_INCLUDE_DIR sodium.h)
+find_library(COMPART_SODIUM_LIBRARY sodium)
+mark_as_advanced(COMPART_SODIUM_INCLUDE_DIR COMPART_SODIUM_LIBRARY)
+set(compart_control_FOUND FALSE)
+if(nlohmann_json_FOUND AND COMPART_SODIUM_INCLUDE_DIR AND COMPART_SODIUM_LIBRARY)
+  set(compart_control_FOUND TRUE)
+  if(NOT TARGET compart::control)
+    get_target_property(_compart_json_dirs nlohmann_json::nlohmann_json INTERFACE_INCLUDE_DIRECTORIES)
+    add_library(compart::control INTERFACE IMPORTED GLOBAL)
+    target_include_directories(compart::control INTERFACE "${COMPART_SODIUM_INCLUDE_DIR}" ${_compart_json_dirs})
+    target_link_libraries(compart::control INTERFACE compart::compart "${COMPART_SODIUM_LIBRARY}")
+  endif()
 endif()

@@ -1,11 +1,11 @@
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
+
 
 install(DIRECTORY include/compart wrappers/compart TYPE INCLUDE)
 
 set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/compart")
 configure_package_config_file(cmake/compart-config.cmake.in compart-config.cmake
-  INSTALL_DESTINATION "${package_dir}" PATH_VARS CMAKE_INSTALL_INCLUDEDIR)
+  INSTALL_DESTINATION "${package_dir}" PATH_VARS CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_LIBEXECDIR)
 write_basic_package_version_file(compart-config-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES cmake/compart-targets.cmake "${PROJECT_BINARY_DIR}/compart-config.cmake"
               "${PROJECT_BINARY_DIR}/compart-config-version.cmake" DESTINATION "${package_dir}")
@@ -25,3 +25,4 @@ install_wrapper_pc(minizip "compart-zlib, minizip" minizip)
 install_wrapper_pc(png "compart-zlib, libpng16" png16)
 install_wrapper_pc(expat expat expat)
 install_wrapper_pc(openssl libcrypto crypto)
+install_wrapper_pc(control "libsodium, nlohmann_json" sodium)

@@ -7,12 +7,15 @@ compart_link_wrapped(stray_read PRIVATE greeter)
 
 add_library(heartbeat SHARED server/heartbeat.c)
 add_executable(server server/server.cpp server/http.cpp)
-target_link_libraries(server PRIVATE compart::zlib)
+target_link_libraries(server PRIVATE compart::zlib compart::control)
 compart_link_wrapped(server PRIVATE heartbeat)
 if(COMPART_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # With a sanitizer, gcc finds these in Boost's headers.
   set_source_files_properties(server/http.cpp PROPERTIES COMPILE_OPTIONS "-Wno-maybe-uninitialized;-Wno-tsan")
 endif()
+
+compart_add_patch(fix SOURCES repair/fix.cpp LIBRARIES compart::zlib)
+add_subdirectory(patches)
 
 # Their flaws are deliberate, so no sanitizer may get there first.
 foreach(flawed IN ITEMS greeter heartbeat)

@@ -27,7 +27,8 @@ need() {
 
 # shellcheck disable=SC2034 # for the scripts that source this
 to_build=(g++ cmake ninja-build libboost-dev libfmt-dev libunwind-dev zlib1g-dev libzstd-dev
-  libminizip-dev libpng-dev libexpat1-dev libssl-dev libcli11-dev)
+  libminizip-dev libpng-dev libexpat1-dev libssl-dev libcli11-dev libsodium-dev nlohmann-json3-dev
+  pkg-config python3-dev pybind11-dev)
 
 # configure NAME [CMAKE_OPTION...]: sets up $build_root/NAME.
 configure() {
@@ -45,3 +46,14 @@ build() {
 }
 
 has_protection_keys() { grep -qw ospke /proc/cpuinfo; }
+
+# zlib 1.2.11 has the real flaws that the examples and tests need. Debian no longer has it.
+old_zlib=$build_root/zlib-1.2.11/lib
+fetch_old_zlib() {
+  [[ ! -e $old_zlib/libz.so.1.2.11 ]] || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "zlib 1.2.11 comes from conda-forge, and that needs micromamba on the PATH." >&2
+    return 1
+  fi
+  micromamba create --quiet --yes --no-deps --prefix "${old_zlib%/lib}" --channel conda-forge libzlib=1.2.11 >&2
+}

@@ -1,8 +1,6 @@
 find_package(Catch2 REQUIRED)
 find_package(OpenSSL REQUIRED)
 
-
-
 add_library(test_children STATIC support/child.cpp ../src/cli/subprocess.cpp)
 target_compile_features(test_children PUBLIC cxx_std_20)
 target_include_directories(test_children PUBLIC . ../src)
@@ -13,18 +11,20 @@ target_compile_options(test_main PRIVATE -O0)
 # Catch2 would take SIGSEGV for itself.
 target_compile_definitions(test_main PUBLIC CATCH_MAJOR_VERSION=${Catch2_VERSION_MAJOR} CATCH_CONFIG_NO_POSIX_SIGNALS)
 
+add_subdirectory(patches)
 add_subdirectory(programs)
 
 file(GLOB test_sources CONFIGURE_DEPENDS
-  *.cpp args/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp lock/*.cpp state/*.cpp table/*.cpp wrappers/*.cpp)
+  *.cpp args/*.cpp control/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp live/*.cpp lock/*.cpp state/*.cpp table/*.cpp wrappers/*.cpp)
 add_executable(compart_tests ${test_sources})
 # Every file that includes a wrapper compiles the gate, so a few large files build much faster.
 set_target_properties(compart_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
 # With _FORTIFY_SOURCE, longjmp aborts if it seems to go to a frame that is gone.
 target_compile_options(compart_tests PRIVATE -O1 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 target_link_libraries(compart_tests PRIVATE test_main test_children compart::zlib compart::zstd
-  compart::minizip compart::png compart::expat compart::openssl OpenSSL::SSL)
+  compart::minizip compart::png compart::expat compart::openssl compart::control OpenSSL::SSL)
 compart_link_wrapped(compart_tests PRIVATE faulty)
+compart_link_wrapped(compart_tests PRIVATE tally)
 target_compile_definitions(compart_tests PRIVATE
   "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"" "BUILD_DIR=\"${PROJECT_BINARY_DIR}\"" "C_COMPILER=\"${CMAKE_C_COMPILER}\""
   "ZLIB_INCLUDE_DIR=\"${COMPART_zlib_INCLUDE_DIR}\"" "ZSTD_INCLUDE_DIR=\"${COMPART_zstd_INCLUDE_DIR}\"")
@@ -60,12 +60,14 @@ add_suite(mprotect_fail "[any]"              COMPART_BACKEND=mprotect COMPART_ON
 add_suite(none          "[any]"              COMPART_BACKEND=none)
 add_suite(start         "[once]"             COMPART_BACKEND=)
 
+set(COMPART_OLD_ZLIB "${PROJECT_BINARY_DIR}/zlib-1.2.11/lib" CACHE PATH "A folder with zlib 1.2.11, for the tests of real flaws")
 if(NOT COMPART_SANITIZE MATCHES thread)
   foreach(backend IN ITEMS pkey mprotect)
     add_test(NAME ${backend}_server COMMAND "${PROJECT_SOURCE_DIR}/examples/server/drill" $<TARGET_FILE:server>)
+    add_test(NAME ${backend}_repair COMMAND "${PROJECT_SOURCE_DIR}/examples/repair/drill" "${PROJECT_BINARY_DIR}" "${COMPART_OLD_ZLIB}")
     # ASan's memcpy would find the over-read before compart does.
-    set_tests_properties(${backend}_server PROPERTIES
-      ENVIRONMENT "COMPART_BACKEND=${backend};ASAN_OPTIONS=replace_intrin=0" LABELS ${backend})
+    set_tests_properties(${backend}_server ${backend}_repair PROPERTIES
+      ENVIRONMENT "COMPART_BACKEND=${backend};ASAN_OPTIONS=replace_intrin=0" LABELS ${backend} SKIP_RETURN_CODE 77)
   endforeach()
 endif()
 

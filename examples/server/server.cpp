@@ -8,6 +8,7 @@
 
 #include <array>
 #include <charconv>
+#include <compart/control.hpp>
 #include <compart/zlib.hpp>
 
 #include "heartbeat.hpp"
@@ -26,13 +27,22 @@ struct secrets {
 http::response inflate_body(std::span<const char> body) {
   std::string text(64 << 10, '\0');
   z_stream stream{};
-  stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(body.data()));
-  stream.avail_in = static_cast<uInt>(body.size());
   stream.next_out = reinterpret_cast<Bytef*>(text.data());
   stream.avail_out = static_cast<uInt>(text.size());
+  // A short tag in the gzip header, and input in pieces, are what CVE-2022-37434 needs.
+  std::array<Bytef, 16> tag{};
+  gz_header header{};
+  header.extra = tag.data();
+  header.extra_max = tag.size();
   constexpr int zlib_or_gzip = MAX_WBITS + 32;
-  const bool whole =
-      inflateInit2(&stream, zlib_or_gzip) == Z_OK && inflate(&stream, Z_FINISH) == Z_STREAM_END;
+  int result = inflateInit2(&stream, zlib_or_gzip) == Z_OK ? inflateGetHeader(&stream, &header) : Z_MEM_ERROR;
+  stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(body.data()));
+  while (result == Z_OK) {
+    const std::size_t left = body.size() - stream.total_in;
+    stream.avail_in = static_cast<uInt>(header.done == 0 ? std::min<std::size_t>(left, 100) : left);
+    result = inflate(&stream, Z_NO_FLUSH);
+  }
+  const bool whole = result == Z_STREAM_END;
   inflateEnd(&stream);
   return whole ? http::response{200, text.substr(0, stream.total_out)}
                : http::response{400, "cannot inflate that into 64 KiB\n"};
@@ -84,6 +94,7 @@ int main(int argc, char** argv) try {
   const auto kept = compart::make_safe<secrets>();
   const std::string_view key = read_key(argv[1], kept->key);
   const std::vector<std::span<char>> buffers{kept->bodies.begin(), kept->bodies.end()};
+  const compart::control_server control;
   http::serve(port, buffers, [&](const http::request& request) { return answer(request, key); });
 } catch (const std::exception& error) {
   fmt::print(stderr, "server: {}\n", error.what());

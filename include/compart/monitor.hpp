@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include <compart/gate/start.hpp>
+#include <compart/table/routes.hpp>
 #include <compart/violation.hpp>
 
 namespace compart {
@@ -94,13 +95,19 @@ void on_violation(Hook&& hook) {
 
 inline void on_violation(std::nullptr_t) { detail::set_violation_hook(nullptr); }
 
-/// Whether a violation has left this handle fit only to be destroyed. It takes a z_stream*, a gzFile and so
-/// on.
+/// Whether a violation or an upgrade's deadline has left this handle fit only to be destroyed. It takes a
+/// z_stream*, a gzFile and so on.
 [[nodiscard]] inline bool is_poisoned(const void* handle) {
   detail::start();
   const detail::key_opened open;
   const detail::handle_record* known = detail::find_handle(detail::address_of(handle));
-  return known != nullptr && known->is_poisoned();
+  if (known != nullptr && known->is_poisoned()) return true;
+  const detail::os::locked lock{detail::process().libraries->mutex};
+  for (const detail::library* each = detail::process().libraries->first; each != nullptr; each = each->next) {
+    const detail::route* found = detail::listed_route(*each, detail::address_of(handle));
+    if (found != nullptr && found->made_from == nullptr && found->copy->has_expired()) return true;
+  }
+  return false;
 }
 
 }  // namespace compart

@@ -104,7 +104,7 @@ patch replace(Replacement&& replacement) {
       "compart: a replacement takes (auto next, the function's parameters...) and returns its result");
   return {*detail::wrapper_of<Function>::function,
           {new closure(std::forward<Replacement>(replacement)), typed::template run<closure>,
-           [](void* pointer) { delete static_cast<closure*>(pointer); }, nullptr}};
+           [](void* pointer) { delete static_cast<closure*>(pointer); }, nullptr, 0}};
 }
 
 }  // namespace compart

@@ -16,19 +16,22 @@
 #include <compart/args/words.hpp>
 #include <compart/compart.hpp>
 #include <compart/gate/plain.hpp>
+#include <compart/gate/route.hpp>
 #include <compart/replace.hpp>
 
-/// Names a library, and the shared object that holds it. `shares_malloc` may follow.
-#define COMPART_LIBRARY(library, soname, ...)                                                         \
-  COMPART_DETAIL_IN(                                                                                  \
-      library, inline constinit std::atomic<const ::compart::detail::compartment*> compart_home;      \
-      inline constexpr ::compart::detail::library_declaration compart_library{                        \
-          #library, soname, COMPART_DETAIL_FIRST(__VA_OPT__(__VA_ARGS__, ) false, ), &compart_home};) \
+/// Names a library, and the shared object that holds it. `shares_malloc` and `version_from` may follow.
+#define COMPART_LIBRARY(library, soname, ...)                                                           \
+  COMPART_DETAIL_IN(                                                                                    \
+      library, inline constinit std::atomic<const ::compart::detail::compartment*> compart_home;        \
+      inline constexpr auto compart_library =                                                           \
+          ::compart::detail::library_declaration{#library, soname, &compart_home}.with({__VA_ARGS__});) \
   static_assert(true)
 
-/// Declares a type that the library allocates and the application only passes back.
-#define COMPART_HANDLE(library, name, type)                                                            \
-  COMPART_DETAIL_IN(library, inline constexpr ::compart::detail::record name{#type, 0, true, {}, {}};) \
+/// Declares a type that the library allocates and the application only passes back. `remade_from_arguments`
+/// may follow.
+#define COMPART_HANDLE(library, name, type, ...)                                                           \
+  COMPART_DETAIL_IN(library,                                                                               \
+                    inline constexpr ::compart::detail::record name{#type, 0, true, {}, {}, __VA_ARGS__};) \
   static_assert(sizeof(type*) != 0)
 
 /// The same, where the application may read some fields: (field, description)(field, description)...
@@ -133,30 +136,41 @@
   return COMPART_DETAIL_PASS(name)(compart_##name##_function BOOST_PP_ENUM_TRAILING_PARAMS(count, a), \
                                    +rest.list);
 
-#define COMPART_DETAIL_WRAP(library, name, parameters, outcome, FORM, count)                                \
-  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wdeprecated-declarations\"")            \
-      _Pragma("GCC diagnostic ignored \"-Wignored-attributes\"")                                            \
-          _Pragma("GCC diagnostic ignored \"-Wredundant-decls\"") COMPART_DETAIL_IN(                        \
-              library, extern "C" inline FORM##_HEAD(name, count);                                          \
-              COMPART_DETAIL_PARAMETERS(name, decltype(::name), parameters, outcome, false);                \
-              inline constinit ::compart::detail::binding compart_##name##_binding{};                       \
-              inline constexpr ::compart::detail::typed_function<decltype(&compart_gate_##name),            \
-                                                                 decltype(&::name)>                         \
-                  compart_##name##_function{{{#library, #name, &compart_home},                              \
-                                             ::compart::detail::make_signature<decltype(::name)>(           \
-                                                 #name, compart_##name##_fields.list(), outcome),           \
-                                             &compart_library,                                              \
-                                             &compart_##name##_binding},                                    \
-                                            &compart_gate_##name,                                           \
-                                            &::name};                                                       \
-              [[gnu::used, gnu::retain,                                                                     \
-                gnu::section("compart_functions")]] static const ::compart::detail::wrapped_function* const \
-                  compart_##name##_listed = &compart_##name##_function;                                     \
-              extern "C" [[gnu::used]] inline FORM##_HEAD(name, count){FORM##_BODY(name, count)})           \
-              COMPART_DETAIL_EXPORT(name, compart_gate_##name);                                             \
-  template <>                                                                                               \
-  struct compart::detail::wrapper_of<&::name> {                                                             \
-    static constexpr const wrapped_function* function =                                                     \
-        &::compart::words::library_##library::compart_##name##_function;                                    \
-  };                                                                                                        \
+// Defines the function's record and its gate. `second_address` follows the gate's in the record.
+#define COMPART_DETAIL_GATE(library, name, parameters, outcome, FORM, count, second_address)        \
+  COMPART_DETAIL_IN(                                                                                \
+      library, extern "C" inline FORM##_HEAD(name, count);                                          \
+      COMPART_DETAIL_PARAMETERS(name, decltype(::name), parameters, outcome, false);                \
+      inline constinit ::compart::detail::binding compart_##name##_binding{};                       \
+      inline constexpr ::compart::detail::typed_function<decltype(&compart_gate_##name),            \
+                                                         decltype(second_address)>                  \
+          compart_##name##_function{{{#library, #name, &compart_home},                              \
+                                     ::compart::detail::make_signature<decltype(::name)>(           \
+                                         #name, compart_##name##_fields.list(), outcome),           \
+                                     &compart_library,                                              \
+                                     &compart_##name##_binding},                                    \
+                                    &compart_gate_##name,                                           \
+                                    second_address};                                                \
+      [[gnu::used, gnu::retain,                                                                     \
+        gnu::section("compart_functions")]] static const ::compart::detail::wrapped_function* const \
+          compart_##name##_listed = &compart_##name##_function;                                     \
+      extern "C" [[gnu::used]] inline FORM##_HEAD(name, count){FORM##_BODY(name, count)})
+
+#define COMPART_DETAIL_LOOKUP(library, name)                             \
+  template <>                                                            \
+  struct compart::detail::wrapper_of<&::name> {                          \
+    static constexpr const wrapped_function* function =                  \
+        &::compart::words::library_##library::compart_##name##_function; \
+  }
+
+// clang-format off
+#define COMPART_DETAIL_WRAP(library, name, parameters, outcome, FORM, count)    \
+  _Pragma("GCC diagnostic push")                                                \
+  _Pragma("GCC diagnostic ignored \"-Wdeprecated-declarations\"")               \
+  _Pragma("GCC diagnostic ignored \"-Wignored-attributes\"")                    \
+  _Pragma("GCC diagnostic ignored \"-Wredundant-decls\"")                       \
+  COMPART_DETAIL_GATE(library, name, parameters, outcome, FORM, count, &::name) \
+  COMPART_DETAIL_EXPORT(name, compart_gate_##name);                             \
+  COMPART_DETAIL_LOOKUP(library, name);                                         \
   _Pragma("GCC diagnostic pop") static_assert(true)
+// clang-format on

@@ -3,6 +3,10 @@
 #include <CLI/CLI.hpp>
 
 #include "doctor.hpp"
+#include "remote.hpp"
+#include "signing.hpp"
+
+namespace cli = compart::cli;
 
 int main(int argc, char** argv) {
   constexpr int failure = 1, wrong_usage = 2;
@@ -12,7 +16,58 @@ int main(int argc, char** argv) {
 
   int status = 0;
   app.add_subcommand("doctor", "Say which back ends work here, why not the others, and what each costs")
-      ->callback([&] { status = compart::cli::doctor() ? 0 : failure; });
+      ->callback([&] { status = cli::doctor() ? 0 : failure; });
+
+  cli::target where;
+  std::string file, name, key, expires;
+  bool as_json = false;
+  const auto add_remote = [&](const char* command, const char* help) {
+    CLI::App* added = app.add_subcommand(command, help);
+    added->add_option("PID", where.process, "A process that has a compart::control_server")
+        ->required()
+        ->check(CLI::Range(1, INT_MAX).description(""));
+    added->add_option("--socket", where.socket, "Where it listens, if it was told to listen elsewhere");
+    return added;
+  };
+  add_remote("status", "Show a process's libraries, patches, calls and violations")
+      ->callback([&] { cli::show_status(where, as_json); })
+      ->add_flag("--json", as_json, "Print JSON");
+  add_remote("apply", "Put a patch file in force, or update the patch that has its name")
+      ->callback([&] { cli::apply(where, file); })
+      ->add_option("FILE", file, "A .so from compart_add_patch, or a .py; FILE.sig goes with it")
+      ->required();
+  cli::upgrade_options how;
+  CLI::App* upgrade = add_remote(
+      "upgrade", "Give new handles to another build of a library; open ones finish where they are");
+  upgrade->callback([&] { cli::upgrade(where, file, how); });
+  upgrade->add_option("LIBRARY", how.library, "As compart status names it, such as zlib")->required();
+  upgrade->add_option("FILE", file, "The other build, with the same soname; FILE.sig goes with it")
+      ->required();
+  CLI::Option* only =
+      upgrade->add_option("--only", how.only, "Take just these functions, from a build of the same version")
+          ->type_name("FUNCTION");
+  upgrade
+      ->add_option("--deadline", how.deadline_seconds,
+                   "Poison the handles that are still on an older copy by then")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.0, 366 * 86'400.0).description(""))
+      ->excludes(only);
+  add_remote("revert", "Take a patch or an upgrade back")
+      ->callback([&] { cli::revert(where, name); })
+      ->add_option("NAME", name, "Its file's name up to the first dot")
+      ->required();
+
+  app.add_subcommand("keygen", "Write a secret NAME.key, and NAME.pub for COMPART_TRUSTED_KEYS")
+      ->callback([&] { cli::generate_key(name); })
+      ->add_option("NAME", name, "The files' path, without the suffix")
+      ->required();
+  CLI::App* sign = app.add_subcommand("sign", "Write FILE.sig, which covers the file's bytes and its name");
+  sign->callback([&] { cli::sign(key, file, expires); })
+      ->add_option("FILE", file, "A patch, or a build of a library")
+      ->required();
+  sign->add_option("--key", key, "A NAME.key from compart keygen")->required();
+  sign->add_option("--expires", expires,
+                   "From when it no longer loads, in UTC: 2031-01-31 or 2031-01-31T12:00:00Z");
 
   try {
     app.parse(argc, argv);

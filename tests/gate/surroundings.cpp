@@ -31,6 +31,7 @@ struct on_new_thread : std::suspend_always {
   [[gnu::noinline]] static void await_suspend(std::coroutine_handle<> rest) { std::thread{rest}.detach(); }
 };
 
+// NOLINTBEGIN(readability-static-accessed-through-instance): the compiler writes those calls
 fire_and_forget call_on_many_threads(const pipe_ends* done) {
   for (int hop = 0; hop < 20; ++hop) {
     const compart::safe_string text{secret};
@@ -40,6 +41,7 @@ fire_and_forget call_on_many_threads(const pipe_ends* done) {
   }
   done->put();
 }
+// NOLINTEND(readability-static-accessed-through-instance)
 
 // False, with the reason printed, if this machine does not allow what a test needs.
 bool can_run(const std::vector<std::string>& command, const char* need) {
@@ -201,19 +203,13 @@ TEST_CASE("a forked child gets its huge pages back", "[mprotect][fork][memory]")
 TEST_CASE(
     "in a container with a read-only root, no passwd entry and PID 1, a violation is reported and ends it",
     "[tools]") {
-  const auto contained = [](const std::string& name) {
-    return std::vector<std::string>{"unshare",
-                                    "--user",
-                                    "--map-user=54321",
-                                    "--keep-caps",
-                                    "--mount",
-                                    "--pid",
-                                    "--fork",
-                                    "sh",
-                                    "-c",
-                                    "mount -o remount,bind,ro / && mount -t tmpfs -o noexec none /dev/shm && "
-                                    "exec env -i COMPART_BACKEND=$COMPART_BACKEND \"$0\"",
-                                    name};
+  const char* script =
+      "mount -o remount,bind,ro / && mount -t tmpfs -o noexec none /dev/shm && "
+      "exec env -i COMPART_BACKEND=$COMPART_BACKEND \"$0\"";
+  const auto contained = [&](const std::string& name) {
+    return std::vector<std::string>{
+        "unshare", "--user", "--map-user=54321", "--keep-caps", "--mount", "--pid", "--fork", "sh", "-c",
+        script,    name};
   };
   if (!can_run(contained("true"), "user namespaces")) return;
   const ending end = run(contained(built("examples/stray_read")));
@@ -246,8 +242,8 @@ TEST_CASE("gdb stops at the access, and its backtrace crosses the stack switch",
 
 TEST_CASE("valgrind finds no error in a round trip", "[once][tools]") {
   if (!can_run({"valgrind", "--quiet", "true"}, "valgrind")) return;
-  const ending end = run(
-      {"valgrind", "--quiet", "--error-exitcode=9", built("examples/round_trip"), SOURCE_DIR "/README.md"});
+  const std::string file = SOURCE_DIR "/README.md";
+  const ending end = run({"valgrind", "--quiet", "--error-exitcode=9", built("examples/round_trip"), file});
   check_passed(end);
   CHECK(end.says("zstd: "));
 }

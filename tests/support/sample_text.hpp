@@ -8,7 +8,7 @@
 namespace support {
 
 // Made-up words with Zipf-like frequencies. It compresses about as well as prose does.
-inline std::vector<unsigned char> sample_text(std::size_t size, unsigned seed) {
+inline std::vector<unsigned char> sample_text(std::size_t size, unsigned seed = 1) {
   std::mt19937 random{seed};
   std::vector<std::string> words(std::min<std::size_t>(size / 8 + 1, 4096));
   for (std::string& word : words) {

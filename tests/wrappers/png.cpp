@@ -129,7 +129,8 @@ void feed_progressively(script& play, png_structp png, png_infop info, picture_i
       [](png_structp own, png_infop header) {
         PLAIN_OR_WRAPPED(running->wrapped, "libpng16.so.16", png_read_update_info)(own, header);
       },
-      [](png_structp, png_bytep row, png_uint_32 number, int pass) {
+      [](png_structp, png_bytep row, png_uint_32 number,
+         int pass) {  // NOLINT(readability-non-const-parameter)
         running->note("row", row != nullptr ? row[0] >> 6 : -1, number, pass);
       },
       [](png_structp, png_infop) { running->note("end"); });

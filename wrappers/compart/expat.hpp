@@ -35,7 +35,7 @@ inline std::size_t feature_count(const arguments& call) {
 }  // namespace compart::words::library_expat
 
 // clang-format off
-COMPART_LIBRARY(expat, "libexpat.so.1");
+COMPART_LIBRARY(expat, "libexpat.so.1", version_from("XML_ExpatVersion"));
 
 COMPART_HANDLE_WITH_FIELDS(expat, parser, parser_start, (application_data, user_data));
 

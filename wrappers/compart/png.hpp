@@ -12,7 +12,7 @@
 #endif
 
 // clang-format off
-COMPART_LIBRARY(png, "libpng16.so.16");
+COMPART_LIBRARY(png, "libpng16.so.16", version_from("png_get_libpng_ver"));
 
 COMPART_HANDLE(png, png,  png_struct);
 COMPART_HANDLE(png, info, png_info);

@@ -42,7 +42,7 @@ decltype(crc32_combine_gen64) crc32_combine_gen;
 #endif
 
 // clang-format off
-COMPART_LIBRARY(zlib, "libz.so.1");
+COMPART_LIBRARY(zlib, "libz.so.1", version_from("zlibVersion"));
 
 COMPART_CALLBACK(zlib, alloc_hook, alloc_func, (user_data)(value)(value), returns(allocation(product(1, 2))).fails_with(nullptr));
 COMPART_CALLBACK(zlib, free_hook,  free_func,  (user_data)(deallocation), cannot_fail);

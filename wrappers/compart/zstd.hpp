@@ -19,14 +19,14 @@
 #endif
 
 // clang-format off
-COMPART_LIBRARY(zstd, "libzstd.so.1");
+COMPART_LIBRARY(zstd, "libzstd.so.1", version_from("ZSTD_versionString"));
 
 COMPART_HANDLE(zstd, cctx,   ZSTD_CCtx);
 COMPART_HANDLE(zstd, dctx,   ZSTD_DCtx);
-COMPART_HANDLE(zstd, cdict,  ZSTD_CDict);
-COMPART_HANDLE(zstd, ddict,  ZSTD_DDict);
+COMPART_HANDLE(zstd, cdict,  ZSTD_CDict, remade_from_arguments);
+COMPART_HANDLE(zstd, ddict,  ZSTD_DDict, remade_from_arguments);
 COMPART_HANDLE(zstd, params, ZSTD_CCtx_params);
-COMPART_HANDLE(zstd, pool,   ZSTD_threadPool);
+COMPART_HANDLE(zstd, pool,   ZSTD_threadPool, remade_from_arguments);
 
 COMPART_STRUCT(zstd, input,  ZSTD_inBuffer,  (src, in(length_at(size)).from_position(pos))  (size, value) (pos, value));
 COMPART_STRUCT(zstd, output, ZSTD_outBuffer, (dst, out(length_at(size)).from_position(pos)) (size, value) (pos, value));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compart/args/callback_registry.hpp>
+#include <compart/args/constants.hpp>
 #include <compart/args/ledger.hpp>
 #include <compart/args/values.hpp>
 #include <compart/fault/violation.hpp>
@@ -20,6 +21,19 @@ inline void require_shared(const field& what, address_range range) {
   if (process().safe.overlaps(range)) refuse_pointer(what, range.begin);
 }
 
+// For a pointer into code that may be unloaded.
+[[gnu::cold]] inline word outliving(loaded_code_registry::entry& code, const shape& means,
+                                    address_range range) {
+  const bool is_constant = is_text(means.is) || (means.is == kind::buffer &&
+                                                 means.lasts == lifetime::forever && !means.has_record);
+  if (is_constant && means.behind != indirection::array && !code.handed_out) {
+    if (is_text(means.is)) range.size = std::strlen(reinterpret_cast<const char*>(range.begin)) + 1;
+    if (const word copy = lasting_copy(range); copy != 0) return copy;
+  }
+  code.handed_out = true;
+  return range.begin;
+}
+
 // `publish` brings what the library has written so far back to the original, for a callback to read.
 [[gnu::noinline]] inline word accept_memory(const ledger& book, const field& what, address_range range,
                                             bool publish) {
@@ -29,7 +43,8 @@ inline void require_shared(const field& what, address_range range) {
   });
   if (source == nullptr) {
     require_shared(what, range);
-    return range.begin;
+    loaded_code_registry::entry* code = process().loaded_code->containing(range.begin);
+    return code != nullptr ? outliving(*code, what.means, range) : range.begin;
   }
   const std::size_t room = source->view + source->size - range.begin;
   const auto* text = reinterpret_cast<const char*>(range.begin);
@@ -73,6 +88,7 @@ inline void require_shared(const field& what, address_range range) {
         const address_range target{around.pointer(item), sized ? around.size(item, item.means.length) : 1};
         if (item.means.is == kind::user_data) return check_user_data(item, target.begin);
         if (target.begin != 0 || sized) require_shared(item, target);
+        keep_code_loaded(target.begin);
         if (item.means.holds_own_type && target.begin != 0) book.unchecked.push_back(target);
       });
     }
@@ -82,7 +98,9 @@ inline void require_shared(const field& what, address_range range) {
 }
 
 inline word accept_callback(const ledger& book, const field& what, word function) {
-  if (book.made_by != caller::application || book.library_code.contains(function)) return function;
+  if (keep_code_loaded(function) || book.made_by != caller::application ||
+      book.library_code.contains(function))
+    return function;
   const word original = process().callbacks->function_behind(function);
   if (original == 0) failed_check("{} is a function that the application did not pass", label(what).c_str());
   return original;

@@ -38,8 +38,6 @@ struct verdict {
   int position = 0;  // -1 is the result
 };
 
-constexpr bool is_text(kind is) { return is == kind::text || is == kind::path || is == kind::format; }
-
 consteval mistake check_buffer(const field& item) {
   using enum type_facts::category;
   const shape& means = item.means;

@@ -64,7 +64,7 @@ struct estate : block_owner {
 };
 
 inline hook_block* find_hook_block(word address) {
-  return static_cast<hook_block*>(process().handles->find(address, false));
+  return static_cast<hook_block*>(process().handles->find(address, entry_tag::hook_block));
 }
 
 [[gnu::noinline]] inline void destroy_hook_block(hook_block& block) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
@@ -65,7 +66,7 @@ struct variable_arguments {
   std::va_list list;
 };
 
-inline bool takes_format(const signature& function) {
+constexpr bool takes_format(const signature& function) {
   const field_list& parameters = function.parameters;
   return parameters.count != 0 && parameters.items[parameters.count - 1].means.is == kind::format_arguments;
 }
@@ -83,6 +84,19 @@ inline result_words invoke_with_list(const signature* function, void* target, wo
 inline result_words invoke(const signature& function, void* target, word* arguments) {
   return takes_format(function) ? invoke_with_list(&function, target, arguments, 0)
                                 : function.invoke(target, arguments);
+}
+
+// Runs `call` on a copy of the arguments in which any format has been through `preformatted`.
+template <class Call>
+result_words with_format_applied(const signature& function, const word* arguments, Call call) {
+  const std::size_t count = function.parameters.count;
+  word changed[most_parameters];
+  std::copy_n(arguments, count, changed);
+  if (!takes_format(function) || arguments[count - 2] == 0) return call(changed);
+  const preformatted text{from_word<const char*>(arguments[count - 2]),
+                          from_word<va_list_parameter>(arguments[count - 1])};
+  changed[count - 2] = address_of(text.format());
+  return call(changed);
 }
 
 }  // namespace compart::detail

@@ -61,13 +61,13 @@ struct handle_record : registry_entry {
 };
 
 inline handle_record* find_handle(word address) {
-  return static_cast<handle_record*>(process().handles->find(address, true));
+  return static_cast<handle_record*>(process().handles->find(address, entry_tag::handle));
 }
 
 [[gnu::noinline]] inline handle_record& add_handle_record(word address) {
   auto* added = make_private<handle_record>();
   added->address = address;
-  added->is_handle = true;
+  added->tag = entry_tag::handle;
   process().handles->insert(*added);
   return *added;
 }

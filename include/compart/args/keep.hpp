@@ -61,15 +61,16 @@ inline void keep_loans(ledger& book, const field& argument, loan* loans) {
   }
 }
 
-// What a failed call on the handle will need: its error handlers, and its estate with any descriptor in it.
+// What a failed call on the handle will need: its error handlers, and any estate with its descriptor.
 [[gnu::noinline]] inline void prepare_for_failure(ledger& book) {
-  if (book.subject.what->means.part == role::creates && !book.has_callers_estate) {
+  if (book.holdings != nullptr && book.subject.what->means.part == role::creates &&
+      !book.has_callers_estate) {
     book.subject_record().holdings = join(*book.holdings);
   }
   for (const field& item : std::span{book.function->parameters.items, book.function->parameters.count}) {
     const shape& means = item.means;
     const word value = book.values[item.index];
-    if (means.is == kind::descriptor && means.is_kept)
+    if (means.is == kind::descriptor && means.is_kept && book.holdings != nullptr)
       hold_file(*book.holdings, static_cast<int>(value), nullptr);
     if (means.is == kind::callback && means.called->handles_errors && book.made_by == caller::application) {
       handle_record& known = book.subject_record();
@@ -132,8 +133,7 @@ inline void update_subject(ledger& book, word result, bool has_copies) {
   const shape& means = book.subject.what->means;
   const bool failed = book.function->failed(result);
   if (means.part == role::destroys) {
-    const bool survived = means.can_survive && static_cast<int>(result) == means.survives_on;
-    if (!survived) return end_subject(book);
+    if (!means.survives(result)) return end_subject(book);
     if (book.subject.detached) process().handles->insert(*book.subject.record);
     book.subject.detached = false;
     return;
@@ -149,7 +149,7 @@ inline void update_subject(ledger& book, word result, bool has_copies) {
   if (failed) return;
   if (means.origin != no_sibling) inherit(book, book.values[means.origin]);
   if (book.has_kept) keep_arguments(book);
-  if (book.holdings != nullptr) prepare_for_failure(book);
+  prepare_for_failure(book);
   if (means.has_notes) means.take_notes(arguments{book.values, result}, book.subject_record().notes);
   if (means.may_pin) {
     const int pins = means.pins(arguments{book.values, result});

@@ -5,6 +5,7 @@
 #include <compart/args/shape.hpp>
 #include <compart/args/values.hpp>
 #include <compart/fault/violation.hpp>
+#include <compart/state/loaded_code.hpp>
 #include <compart/thread/levels.hpp>
 #include <vector>
 
@@ -54,6 +55,11 @@ class ledger {
   };
   std::size_t watched_count = 0;
   watched_record watched[most_watched_records] = {};
+
+  // Such a function runs inside, and needs no stub.
+  [[nodiscard]] bool is_library_code(word address) const {
+    return library_code.contains(address) || keep_code_loaded(address);
+  }
 
   ledger() = default;
   ledger(const ledger&) = delete;

@@ -133,7 +133,7 @@ class lender {
           "the gate.",
           book_.function->name);
     }
-    if (book_.made_by != caller::application || book_.library_code.contains(function)) return function;
+    if (book_.made_by != caller::application || book_.is_library_code(function)) return function;
     if (book_.holdings != nullptr && frees_blocks(type)) book_.holdings->free_hook = {function, &type};
     return process().callbacks->stub_for(function, type, book_.numbered_stub);
   }

@@ -8,17 +8,15 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-inline constexpr char failure_message[] = "compart stopped a violation in the library";
-
 // Visits each handle that the caller passed.
 template <class Visit>
-void for_each_handle(const ledger& book, Visit visit) {
-  book.function->parameters.for_each_pointer([&](const field& item) {
+void for_each_handle(const signature& function, const word* values, caller made_by, Visit visit) {
+  function.parameters.for_each_pointer([&](const field& item) {
     const shape& means = item.means;
-    const word pointer = book.values[item.index];
+    const word pointer = values[item.index];
     if (means.is != kind::handle || pointer == 0) return;
     if (means.behind == indirection::none) visit(item, pointer);
-    if (means.behind == indirection::through && !(book.made_by == caller::library && in_safe(pointer))) {
+    if (means.behind == indirection::through && !(made_by == caller::library && in_safe(pointer))) {
       if (const word handle = load_word(bytes_at(pointer)); handle != 0) visit(item, handle);
     }
   });
@@ -31,11 +29,8 @@ struct used_handle {
   handle_record* known = nullptr;
 };
 
-inline const shape* created_handle(const signature& function) {
-  for (const field& item : std::span{function.parameters.items, function.parameters.count}) {
-    if (item.means.part == role::creates) return &item.means;
-  }
-  return function.result.means.part == role::creates ? &function.result.means : nullptr;
+inline const field* created_handle(const signature& function) {
+  return function.find_handle([](const shape& means) { return means.part == role::creates; });
 }
 
 struct handles_of_call {
@@ -45,7 +40,7 @@ struct handles_of_call {
 
 inline handles_of_call survey_handles(const ledger& book) {
   handles_of_call found;
-  for_each_handle(book, [&](const field& item, word address) {
+  for_each_handle(*book.function, book.values, book.made_by, [&](const field& item, word address) {
     handle_record* known = find_handle(address);
     if (item.means.part == role::creates) {
       // Its owner has dropped it, perhaps with the pool that its hooks drew on.
@@ -68,8 +63,8 @@ inline void enter_estate(ledger& book, const handles_of_call& handles) {
   book.has_callers_estate = chosen != nullptr;
   if (chosen == nullptr) {
     const handle_record* whole = handles.first.known;
-    if (const shape* created = created_handle(*book.function)) {
-      whole = created->whole != no_sibling ? find_handle(book.values[created->whole]) : nullptr;
+    if (const field* created = created_handle(*book.function)) {
+      whole = created->means.whole != no_sibling ? find_handle(book.values[created->means.whole]) : nullptr;
     }
     if (whole != nullptr) chosen = whole->holdings;
   }
@@ -116,7 +111,7 @@ inline void enter_estate(ledger& book, const handles_of_call& handles) {
 
 // Does for a function that destroys handles what the library would have done.
 [[gnu::cold]] inline void discard_handles(const ledger& book) {
-  for_each_handle(book, [&](const field& item, word address) {
+  for_each_handle(*book.function, book.values, book.made_by, [&](const field& item, word address) {
     if (item.means.part != role::destroys) return;
     end_handle(find_handle(address));
     if (item.means.behind == indirection::through) store_word(bytes_at(book.values[item.index]), 0);
@@ -136,7 +131,8 @@ inline bool can_tell_failure(const signature& function, const handle_record* kno
 }
 
 // As the library would: first the handler, and the jump if that returns.
-[[noreturn, gnu::cold]] inline void call_error_handlers(const signature& function, word handle) {
+[[noreturn, gnu::cold]] inline void call_error_handlers(const signature& function, word handle,
+                                                        const char* message) {
   const auto call = [&](known_callback handle_record::*which) {
     handle_record* known = find_handle(handle);
     if (known == nullptr || (known->*which).function == 0) return;
@@ -144,7 +140,7 @@ inline bool can_tell_failure(const signature& function, const handle_record* kno
     handler.call([&](kind is) -> word {
       if (is == kind::handle) return handle;
       if (is == kind::jump_buffer) return known->jump_buffer();
-      return is == kind::text ? address_of(failure_message) : is == kind::value ? 1 : 0;
+      return is == kind::text ? address_of(message) : is == kind::value ? 1 : 0;
     });
   };
   if (function.fails == failure_way::handler) call(&handle_record::error_handler);
@@ -154,14 +150,14 @@ inline bool can_tell_failure(const signature& function, const handle_record* kno
 
 // The ledger is closed by now, since a handler may leave by longjmp.
 [[gnu::cold]] inline word failure_of(const signature& function, const word* values, word handle,
-                                     caller made_by) {
+                                     caller made_by, const char* message) {
   if (function.fails == failure_way::handler || function.fails == failure_way::jump)
-    call_error_handlers(function, handle);
+    call_error_handlers(function, handle, message);
   // It writes through the arguments, and a library's have not been checked.
   if (function.explain != nullptr && made_by == caller::application)
-    function.explain(arguments{values, 0}, failure_message);
+    function.explain(arguments{values, 0}, message);
   errno = EIO;
-  return function.fails == failure_way::message ? address_of(failure_message) : function.failure;
+  return function.fails == failure_way::message ? address_of(message) : function.failure;
 }
 
 }  // namespace compart::detail

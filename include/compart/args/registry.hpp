@@ -6,10 +6,13 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+// Entries of different kinds may have the same address. A route's tag is its library's index.
+enum class entry_tag : std::uint8_t { hook_block, handle, constant };
+
 struct registry_entry {
   word address = 0;
   registry_entry* next_in_bucket = nullptr;
-  bool is_handle = false;  // or a block from an allocator hook, which may have the same address
+  entry_tag tag = entry_tag::hook_block;
 };
 
 // What the gate remembers, by address. Looking for what is not there takes no lock, unless its bucket is in
@@ -23,10 +26,10 @@ struct handle_registry {
   };
 
   // The latest, if several have the address.
-  registry_entry* find(word address, bool is_handle) {
+  registry_entry* find(word address, entry_tag tag) {
     const std::size_t index = bucket_of(address);
     if (__atomic_load_n(&buckets[index], __ATOMIC_RELAXED) == nullptr) return nullptr;
-    return search(index, address, is_handle);
+    return search(index, address, tag);
   }
 
   [[gnu::noinline]] void insert(registry_entry& added) {
@@ -50,10 +53,10 @@ struct handle_registry {
  private:
   static std::size_t bucket_of(word address) { return (address * 0x9E3779B97F4A7C15) >> (64 - bucket_bits); }
 
-  [[gnu::noinline]] registry_entry* search(std::size_t index, word address, bool is_handle) {
+  [[gnu::noinline]] registry_entry* search(std::size_t index, word address, entry_tag tag) {
     const os::locked lock{stripes[index % lock_count].mutex};
     registry_entry* found = buckets[index];
-    while (found != nullptr && (found->address != address || found->is_handle != is_handle))
+    while (found != nullptr && (found->address != address || found->tag != tag))
       found = found->next_in_bucket;
     return found;
   }

@@ -64,9 +64,11 @@ class record_settler {
     if (means.is == kind::callback && book_.made_by == caller::application) {
       // A library may fill in a hook that was left null with one of its own, which then runs inside.
       if (pointer != 0 && ((before_.pointer(item) != 0 && flows_in(lent_.what->means.way)) ||
-                           !book_.library_code.contains(pointer))) {
+                           !book_.is_library_code(pointer))) {
         failed_check("{} holds a callback, and was overwritten", label(item).c_str());
       }
+      // A handle keeps its own copy of the library loaded.
+      if (lent_.what->means.is != kind::handle) keep_code_loaded(pointer);
       return pointer;
     }
     if (means.is == kind::buffer && means.lasts == lifetime::call && !same_length(item, before_)) {

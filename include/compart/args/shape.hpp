@@ -19,6 +19,16 @@ using arch::word;
 
 struct record;
 struct signature;
+struct level;
+struct continuation;
+
+// The raw bytes of a result. A scalar is extended to the first word.
+struct result_words {
+  word first, second;
+};
+
+// Makes a call in the right copy of a library. It is a pointer so that only programs that need it compile it.
+using router = result_words (*)(level&, const continuation&, const word* arguments);
 
 inline constexpr std::uint8_t no_sibling = 0xFF;
 
@@ -60,6 +70,8 @@ enum class kind : std::uint8_t {
   deallocation,
   jump_buffer,
 };
+constexpr bool is_text(kind is) { return is == kind::text || is == kind::path || is == kind::format; }
+
 enum class role : std::uint8_t { none, creates, uses, resets, destroys };
 enum class lifetime : std::uint8_t { call, forever, handle, callers };
 enum class cursor : std::uint8_t { none, advancing, positioned };
@@ -83,6 +95,10 @@ struct shape {
   const signature* called = nullptr;
   int (*pins)(const arguments&) = nullptr;
   void (*take_notes)(const arguments&, handle_notes&) = nullptr;
+
+  [[nodiscard]] bool survives(word result) const {
+    return can_survive && static_cast<int>(result) == survives_on;
+  }
 
   template <class T>
   [[nodiscard]] constexpr shape with(T shape::*member, T value) const {
@@ -183,6 +199,7 @@ struct record {
   bool library_owned;
   outline outlined;
   field_list fields;
+  router remade_by = nullptr;
 };
 
 enum class failure_way : std::uint8_t { none, value, message, quiet, handler, jump };
@@ -233,9 +250,9 @@ struct outcome {
   }
 };
 
-// The raw bytes of a result. A scalar is extended to the first word.
-struct result_words {
-  word first, second;
+struct library_option {
+  bool shares_malloc = false;
+  const char* version_function = nullptr;
 };
 
 struct signature {
@@ -247,6 +264,14 @@ struct signature {
   word failure, lowest_error;
   void (*explain)(const arguments&, const char* message);
   result_words (*invoke)(void* function, const word* arguments);
+
+  template <class Match>
+  [[nodiscard]] const field* find_handle(Match match) const {
+    for (const field* each = parameters.items; each != parameters.items + parameters.count; ++each) {
+      if (each->means.is == kind::handle && match(each->means)) return each;
+    }
+    return result.means.is == kind::handle && match(result.means) ? &result : nullptr;
+  }
 
   [[nodiscard]] bool failed(word value) const {
     if (fails != failure_way::value) return false;

@@ -48,7 +48,8 @@ class [[gnu::visibility("default")]] arguments {
 namespace compart::words {
 
 // For COMPART_LIBRARY.
-inline constexpr bool shares_malloc = true;
+inline constexpr detail::library_option shares_malloc{.shares_malloc = true};
+constexpr detail::library_option version_from(const char* function) { return {.version_function = function}; }
 
 // Lengths, in elements.
 

@@ -46,8 +46,13 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   return os::module_containing(map->l_ld);
 }
 
-[[gnu::cold]] inline void rebind_imports(const library_declaration& declared, const compartment& rules,
-                                         const os::dynamic_symbols& symbols) {
+// Null if the module lacks it.
+[[gnu::cold]] inline void* function_in(const os::elf_module& module, const char* name) {
+  const Elf64_Sym* symbol = os::dynamic_symbols{module}.exported_function(name);
+  return symbol != nullptr ? bytes_at(module.base() + symbol->st_value) : nullptr;
+}
+
+[[gnu::cold]] inline void rebind_imports(const compartment& rules, const os::dynamic_symbols& symbols) {
   // The library's calls to its own exports would otherwise arrive at our gates.
   symbols.for_each_import([&](const os::dynamic_symbols::import& imported) {
     if (imported.own_definition != 0) symbols.rebind(imported, imported.own_definition);
@@ -56,51 +61,71 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   // AddressSanitizer's longjmp warns of a stack that it does not know.
   if (os::has_address_sanitizer()) {
     const os::elf_module libc = os::module_containing(reinterpret_cast<void*>(&__sigaction));
-    const Elf64_Sym* jump = os::dynamic_symbols{libc}.exported_function("siglongjmp");
+    void* jump = function_in(libc, "siglongjmp");
     for (const char* name : {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"}) {
-      if (jump != nullptr) symbols.rebind({{name, bytes_at(libc.base() + jump->st_value)}});
+      if (jump != nullptr) symbols.rebind({{name, jump}});
     }
   }
-  if (rules.is_protected() && !declared.shares_malloc) rebind_malloc(symbols);
+  if (rules.is_protected() && !rules.shares_malloc) rebind_malloc(symbols);
   if (rules.fails_calls()) rebind_files(symbols);
 }
 
-// Needs the registry's mutex.
-[[gnu::cold]] inline library& register_library(const library_declaration& declared,
-                                               const os::elf_module& module) {
+// Needs the registry's mutex. The application's own functions have no code apart, and no lock.
+[[gnu::cold]] inline library& register_library(const library_declaration& declared, address_range code) {
   library_registry& registry = *process().libraries;
   for (library* known = registry.first; known != nullptr; known = known->next) {
-    if (known->rules.code.begin == module.extent().begin) return *known;
+    if (known->rules.code.begin == code.begin) return *known;
   }
   const auto [kind, on_violation] = policy_of(declared.name);
-  const compartment rules{kind, on_violation, registry.first != nullptr ? registry.first->rules.index + 1 : 0,
-                          module.extent()};
+  const compartment rules{code.size != 0 ? kind : backend::none, on_violation,
+                          registry.first != nullptr ? registry.first->rules.index + 1 : 0, code,
+                          declared.shares_malloc};
   if (rules.index == most_libraries)
     os::refuse_to_start("more than {} libraries are wrapped.", most_libraries);
-  rebind_imports(declared, rules, os::dynamic_symbols{module});
+  if (code.size != 0) rebind_imports(rules, os::dynamic_symbols{os::module_containing(code.data())});
+
+  auto* first_copy = make_private<library_copy>();
+  first_copy->rules = rules;
   const address_range page = os::map_guarded(sizeof(library));
-  registry.first = new (page.data()) library{nullptr, declared.name, declared.soname, rules, registry.first};
+  registry.first = new (page.data()) library{
+      nullptr, declared.name, declared.soname, declared.version_function, rules, first_copy, registry.first};
   os::must_protect(page, PROT_READ);
   return *registry.first;
 }
 
+// Returns the index of the function's slot, which another module may have added.
+[[gnu::cold]] inline std::size_t find_or_add_slot(table_draft& draft, const library& owner,
+                                                  const wrapped_function& function) {
+  const char* name = function.site.function;
+  for (const slot& each : draft.slots()) {
+    if (std::strcmp(each.name, name) == 0) return static_cast<std::size_t>(&each - draft.slots().data());
+  }
+  const auto target_in = [&](const compartment& rules) {
+    return owner.soname != nullptr ? function_in(os::module_containing(rules.code.data()), name)
+                                   : bytes_at(function.symbol());
+  };
+  slot& added = draft.add(
+      {nullptr, nullptr, target_in(owner.rules), function.gate(), name, &function.type, nullptr, {}, {}});
+  for (destination& each : added.destinations) each.target = target_in(each.copy->rules);
+  added.chooses_copy =
+      router_of(function.type, added.destinations.size() > 1 ? process().libraries->for_handles : nullptr);
+  return draft.slots().size() - 1;
+}
+
 [[gnu::cold]] inline void bind_library(const library_declaration& declared) {
-  const os::elf_module module = load_library(declared);
-  const os::dynamic_symbols exports{module};
+  const address_range code = declared.soname != nullptr ? load_library(declared).extent() : address_range{};
   const auto is_wanted = [&](const wrapped_function* each) {
     return each->declared_in == &declared && each->bound->owner == nullptr;
   };
+
   const os::locked lock{process().libraries->mutex};
-  library& owner = register_library(declared, module);
+  library& owner = register_library(declared, code);
   *declared.home = &owner.rules;
   const auto functions = functions_of_module();
   table_draft draft{owner,
                     static_cast<std::size_t>(std::count_if(functions.begin(), functions.end(), is_wanted))};
   for (const wrapped_function* each : functions) {
-    if (!is_wanted(each)) continue;
-    const Elf64_Sym* symbol = exports.exported_function(each->site.function);
-    void* target = symbol != nullptr ? bytes_at(module.base() + symbol->st_value) : nullptr;
-    each->bound->index = draft.find_or_add({target, target, each->gate(), each->site.function, {}});
+    if (is_wanted(each)) each->bound->index = find_or_add_slot(draft, owner, *each);
   }
   draft.publish();
   for (const wrapped_function* each : functions) {
@@ -118,6 +143,7 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   const os::dynamic_symbols own_exports{self};
   os::for_each_module([&](const os::elf_module& module) {
     const os::locked lock{process().libraries->mutex};
+    if (is_patch(module) || process().loaded_code->containing(module.extent().begin) != nullptr) return;
     if (module.base() == self.base()) {
       for (const wrapped_function* each : functions_of_module())
         check_own_definition(*each, self, own_exports);
@@ -152,7 +178,9 @@ inline library& library_of(const wrapped_function& function) {
   return *function.bound->owner.load(std::memory_order_acquire);
 }
 
-[[gnu::constructor(101)]] static void bind_with_module() { bind_module(); }
+[[gnu::constructor(101)]] static void bind_with_module() {
+  if (!is_patch_file()) bind_module();
+}
 
 }  // namespace compart::detail
 #pragma GCC visibility pop

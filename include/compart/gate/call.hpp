@@ -26,6 +26,7 @@ struct continuation {
   const slot& route;
   std::size_t position;
   caller made_by;
+  void* target;
 };
 
 // Whether the call goes to the library as it would without compart.
@@ -67,28 +68,22 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
   if (is_unprotected(call)) {
     word* values = argument_area_of(own).values;
     std::copy_n(arguments, call.function.type.parameters.count, values);
-    return invoke(call.function.type, call.route.target, values);
+    return invoke(call.function.type, call.target, values);
   }
   open_ledger(own, call, arguments);
-  if (call.rules.fails_calls()) return call_or_fail(own, call.route.target, arguments, lend_run_and_settle);
-  return lend_run_and_settle(own, call.route.target);
+  if (call.rules.fails_calls()) return call_or_fail(own, call.target, arguments, lend_run_and_settle);
+  return lend_run_and_settle(own, call.target);
 }
 
 [[gnu::noinline]] inline result_words call_library_formatted(level& own, const continuation& call,
                                                              const word* arguments) {
-  const std::size_t count = call.function.type.parameters.count;
-  const auto* format = from_word<const char*>(arguments[count - 2]);
-  if (format == nullptr) return call_library(own, call, arguments);
   if (call.made_by != caller::application) {
     // Formatting with SAFE open would let the calling library read it through %s.
     os::die("{} takes printf arguments, so another wrapped library cannot call it.",
             call.function.site.function);
   }
-  const preformatted text{format, from_word<va_list_parameter>(arguments[count - 1])};
-  word formatted[most_parameters];
-  std::copy_n(arguments, count, formatted);
-  formatted[count - 2] = address_of(text.format());
-  return call_library(own, call, formatted);
+  return with_format_applied(call.function.type, arguments,
+                             [&](word* formatted) { return call_library(own, call, formatted); });
 }
 
 [[gnu::noinline]] inline result_words call_replacement(level& own, const continuation& call,
@@ -102,7 +97,8 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
     made_by = caller::replacement_for_library;
   }
   const replacement& next = *call.route.replacements[call.position];
-  return next.run(next.closure, {call.function, call.rules, call.route, call.position + 1, made_by},
+  return next.run(next.closure,
+                  {call.function, call.rules, call.route, call.position + 1, made_by, call.target},
                   arguments);
 }
 
@@ -120,15 +116,14 @@ inline bool call_library_lightly(level& own, const continuation& call, const wor
   if (!type.is_light || !call.rules.is_protected() || call.rules.fails_calls()) return false;
   ledger& book = ledger_of(own);
   if (!watch_arguments(book, type, arguments, call.rules.code)) return false;
-  result = run_locked_on_integers(own, type, call.route.target, arguments);
+  result = run_locked_on_integers(own, type, call.target, arguments);
   if (!ended_as_usual(book)) [[unlikely]]
     settle_in_hindsight(own, call, arguments, result);
   return true;
 }
 
-inline result_words proceed(level& own, const continuation& call, const word* arguments) {
-  if (call.position < call.route.replacements.size()) return call_replacement(own, call, arguments);
-  if (call.route.target == nullptr) {
+inline result_words reach_library(level& own, const continuation& call, const word* arguments) {
+  if (call.target == nullptr) {
     os::die("{} was called, but the installed {} does not have it. Install a newer version.",
             call.function.site.function, call.function.declared_in->soname);
   }
@@ -137,13 +132,22 @@ inline result_words proceed(level& own, const continuation& call, const word* ar
                                           : call_library(own, call, arguments);
 }
 
+inline result_words proceed(level& own, const continuation& call, const word* arguments) {
+  if (call.position < call.route.replacements.size()) return call_replacement(own, call, arguments);
+  if (call.route.chooses_copy != nullptr) return call.route.chooses_copy(own, call, arguments);
+  return reach_library(own, call, arguments);
+}
+
 // What a replacement's `next` does.
 [[gnu::noinline, gnu::no_sanitize_address]] inline result_words continue_call(const continuation& call,
                                                                               const word* arguments) {
   if (call.position < call.route.replacements.size())
     return call_replacement(innermost_level(), call, arguments);
   call_scope scope{call.function.site};
-  return scope.returning(proceed(scope.own(), call, arguments));
+  // Anew, since the replacement may pass on a handle from a copy that is younger than its call.
+  const slot& route = pin(scope.own(), *call.function.bound->owner, call.function.bound->index);
+  return scope.returning(proceed(
+      scope.own(), {call.function, call.rules, route, SIZE_MAX, call.made_by, route.target}, arguments));
 }
 
 [[gnu::noinline, gnu::no_sanitize_address]] inline result_words begin_call(const wrapped_function& function,
@@ -153,7 +157,8 @@ inline result_words proceed(level& own, const continuation& call, const word* ar
   call_scope scope{function.site};
   scope.own().counters[owner.rules.index].calls.add(1);
   const slot& route = pin(scope.own(), owner, function.bound->index);
-  return scope.returning(proceed(scope.own(), {function, owner.rules, route, 0, made_by}, arguments));
+  return scope.returning(
+      proceed(scope.own(), {function, owner.rules, route, 0, made_by, route.target}, arguments));
 }
 
 // One wrapped library calls another: out through the gate, and in again.
@@ -173,7 +178,24 @@ inline result_words proceed(level& own, const continuation& call, const word* ar
   return nested.result;
 }
 
+// A patch file's gates only forward, to wherever the process says. Its constructors run before it can ask.
+[[gnu::cold]] inline result_words call_from_patch(const wrapped_function& function, const word* arguments) {
+  const patch_services& services = compart_own_patch_services;
+  void* target = function.bound->found_by_patch;
+  if (target == nullptr && services.find != nullptr) {
+    function.bound->found_by_patch = target =
+        services.find(services.context, function.site.library, function.site.function);
+  } else if (target == nullptr) {
+    target = dlsym(RTLD_DEFAULT, function.site.function);
+  }
+  if (target == nullptr || address_of(target) == function.gate())
+    os::die("a patch called {}, which this process does not have.", function.site.function);
+  return with_format_applied(function.type, arguments,
+                             [&](word* formatted) { return invoke(function.type, target, formatted); });
+}
+
 [[gnu::noinline]] inline result_words call(const wrapped_function& function, const word* arguments) {
+  if (is_patch_file()) return call_from_patch(function, arguments);
   library_of(function);
   if (inside_library()) return call_from_library(function, arguments);
   open_key();

@@ -36,7 +36,7 @@ inline bool is_exempt(const char* function, const os::elf_module& module) {
     refuse_ungated(owner, name, self, "has a definition of its own, from a static or vendored copy",
                    "Link the shared library instead");
   }
-  const bool installed = owner.current.load()->slot_at(function.bound->index)->target != nullptr;
+  const bool installed = owner.current.load()->slot_at(function.bound->index)->original != nullptr;
   if (installed && self.is_executable() && exports.exported_function(name) == nullptr) {
     refuse_ungated(owner, name, self, "does not export the gate to modules that it loads",
                    "Keep the library on the link line with --no-as-needed, hide none of its names");

@@ -23,6 +23,7 @@ namespace compart::detail {
     os::forget_frames(innermost->stack);
     innermost->recovery = nullptr;
     innermost->suspect = nullptr;
+    innermost->ending = nullptr;
     if (innermost->loans != nullptr && innermost->loans->function != nullptr) innermost->loans->abandon();
     pop_level(*innermost);
   }

@@ -29,7 +29,8 @@ namespace compart::detail {
   const caller made_by = book.made_by;
   discard_handles(book);
   book.close();
-  if (can_fail) return failure_of(function, arguments, handle, made_by);
+  if (can_fail)
+    return failure_of(function, arguments, handle, made_by, "compart stopped a violation in the library");
   if (made_by == caller::library && can_fail_call(own.outer))
     arch::compart_resume(own.outer->recovery->resume);
   os::die("{} was given a poisoned handle, and has no way to say that it failed.", function.name);

@@ -12,8 +12,18 @@ namespace compart::detail {
 struct library_declaration {
   const char* name;
   const char* soname;
-  bool shares_malloc;
   std::atomic<const compartment*>* home;
+  bool shares_malloc = false;
+  const char* version_function = nullptr;
+
+  [[nodiscard]] constexpr library_declaration with(std::initializer_list<library_option> options) const {
+    library_declaration changed = *this;
+    for (const library_option& each : options) {
+      changed.shares_malloc |= each.shares_malloc;
+      if (each.version_function != nullptr) changed.version_function = each.version_function;
+    }
+    return changed;
+  }
 };
 
 // Where a function's slot is. Modules may wrap different sets of functions, so it is found at start.
@@ -24,6 +34,7 @@ struct binding {
   std::size_t counter_offset;  // in a level
   std::atomic<library*> owner;
   std::size_t index;
+  std::atomic<void*> found_by_patch;
 };
 
 // All that one COMPART_WRAP says.
@@ -33,7 +44,8 @@ struct wrapped_function {
   const library_declaration* declared_in;
   binding* bound;
 
-  // Our definition, and the one that the linker chose for the function's name.
+  // Our definition, and the one that the linker chose for the function's name; or its body, if it is
+  // patchable.
   [[nodiscard]] word gate() const { return address_after(0); }
   [[nodiscard]] word symbol() const { return address_after(1); }
 

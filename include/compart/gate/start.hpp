@@ -1,8 +1,10 @@
 #pragma once
 
 #include <pthread.h>
+#include <compart/args/patch_format.hpp>
 #include <compart/gate/configure.hpp>
 #include <compart/heap/library_heap.hpp>
+#include <compart/state/loaded_code.hpp>
 
 #include <cstring>
 
@@ -22,10 +24,14 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// Null if the module does not include compart.
+inline bool is_patch(const os::elf_module& module) {
+  return !module.find_note(patch_note_owner).content.empty();
+}
+
+// Null if the module does not include compart, or is a patch.
 [[gnu::cold]] inline const module_page* page_of(const os::elf_module& module) {
-  const os::elf_module::note note = module.find_note("compart");
-  if (note.content == nullptr) return nullptr;
+  const os::elf_note note = module.find_note("compart");
+  if (note.content.empty() || is_patch(module)) return nullptr;
   if (note.type != COMPART_DETAIL_LAYOUT_VERSION) {
     os::refuse_to_start(
         "{} was built with a version of compart that cannot share a process with this one. "
@@ -33,8 +39,8 @@ namespace compart::detail {
         module.path());
   }
   std::int32_t distance = 0;
-  std::memcpy(&distance, note.content, sizeof distance);
-  return reinterpret_cast<const module_page*>(note.content + distance);
+  std::memcpy(&distance, note.content.data(), sizeof distance);
+  return reinterpret_cast<const module_page*>(note.content.data() + distance);
 }
 
 [[gnu::cold]] inline void on_thread_exit(void* /*unused*/) {
@@ -49,7 +55,9 @@ namespace compart::detail {
   const process_state& state = process();
   (state.libraries->mutex.*action)();
   (state.callbacks->mutex.*action)();
-  for (handle_registry::stripe& stripe : state.handles->stripes) (stripe.mutex.*action)();
+  for (handle_registry* registry : {state.handles, state.routes}) {
+    for (handle_registry::stripe& stripe : registry->stripes) (stripe.mutex.*action)();
+  }
   (state.violations->hook.mutex.*action)();
   state.library_blocks->for_each_mutex(action);
   (state.heap->mutex.*action)();
@@ -90,8 +98,10 @@ namespace compart::detail {
   state.violations = make_private<violation_log>();
   state.threads = make_private<thread_list>();
   state.handles = make_private<handle_registry>();
+  state.routes = make_private<handle_registry>();
   state.callbacks = make_private<callback_registry>();
   state.libraries = make_private<library_registry>();
+  state.loaded_code = make_private<loaded_code_registry>();
   reserve_safe(state);
   create_heap();
   pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
@@ -125,6 +135,8 @@ namespace compart::detail {
 inline bool owns_runtime() { return &this_thread() == &own_thread_slot; }
 
 [[gnu::cold, gnu::noinline]] inline void start_now() {
+  if (is_patch_file())
+    os::die("a patch file cannot use the SAFE heap, or any part of compart but wrapped functions.");
   const os::errno_keeper keeper;
   if (getauxval(AT_BASE) == 0 && dlsym(RTLD_NEXT, "sigaction") == nullptr) {
     os::refuse_to_start(
@@ -144,7 +156,13 @@ inline void start() {
 }
 
 // Earlier callers, such as the constructors of other libraries, start it themselves.
-[[gnu::constructor(101)]] static void start_with_module() { start(); }
+[[gnu::constructor(101)]] static void start_with_module() {
+  if (!is_patch_file()) return start();
+  if (os::module_containing(&compart_module).is_executable()) {
+    os::refuse_to_start(
+        "<compart/patch.hpp> belongs in a patch file, not in a program. Build that with compart_add_patch.");
+  }
+}
 
 }  // namespace compart::detail
 #pragma GCC visibility pop

@@ -93,6 +93,26 @@ class library_heap {
     }
   }
 
+  // Each block's shard is locked while it is visited, so it is not freed meanwhile.
+  template <class Visit>
+  void for_each_live_block(Visit visit) {
+    const auto visit_live = [&](const library_block& block) {
+      if (block.address != 0) visit(address_range{block.address, block.slot.end() - block.address});
+    };
+    for (std::uint8_t index = 0; index < shard_count; ++index) {
+      const os::locked lock{shards_[index].mutex};
+      for (const ring* each = shards_[index].runs.next; each != &shards_[index].runs; each = each->next) {
+        const library_block* first = static_cast<const run_link*>(each)->first;
+        for (const library_block& block : std::span{first, blocks_in_run(first->slot.size)})
+          visit_live(block);
+      }
+      const os::locked lone_lock{region_.mutex};
+      for (const lone_block* each = lone_; each != nullptr; each = each->later) {
+        if (each->shard == index) visit_live(*each);
+      }
+    }
+  }
+
   os::mutex& mutex_of(const block_owner& owner) { return shards_[owner.shard].mutex; }
 
   [[gnu::cold]] void reserve() { region_.reserve(wanted_capacity()); }
@@ -113,7 +133,12 @@ class library_heap {
   struct alignas(arch::cache_line_size) shard {
     os::mutex mutex;
     std::size_t idle_bytes = 0;
+    ring runs;
     ring free[size_class_of(largest_pooled) + 1];
+  };
+
+  struct run_link : ring {
+    const library_block* first = nullptr;
   };
 
   struct lone_block : library_block {
@@ -159,6 +184,9 @@ class library_heap {
       block->shard = index;
       shards_[index].free[size_class].add(*block);
     }
+    auto* link = make_private<run_link>();
+    link->first = run;
+    shards_[index].runs.add(*link);
     return true;
   }
 

@@ -29,9 +29,9 @@ struct library_block : ring {
 
 class library_region {
  public:
-  [[gnu::cold]] void reserve(std::size_t wanted) {
-    for (; pages_.size == 0 && wanted >= arch::huge_page_size; wanted /= 2) {
-      pages_ = os::reserve(round_down(wanted, arch::page_size));
+  [[gnu::cold]] void reserve(std::size_t size) {
+    for (; pages_.size == 0 && size >= arch::huge_page_size; size /= 2) {
+      pages_ = os::reserve(round_down(size, arch::page_size));
     }
     directory_ = os::reserve(directory_size(pages_.size) + arch::page_size);
     if (pages_.size == 0 || directory_.size == 0) {

@@ -26,7 +26,7 @@ class dynamic_symbols {
   [[nodiscard, gnu::cold]] const Elf64_Sym* exported_function(const char* name) const {
     const auto [first, last] = candidates(name);
     for (const Elf64_Sym& symbol : std::span{symbols_ + first, symbols_ + last}) {
-      if (defines_function(symbol) && std::strcmp(names_ + symbol.st_name, name) == 0) return &symbol;
+      if (defines(symbol, STT_FUNC) && std::strcmp(names_ + symbol.st_name, name) == 0) return &symbol;
     }
     return nullptr;
   }
@@ -35,6 +35,7 @@ class dynamic_symbols {
     const char* name;
     word* slot;
     word own_definition;  // zero unless the module imports a function of its own
+    word own_object;      // the same for data
   };
 
   template <class Visit>
@@ -44,7 +45,8 @@ class dynamic_symbols {
         if (!arch::stores_symbol_address(relocation)) continue;
         const Elf64_Sym& symbol = symbols_[ELF64_R_SYM(relocation.r_info)];
         visit(import{names_ + symbol.st_name, reinterpret_cast<word*>(module_.base() + relocation.r_offset),
-                     defines_function(symbol) ? module_.base() + symbol.st_value : 0});
+                     defines(symbol, STT_FUNC) ? module_.base() + symbol.st_value : 0,
+                     defines(symbol, STT_OBJECT) ? module_.base() + symbol.st_value : 0});
       }
     }
   }
@@ -80,8 +82,8 @@ class dynamic_symbols {
   }
 
  private:
-  static bool defines_function(const Elf64_Sym& symbol) {
-    return symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC;
+  static bool defines(const Elf64_Sym& symbol, int type) {
+    return symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == type;
   }
 
   [[nodiscard]] word entry(Elf64_Sxword tag) const {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/auxv.h>
+#include <compart/os/notes.hpp>
 
 #include <algorithm>
 #include <cstring>
@@ -43,25 +44,23 @@ class elf_module {
     return {};
   }
 
-  struct note {
-    Elf64_Word type = 0;
-    const std::byte* content = nullptr;
-  };
-
-  [[nodiscard]] note find_note(std::string_view owner) const {
+  // One of this owner's, or one with no content.
+  [[nodiscard]] elf_note find_note(std::string_view owner) const {
+    elf_note found;
     for (const auto& segment : segments_) {
       if (segment.p_type != PT_NOTE) continue;
-      const std::size_t alignment = std::max<std::size_t>(segment.p_align, 4);
-      const address_range notes{base_ + segment.p_vaddr, segment.p_memsz};
-      for (word next = notes.begin; next + sizeof(Elf64_Nhdr) <= notes.end();) {
-        const auto* header = reinterpret_cast<const Elf64_Nhdr*>(next);
-        const auto* name = reinterpret_cast<const char*>(header + 1);
-        const word content = round_up(address_of(name) + header->n_namesz, alignment);
-        if (header->n_namesz == owner.size() + 1 && owner == name) return {header->n_type, bytes_at(content)};
-        next = round_up(content + header->n_descsz, alignment);
-      }
+      for_each_note({bytes_at(base_ + segment.p_vaddr), segment.p_memsz}, segment.p_align, owner,
+                    [&](const elf_note& note) { found = note; });
     }
-    return {};
+    return found;
+  }
+
+  template <class Visit>
+  void for_each_writable_segment(Visit visit) const {
+    for (const auto& segment : segments_) {
+      if (segment.p_type == PT_LOAD && (segment.p_flags & PF_W) != 0)
+        visit(address_range{base_ + segment.p_vaddr, segment.p_memsz});
+    }
   }
 
   // Keeps the module loaded whatever dlclose is told.

@@ -38,6 +38,7 @@ struct compartment {
   violation_mode on_violation;
   std::size_t index;
   address_range code;
+  bool shares_malloc;
 
   [[nodiscard]] bool is_protected() const { return kind != backend::none; }
   [[nodiscard]] bool fails_calls() const { return is_protected() && on_violation == violation_mode::fail; }

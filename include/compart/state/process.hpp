@@ -24,6 +24,7 @@ struct signal_chain;
 struct handle_registry;
 struct callback_registry;
 struct library_registry;
+struct loaded_code_registry;
 
 // What is fixed at start. The first module to start makes it, and every other one keeps a copy.
 struct process_state {
@@ -47,8 +48,10 @@ struct process_state {
   thread_list* threads;
   signal_chain* signals;
   handle_registry* handles;
+  handle_registry* routes;
   callback_registry* callbacks;
   library_registry* libraries;
+  loaded_code_registry* loaded_code;
 };
 
 // Read-only once started, so that no stray write can move SAFE's bounds or clear the lock's bits.
@@ -80,6 +83,7 @@ struct thread_slot {
   bool dying;          // after a report, on the way to abort
   void* fault_escape;  // where to resume if until_fault meets one
   bool in_hook;
+  bool serves_control;
   unsigned sharing;                    // scopes in which operator new gives SHARED memory
   bool in_allocator;                   // a lock of malloc's or ours may be held
   word stepping_at, mask_before_step;  // while `log` mode lets one instruction through

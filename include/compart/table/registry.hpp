@@ -24,45 +24,62 @@ struct library_registry {
   library* first;
   retired_table* retired;
   replacement* reverted;  // but perhaps still running
+  std::atomic<class repair_set*> repairs;
+  router for_handles;  // set before any library has a second copy
 };
 
 // A writable copy of a library's table, until it is published.
 class table_draft {
  public:
-  [[gnu::cold]] table_draft(library& owner, std::size_t added_slots) : owner_{owner} {
+  // If `copies` are given, the caller sets every slot's destinations and router.
+  [[gnu::cold]] explicit table_draft(library& owner, std::size_t added_slots = 0,
+                                     std::span<library_copy* const> copies = {})
+      : owner_{owner} {
     const table* old = owner.current;
-    const std::span<const slot> slots = old != nullptr ? old->slots : std::span<slot>{};
-    std::size_t links = 1;
-    for (const slot& each : slots) links += each.replacements.size();
-    const std::size_t capacity = slots.size() + added_slots;
+    const std::span<const slot> kept = old != nullptr ? old->slots : std::span<slot>{};
+    if (copies.empty()) copies = old != nullptr ? old->copies : std::span{&owner.first_copy, 1};
+    const std::size_t capacity = kept.size() + added_slots;
+    std::size_t links = copies.size() + most_added;
+    for (const slot& each : kept) links += each.replacements.size();
     const address_range pages =
-        os::map_guarded(sizeof(table) + capacity * sizeof(slot) + links * sizeof(void*));
+        os::map_guarded(sizeof(table) + capacity * (sizeof(slot) + copies.size() * sizeof(destination)) +
+                        links * sizeof(void*));
     auto* first = reinterpret_cast<slot*>(pages.begin + sizeof(table));
-    std::copy(slots.begin(), slots.end(), first);
-    draft_ = new (pages.data()) table{pages, {first, slots.size()}};
-    next_link_ = reinterpret_cast<replacement**>(first + capacity);
+    destinations_ = reinterpret_cast<destination*>(first + capacity);
+    auto** listed = reinterpret_cast<library_copy**>(destinations_ + capacity * copies.size());
+    next_link_ = reinterpret_cast<replacement**>(std::copy(copies.begin(), copies.end(), listed));
+    draft_ = new (pages.data())
+        table{pages, &owner, old != nullptr ? old->generation + 1 : 0, {listed, copies.size()}, {first, 0}};
+    for (const slot& each : kept) add(each);
   }
 
-  // Returns the index of the slot with this name, adding it if there is none.
-  [[gnu::cold]] std::size_t find_or_add(const slot& wanted) {
-    std::span<slot>& slots = draft_->slots;
-    for (std::size_t index = 0; index < slots.size(); ++index) {
-      if (std::strcmp(slots[index].name, wanted.name) == 0) return index;
-    }
-    slots = {slots.data(), slots.size() + 1};
-    slots.back() = wanted;
-    return slots.size() - 1;
+  static constexpr std::size_t most_added = 1'000;  // replacements
+
+  [[nodiscard]] std::span<slot> slots() const { return draft_->slots; }
+
+  [[gnu::cold]] slot& add(const slot& wanted) {
+    draft_->slots = {draft_->slots.data(), draft_->slots.size() + 1};
+    slot& added = draft_->slots.back() = wanted;
+    added.destinations = {destinations_, draft_->copies.size()};
+    for (std::size_t index = 0; index < added.destinations.size(); ++index)
+      *destinations_++ = {draft_->copies[index],
+                          index < wanted.destinations.size() ? wanted.destinations[index].target : nullptr};
+    return added;
   }
 
-  // Makes `added` the outermost replacement of one slot, and leaves `removed` out. Either may be null.
-  [[gnu::cold]] void publish(std::size_t index = 0, replacement* added = nullptr,
-                             const replacement* removed = nullptr) {
+  // What is added becomes the outermost replacement of its slot.
+  [[gnu::cold]] void publish(std::span<replacement* const> added = {},
+                             std::span<replacement* const> removed = {}) {
     for (slot& each : draft_->slots) {
       replacement** first = next_link_;
-      if (added != nullptr && &each == &draft_->slots[index]) *next_link_++ = added;
-      next_link_ = std::remove_copy(each.replacements.begin(), each.replacements.end(), next_link_, removed);
+      for (replacement* link : added) {
+        if (&draft_->slots[link->slot_index] == &each) *next_link_++ = link;
+      }
+      next_link_ = std::copy(each.replacements.begin(), each.replacements.end(), next_link_);
+      for (const replacement* link : removed) next_link_ = std::remove(first, next_link_, link);
       each.replacements = {first, next_link_};
-      each.direct = each.replacements.empty() ? each.target : nullptr;
+      each.target = each.destinations.front().target;
+      each.direct = each.replacements.empty() && each.chooses_copy == nullptr ? each.target : nullptr;
     }
     os::must_protect(draft_->pages, PROT_READ);
     const os::unsealed writable{&owner_, sizeof owner_};
@@ -76,8 +93,21 @@ class table_draft {
  private:
   library& owner_;
   table* draft_;
+  destination* destinations_;
   replacement** next_link_;
 };
+
+inline bool has_handles(const signature& type) {
+  return type.find_handle([](const shape&) { return true; }) != nullptr;
+}
+
+// What a function's slot needs. `for_handles` is null while the first copy is the only one.
+[[gnu::cold]] inline router router_of(const signature& type, router for_handles) {
+  if (for_handles != nullptr && has_handles(type)) return for_handles;
+  const field* remade = type.find_handle(
+      [](const shape& means) { return means.part != role::uses && means.layout->remade_by != nullptr; });
+  return remade != nullptr ? remade->means.layout->remade_by : nullptr;
+}
 
 // Whether a call is still using a retired table; or, given a replacement, a slot that lists it.
 [[gnu::cold]] inline bool is_pinned(const table& old, const replacement* listed = nullptr) {

@@ -15,8 +15,9 @@ namespace compart::detail {
   const key_opened open;
   auto* added = make_private<replacement>();
   *added = wanted;
+  added->slot_index = index;
   const os::locked lock{process().libraries->mutex};
-  table_draft{owner, 0}.publish(index, added);
+  table_draft{owner}.publish({&added, 1});
   reclaim_tables();
   return added;
 }
@@ -50,7 +51,8 @@ inline void destroy_replacement(replacement* finished) {
   bool waits = innermost == nullptr || innermost->depth == 0;
   {
     const os::locked lock{registry.mutex};
-    table_draft{owner, 0}.publish(0, nullptr, &removed);
+    replacement* const link = &removed;
+    table_draft{owner}.publish({}, {&link, 1});
     waits = reclaim_tables() && waits;
     if (!waits) {
       removed.next_reverted = registry.reverted;

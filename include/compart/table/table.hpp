@@ -11,28 +11,51 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-struct continuation;
-
 // A function of the application's that runs in place of a library's.
 struct replacement {
   void* closure;
   result_words (*run)(void* closure, const continuation& next, const word* arguments);
   void (*destroy)(void* closure);
   replacement* next_reverted;
+  std::size_t slot_index;
+};
+
+// One copy of a library, which serves the handles that it made. It lies in private memory.
+struct library_copy {
+  compartment rules;
+  std::atomic<std::size_t> handles;       // the first copy's are not all counted
+  std::atomic<os::nanoseconds> deadline;  // from when its handles are poisoned; zero for never
+
+  [[nodiscard]] bool has_expired() const {
+    const os::nanoseconds limit = deadline.load(std::memory_order_relaxed);
+    return limit != 0 && os::now() >= limit;
+  }
+};
+
+struct destination {
+  library_copy* copy;
+  void* target;  // the outermost patch, or else the copy's own function; null if it lacks that
 };
 
 struct slot {
-  void* direct;  // the target, if nothing replaces it
-  void* target;  // null if the installed library lacks the function
+  void* direct;    // the target, if nothing else is needed to reach it
+  void* target;    // in the copy that takes new handles
+  void* original;  // in the first copy, with no patch
   word gate;
   const char* name;
+  const signature* type;
+  router chooses_copy;                         // null if the target will do for every call
   std::span<replacement* const> replacements;  // outermost first
+  std::span<destination> destinations;         // the first takes new handles
 };
 
 // Read-only. A change makes a new one, so a call sees all of the change or none of it.
 struct table {
   address_range pages;
-  std::span<slot> slots;  // they follow this header, and the lists of replacements follow them
+  const struct library* owner;
+  std::uint64_t generation;
+  std::span<library_copy* const> copies;
+  std::span<slot> slots;  // they follow this header, and the lists follow them
 
   static std::size_t offset_of(std::size_t index) { return sizeof(table) + index * sizeof(slot); }
   [[nodiscard]] const slot* slot_at(std::size_t index) const {
@@ -44,8 +67,10 @@ struct table {
 struct library {
   std::atomic<const table*> current;
   const char* name;
-  const char* soname;
+  const char* soname;  // null for the application's own functions
+  const char* version_function;
   compartment rules;
+  library_copy* first_copy;  // the one that the loader gave
   library* next;
 };
 

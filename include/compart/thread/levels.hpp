@@ -27,6 +27,7 @@ struct call_site {
 
 class ledger;
 struct recovery_point;
+struct route;
 
 // One depth of wrapped calls on one thread. Each has its own stack, so a call made from a callback or a
 // signal handler need not know how much of the last one is in use. A thread's outermost level stands for
@@ -43,6 +44,7 @@ struct level {
   void (*destroy_loans)(ledger*);
   recovery_point* recovery;  // null unless the call is in `fail` mode
   const level* suspect;      // whom to blame if compart's own code faults now
+  route* ending;             // of the handle that the call destroys
   counter_table counters;
 
   library_counters& counters_of(const call_site& call) {
@@ -62,7 +64,7 @@ struct thread_list {
   os::mutex mutex;
   thread_record* first;
   counter_table of_ended_threads;
-  std::atomic<int> library_threads;
+  std::atomic<int> library_threads;  // the control server's counts as one
   // Why the process may have one application thread only, and which that is. Null if it may have more.
   std::atomic<const char*> sole_thread_for;
   const thread_slot* sole_thread;
@@ -105,7 +107,7 @@ inline void unblock_faults() {
   const key_opened open;
   const char* reason = process().threads->sole_thread_for;
   if (reason != nullptr && process().threads->sole_thread != &this_thread() &&
-      this_thread().library != inside::library_thread) {
+      this_thread().library != inside::library_thread && !this_thread().serves_control) {
     os::die("{}", second_thread_refusal(reason).c_str());
   }
 }

@@ -5,6 +5,8 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail::arch {
 
+inline constexpr Elf64_Half elf_machine = EM_X86_64;
+
 // Whether a relocation stores nothing but its symbol's address.
 constexpr bool stores_symbol_address(const Elf64_Rela& relocation) {
   const auto type = ELF64_R_TYPE(relocation.r_info);

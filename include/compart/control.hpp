@@ -1,0 +1,56 @@
+#pragma once
+
+// Lets an operator repair the process while it runs. docs/repairing.md explains it.
+
+#include <memory>
+#include <string>
+
+#include <compart/control/service.hpp>
+
+namespace compart {
+
+/// Each has an environment variable, which overrides it.
+struct control_settings {
+  std::string socket{};  ///< COMPART_CONTROL_SOCKET: a path, @name or "off"; by default one named for the PID
+  std::string patch_dir{};     ///< COMPART_PATCH_DIR
+  std::string trusted_keys{};  ///< COMPART_TRUSTED_KEYS
+  bool forbid_weakening =
+      false;  ///< refuse a variable that would change the keys, or open a socket that is off
+};
+
+/// Serves the compart command and the watched folder while it lives. Patches stay in force after that.
+class control_server {
+ public:
+  /// Returns once the folder's patches are in force. Throws std::runtime_error.
+  explicit control_server(const control_settings& settings = {}) {
+    const shared_scope sharing;
+    const bool firm = settings.forbid_weakening;
+    try {
+      service_ = new detail::control_service{
+          detail::control_setting("COMPART_CONTROL_SOCKET", settings.socket,
+                                  firm && detail::same_name(settings.socket, "off")),
+          detail::control_setting("COMPART_PATCH_DIR", settings.patch_dir, false),
+          detail::control_setting("COMPART_TRUSTED_KEYS", settings.trusted_keys,
+                                  firm && !settings.trusted_keys.empty())};
+    } catch (const std::runtime_error& error) {
+      detail::refuse("compart: {}.", error.what());
+    }
+  }
+
+  control_server(const control_server&) = delete;
+  control_server& operator=(const control_server&) = delete;
+  ~control_server() {
+    auto* service = static_cast<detail::control_service*>(service_);
+    if (service->is_of_this_process()) delete service;
+  }
+
+ private:
+  void* service_;  // of a hidden type, which a visible class may not name
+};
+
+/// Whether the patch or upgrade with this name is in force for new handles, for a readiness probe.
+[[nodiscard]] inline bool is_patch_in_force(std::string_view name) {
+  return detail::repair_set::of_process().is_in_force(name);
+}
+
+}  // namespace compart

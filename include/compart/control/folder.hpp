@@ -1,0 +1,115 @@
+#pragma once
+
+#include <sys/inotify.h>
+
+#include <filesystem>
+#include <map>
+
+#include <compart/control/commands.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// Keeps the patches and upgrades in force the same as those in a folder. Any event leads to a look at the
+// whole folder, so an overflowed queue, a signature that comes late and Kubernetes' swap of a symlink need no
+// cases of their own.
+class watched_folder {
+ public:
+  watched_folder(const std::string& path, const control_commands& commands)
+      : path_{std::filesystem::absolute(path)},
+        commands_{commands},
+        events_{inotify_init1(IN_CLOEXEC | IN_NONBLOCK)} {
+    if (!events_.is_open() || !watch()) refuse("cannot watch the folder {:?}: {}", path, last_error());
+    synchronise();
+  }
+
+  [[nodiscard]] int descriptor() const { return events_.get(); }
+
+  // While the folder itself is gone no event will come, so the caller has to ask again.
+  [[nodiscard]] bool is_lost() const { return is_lost_; }
+
+  void catch_up() {
+    char discarded[4096];
+    while (read(events_.get(), discarded, sizeof discarded) > 0) {
+    }
+    is_lost_ = !watch();
+    if (!is_lost_) synchronise();
+  }
+
+ private:
+  [[nodiscard]] bool watch() const {
+    constexpr std::uint32_t changes =
+        IN_CLOSE_WRITE | IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF;
+    return inotify_add_watch(events_.get(), path_.c_str(), changes | IN_ONLYDIR) >= 0;
+  }
+
+  // fix.py, fix.so or libz.so.1.3, but nothing that an editor or a signer leaves beside them.
+  static bool is_repair(std::string_view file) {
+    const std::string_view unnumbered = file.substr(0, file.find_last_not_of(".0123456789") + 1);
+    return !file.starts_with('.') && (file.ends_with(".py") || unnumbered.ends_with(".so"));
+  }
+
+  // A folder that cannot be read reverts nothing.
+  void synchronise() {
+    std::map<std::string, std::string> files;
+    std::error_code error;
+    for (std::filesystem::directory_iterator each{path_, error}, end; !error && each != end;
+         each.increment(error)) {
+      const std::string file = each->path().filename();
+      if (!is_repair(file)) continue;
+      std::string& chosen = files[patch_name_of(file)];
+      // Of libz.so.1.9 and libz.so.1.10, the second.
+      if (strverscmp(each->path().c_str(), chosen.c_str()) > 0) chosen = each->path();
+    }
+    if (error) return os::say("cannot read the folder {:?}: {}", path_.string(), error.message());
+    // Before any is reverted, so that a fix that has a new name is never absent.
+    for (const auto& [name, file] : files) consider(name, file);
+    std::erase_if(seen_, [&](const auto& each) {
+      if (files.contains(each.first)) return false;
+      if (each.second.was_applied && repair_set::of_process().has(each.first))
+        control_commands::revert(each.first, who);
+      return true;
+    });
+  }
+
+  // Each state of a file and its signature is tried once, so a bad one is logged once.
+  void consider(const std::string& name, const std::string& file) {
+    entry& known = seen_[name];
+    control_request asked{.name = name};
+    try {
+      check_patch_name(name);
+      asked.file = read_file(file, largest_patch);
+      if (access((file + ".sig").c_str(), F_OK) == 0)
+        asked.signature = read_file(file + ".sig", largest_signature);
+    } catch (const std::runtime_error& error) {
+      if (std::exchange(known.state, error.what()) != error.what()) os::say("{}", error.what());
+      return;
+    }
+    if (std::string state = sha256_of(asked.file) + asked.signature;
+        std::exchange(known.state, state) == state)
+      return;
+    try {
+      using enum repair_order::file_type;
+      (void)commands_.apply(std::move(asked), file.ends_with(".py") ? python : any_object, who);
+      known.was_applied = true;
+    } catch (const std::runtime_error&) {
+      // It has been logged, and any earlier version stays in force.
+    }
+  }
+
+  struct entry {
+    std::string state;
+    bool was_applied = false;
+  };
+
+  static constexpr const char* who = "the watched folder";
+
+  std::filesystem::path path_;
+  const control_commands& commands_;
+  owned_descriptor events_;
+  std::map<std::string, entry> seen_;
+  bool is_lost_ = false;
+};
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

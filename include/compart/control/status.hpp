@@ -1,0 +1,73 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <compart/compart.hpp>
+#include <compart/live/repair_set.hpp>
+
+// What compart status shows.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+inline nlohmann::json status_of(const repair& shown) {
+  return {{"name", shown.name},
+          {"kind", shown.kind_name()},
+          {"sha256", shown.sha256},
+          {"library", shown.owner->name},
+          {"functions", shown.function_names()}};
+}
+
+inline nlohmann::json status_of(const build& shown, const live_library& state) {
+  const library_copy& copy = *shown.copy;
+  using nlohmann::json;
+  return {{"version", shown.version},
+          {"upgrade", shown.source != nullptr ? json(shown.source->name) : json()},
+          {"backend", name_of(copy.rules.kind)},
+          {"takes_new_handles", &shown == &state.serving()},
+          {"handles", &copy != shown.owner.first_copy ? json(copy.handles.load()) : json()},
+          {"poisoned", copy.has_expired()}};
+}
+
+inline nlohmann::json status_of(const library& shown, const live_library& state) {
+  const library_statistics counted = stats(shown.name);
+  nlohmann::json copies = nlohmann::json::array();
+  for (const build& each : state.builds()) copies.push_back(status_of(each, state));
+  return {{"name", shown.name},
+          {"version", state.serving().version},
+          {"backend", name_of(state.serving().copy->rules.kind)},
+          {"on_violation", violation_mode_names[static_cast<std::size_t>(shown.rules.on_violation)]},
+          {"calls", counted.calls},
+          {"violations", counted.violations},
+          {"bytes_copied", counted.bytes_copied},
+          {"copies", copies}};
+}
+
+inline nlohmann::json process_status() {
+  using nlohmann::json;
+  json patches = json::array(), unloading = json::array(), libraries = json::array();
+  repair_set::of_process().inspect(
+      [&](const library& owner, const live_library& state, const std::vector<repair_pointer>& repairs) {
+        libraries.push_back(status_of(owner, state));
+        for (const repair_pointer& each : repairs) {
+          patches.push_back(status_of(*each));
+          patches.back()["in_force"] = state.is_in_force(*each);
+        }
+        for (const auto& [source, waiting_for] : state.leftovers()) {
+          unloading.push_back(status_of(*source));
+          unloading.back()["waiting_for"] = waiting_for;
+        }
+      });
+  const statistics all = stats();
+  return {{"pid", getpid()},
+          {"backend", backend_name()},
+          {"calls", all.calls},
+          {"violations", all.violations},
+          {"nanoseconds_waiting", all.nanoseconds_waiting},
+          {"libraries", libraries},
+          {"patches", patches},
+          {"unloading", unloading}};
+}
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

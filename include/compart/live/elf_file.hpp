@@ -1,0 +1,83 @@
+#pragma once
+
+#include <elf.h>
+
+#include <vector>
+
+#include <compart/arch/cpu.hpp>
+#include <compart/live/refusal.hpp>
+#include <compart/os/notes.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// A shared object that is not loaded, and may be damaged in any way.
+class elf_file {
+ public:
+  explicit elf_file(std::string_view bytes) : bytes_{std::as_bytes(std::span{bytes})} {
+    if (!bytes.starts_with(ELFMAG)) refuse("it is not a shared object");
+    const auto header = read<Elf64_Ehdr>(0);
+    if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != arch::elf_machine)
+      refuse("it was built for another CPU");
+    if (header.e_type != ET_DYN || header.e_phentsize != sizeof(Elf64_Phdr))
+      refuse("it is not a shared object");
+    // The table of sections comes last, so it shows a file that was cut anywhere.
+    (void)part(header.e_shoff, std::size_t{header.e_shnum} * header.e_shentsize);
+    (void)part(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr));
+    for (std::size_t index = 0; index < header.e_phnum; ++index) {
+      segments_.push_back(read<Elf64_Phdr>(header.e_phoff + index * sizeof(Elf64_Phdr)));
+      (void)part(segments_.back().p_offset, segments_.back().p_filesz);
+    }
+  }
+
+  template <class Visit>
+  void for_each_note(std::string_view owner, Visit visit) const {
+    for (const Elf64_Phdr& each : segments_) {
+      if (each.p_type == PT_NOTE &&
+          !os::for_each_note(part(each.p_offset, each.p_filesz), each.p_align, owner, visit))
+        refuse("its notes are damaged");
+    }
+  }
+
+  // Empty if it has none.
+  [[nodiscard]] std::string soname() const {
+    const Elf64_Xword name = dynamic_entry(DT_SONAME), address = dynamic_entry(DT_STRTAB) + name;
+    for (const Elf64_Phdr& each : segments_) {
+      const std::size_t offset = address - each.p_vaddr;
+      if (name == 0 || each.p_type != PT_LOAD || offset >= each.p_filesz) continue;
+      const auto* text = reinterpret_cast<const char*>(bytes_.data()) + each.p_offset + offset;
+      return {text, strnlen(text, std::min<std::size_t>(each.p_filesz - offset, NAME_MAX))};
+    }
+    return {};
+  }
+
+ private:
+  [[nodiscard]] std::span<const std::byte> part(std::size_t offset, std::size_t size) const {
+    if (offset > bytes_.size() || size > bytes_.size() - offset) refuse("it is truncated");
+    return bytes_.subspan(offset, size);
+  }
+
+  template <class T>
+  [[nodiscard]] T read(std::size_t offset) const {
+    T value;
+    std::memcpy(&value, part(offset, sizeof value).data(), sizeof value);
+    return value;
+  }
+
+  [[nodiscard]] Elf64_Xword dynamic_entry(Elf64_Sxword tag) const {
+    const auto dynamic = std::ranges::find(segments_, Elf64_Word{PT_DYNAMIC}, &Elf64_Phdr::p_type);
+    for (std::size_t index = 0; dynamic != segments_.end() && index < dynamic->p_filesz / sizeof(Elf64_Dyn);
+         ++index) {
+      if (const auto entry = read<Elf64_Dyn>(dynamic->p_offset + index * sizeof(Elf64_Dyn));
+          entry.d_tag == tag)
+        return entry.d_un.d_val;
+    }
+    return 0;
+  }
+
+  std::span<const std::byte> bytes_;
+  std::vector<Elf64_Phdr> segments_;
+};
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <sys/mman.h>
+
+#include <filesystem>
+#include <memory>
+
+#include <compart/gate/bind.hpp>
+#include <compart/live/refusal.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// A patch or another build of a library, in memory. It is loaded from a sealed copy, so the bytes that were
+// checked are the bytes that run, and a noexec volume does not matter.
+class image {
+ public:
+  image(std::string_view bytes, const std::string& name, const compartment& rules)
+      : handle_{load(bytes, name), dlclose} {
+    link_map* map = nullptr;
+    dlinfo(handle_.get(), RTLD_DI_LINKMAP, &map);
+    code = os::module_containing(map->l_ld).extent();
+    const os::dynamic_symbols symbols{module()};
+    symbols.for_each_import([&](const os::dynamic_symbols::import& imported) {
+      const std::string_view import_name = imported.name;
+      starts_threads |=
+          import_name == "pthread_create" || import_name.starts_with("_ZNSt6thread15_M_start_thread");
+      // The loader has bound these to the first copy's data, and perhaps round the gates of a plug-in.
+      if (imported.own_object != 0 && !is_patch(module())) symbols.rebind(imported, imported.own_object);
+      if (const word gate = gate_named(imported.name); gate != 0 && imported.own_definition == 0)
+        symbols.rebind(imported, gate);
+    });
+    rebind_imports(rules, symbols);
+    if ((listed_ = process().loaded_code->add(code)) == nullptr) refuse("too many patches are loaded");
+  }
+  image(const image&) = delete;
+  image& operator=(const image&) = delete;
+  ~image() { unload(); }
+
+  [[nodiscard]] os::elf_module module() const { return os::module_containing(code.data()); }
+  [[nodiscard]] bool is_handed_out() const { return listed_->handed_out; }
+
+  template <class T>
+  [[nodiscard]] T& exported(const std::string& symbol) const {
+    void* found = dlsym(handle_.get(), symbol.c_str());
+    if (!code.contains(found)) refuse("it does not export {}", symbol);
+    return *static_cast<T*>(found);
+  }
+
+  // False if the loader keeps it all the same.
+  bool unload() {
+    if (listed_ != nullptr) process().loaded_code->remove(*std::exchange(listed_, nullptr));
+    handle_.reset();
+    return !module().found();
+  }
+
+  // Zero if no wrapped function has that name.
+  static word gate_named(const char* function) {
+    const os::locked lock{process().libraries->mutex};
+    for (const library* each = process().libraries->first; each != nullptr; each = each->next) {
+      for (const slot& wrapped : each->current.load()->slots) {
+        if (each->soname != nullptr && std::strcmp(wrapped.name, function) == 0) return wrapped.gate;
+      }
+    }
+    return 0;
+  }
+
+  address_range code;
+  bool starts_threads = false;
+
+ private:
+  // The loader takes a path that it has seen for the same file, so each load spells it in a new way.
+  static std::string fresh_path(int descriptor) {
+    // Not /proc/self, which a debugger would take for itself.
+    std::error_code error;
+    std::string path = "/proc/" + std::filesystem::read_symlink("/proc/self", error).string() + "/fd/";
+    if (error) refuse("it cannot be loaded without /proc");
+    for (std::uint64_t bits = process().loaded_code->loads++; bits != 0; bits /= 2)
+      path += bits % 2 != 0 ? "./" : "/";
+    return path + std::to_string(descriptor);
+  }
+
+  static void* load(std::string_view bytes, const std::string& name) {
+    const owned_descriptor copy = sealed_copy(bytes, name);
+    const std::string path = fresh_path(copy.get());
+    void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle != nullptr) return handle;
+    std::string_view reason = dlerror();
+    if (reason.starts_with(path + ": ")) reason.remove_prefix(path.size() + 2);
+    refuse("it cannot be loaded: {:?}", reason);
+  }
+
+  std::unique_ptr<void, int (*)(void*)> handle_;
+  loaded_code_registry::entry* listed_ = nullptr;
+};
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

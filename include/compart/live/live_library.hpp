@@ -1,0 +1,261 @@
+#pragma once
+
+#include <list>
+#include <map>
+
+#include <compart/gate/route.hpp>
+#include <compart/live/unloading.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// Keeps one library's table in line with a list of repairs. The last upgrade takes new handles, and each
+// patch is on every copy that it fits, so the order in which they came does not matter.
+class live_library {
+ public:
+  struct leftover {
+    repair_pointer source;
+    std::string waiting_for;
+  };
+
+  explicit live_library(library& owner) : owner_{owner} {
+    serving_ = &builds_.emplace_back(owner, nullptr, true);
+  }
+
+  // Innermost first. If it throws, nothing has changed.
+  void reconcile(const std::vector<repair_pointer>& wanted) {
+    std::list<build> fresh;
+    build& serving = choose_build(wanted, fresh);
+    std::list<layer> added;
+    for (const repair_pointer& each : wanted) load_layers(each, fresh, added);
+
+    if (!fresh.empty()) prepare_for_copies();
+    for (build& each : fresh) each.tables.first = next_generation();
+    builds_.splice(builds_.end(), fresh);
+    if (&serving != serving_) serving_->served_until = next_generation();
+    serving_ = &serving;
+    serving.copy->deadline = 0;
+    wanted_ = wanted;
+    publish(added);
+    collect();
+  }
+
+  void set_deadline(os::nanoseconds from_now) {
+    for (const build& each : builds_) {
+      if (&each != serving_ && !each.copy->has_expired()) each.copy->deadline = os::now() + from_now;
+    }
+  }
+
+  // Unloads what it can. Returns whether a later try may unload more.
+  bool collect() {
+    drop_drained_builds();
+    bool worth_retrying = std::ranges::any_of(builds_, [&](const build& each) { return is_draining(each); });
+    const auto unloads = [&](auto& each) {
+      obstacle& found = obstacles_[&each];
+      if (!found.is_for_good) found = try_to_unload(each);
+      worth_retrying |= !found.what.empty() && !found.is_for_good;
+      return found.what.empty() && obstacles_.erase(&each) != 0;
+    };
+    old_layers_.remove_if(unloads);
+    old_builds_.remove_if([&](build& each) {
+      return std::ranges::find(old_layers_, &each, &layer::on) == old_layers_.end() && unloads(each);
+    });
+    return worth_retrying;
+  }
+
+  [[nodiscard]] const build& serving() const { return *serving_; }
+  [[nodiscard]] const std::list<build>& builds() const { return builds_; }
+
+  [[nodiscard]] bool is_in_force(const repair& asked) const {
+    return asked.is == repair::kind::upgrade ? serving_->source.get() == &asked
+                                             : asked.fits(serving_->version);
+  }
+
+  [[nodiscard]] std::vector<leftover> leftovers() const {
+    std::vector<leftover> all;
+    const auto waiting_for = [&](const void* each) {
+      return obstacles_.contains(each) ? obstacles_.at(each).what : "its patches";
+    };
+    for (const build& each : builds_) {
+      if (!is_draining(each) || each.source == nullptr) continue;
+      const std::size_t count = each.copy->handles;
+      all.push_back({each.source, count == 0 ? call_in_progress
+                                             : fmt::format("{} {} handle{} to be closed", count,
+                                                           each.copy->has_expired() ? "poisoned" : "open",
+                                                           count == 1 ? "" : "s")});
+    }
+    for (const layer& each : old_layers_) all.push_back({each.source, waiting_for(&each)});
+    for (const build& each : old_builds_) {
+      if (each.source != nullptr) all.push_back({each.source, waiting_for(&each)});
+    }
+    return all;
+  }
+
+ private:
+  [[nodiscard]] bool is_draining(const build& each) const {
+    return &each != serving_ && each.copy != owner_.first_copy;
+  }
+
+  [[nodiscard]] std::uint64_t next_generation() const {
+    const os::locked lock{process().libraries->mutex};
+    return owner_.current.load()->generation + 1;
+  }
+
+  build& choose_build(const std::vector<repair_pointer>& wanted, std::list<build>& fresh) {
+    repair_pointer upgrade;
+    for (const repair_pointer& each : wanted) {
+      if (each->is == repair::kind::upgrade) upgrade = each;
+    }
+    const auto found = std::ranges::find_if(
+        builds_, [&](const build& each) { return each.source == upgrade && !each.copy->has_expired(); });
+    return found != builds_.end() ? *found : fresh.emplace_back(owner_, upgrade, false);
+  }
+
+  // The first copy's functions may be handed to a later one, and must not be taken for the application's.
+  void prepare_for_copies() const {
+    if (process().loaded_code->containing(owner_.rules.code.begin) == nullptr) {
+      loaded_code_registry::entry* first = process().loaded_code->add(owner_.rules.code);
+      if (first == nullptr) refuse("too many patches are loaded");
+      first->handed_out = true;
+    }
+    const os::locked lock{process().libraries->mutex};
+    process().libraries->for_handles = call_routed;
+  }
+
+  static layer* find_layer(std::list<layer>& layers, const repair_pointer& source, const build* on) {
+    const auto found = std::ranges::find_if(
+        layers, [&](const layer& each) { return each.source == source && each.on == on; });
+    return found != layers.end() ? &*found : nullptr;
+  }
+
+  void load_layers(const repair_pointer& source, const std::list<build>& fresh, std::list<layer>& added) {
+    for (const std::list<build>* builds : {&std::as_const(builds_), &fresh}) {
+      for (const build& each : *builds) {
+        const build* on = source->is == repair::kind::python ? nullptr : &each;
+        if (source->is != repair::kind::upgrade && source->fits(each.version) &&
+            find_layer(layers_, source, on) == nullptr && find_layer(added, source, on) == nullptr)
+          added.emplace_back(source, on);
+      }
+    }
+  }
+
+  // A call that began while the build took new handles may still be making one.
+  void drop_drained_builds() {
+    const auto is_drained = [&](const build& each) {
+      return is_draining(each) && !is_reachable(owner_, {0, each.served_until}) && each.copy->handles == 0;
+    };
+    for (auto found = builds_.end(); (found = std::ranges::find_if(builds_, is_drained)) != builds_.end();) {
+      old_builds_.splice(old_builds_.end(), builds_, found);
+      std::list<layer> none;
+      publish(none);
+      found->tables.end = next_generation() - 1;
+    }
+  }
+
+  std::list<layer> take_leaving_layers() {
+    std::list<layer> leaving;
+    for (auto next = layers_.begin(); next != layers_.end();) {
+      const auto each = next++;
+      const bool has_build = each->on == nullptr ||
+                             std::ranges::any_of(builds_, [&](const build& on) { return &on == each->on; });
+      if (!has_build || std::ranges::find(wanted_, each->source) == wanted_.end())
+        leaving.splice(leaving.end(), layers_, each);
+    }
+    return leaving;
+  }
+
+  // Works out each hook's `next`, and returns the outermost entries.
+  std::vector<void*> stack_layers(const build& base, std::span<const slot> slots) {
+    std::vector<void*> targets;
+    for (const slot& each : slots) targets.push_back(base.own_function(each));
+    for (const repair::kind kind : {repair::kind::splice, repair::kind::patch}) {
+      for (const repair_pointer& source : wanted_) {
+        layer* found = source->is == kind ? find_layer(layers_, source, &base) : nullptr;
+        for (layer::hook& each : found != nullptr ? std::span{found->hooks} : std::span<layer::hook>{}) {
+          if ((each.next = targets[each.slot_index]) != nullptr) targets[each.slot_index] = each.entry;
+        }
+      }
+    }
+    return targets;
+  }
+
+  static void connect(const layer& patch) {
+    for (const layer::hook& each : patch.hooks) {
+      if (each.link != nullptr) __atomic_store_n(&each.link->next, each.next, __ATOMIC_RELEASE);
+    }
+  }
+
+  [[nodiscard]] bool is_covered(const layer& patch) const {
+    return std::ranges::any_of(layers_, [&](const layer& outer) {
+      return std::ranges::any_of(outer.hooks, [&](const layer::hook& each) {
+        return each.link != nullptr && patch.code->code.contains(each.link->next);
+      });
+    });
+  }
+
+  // Under another patch, a change of table does not take a patch out, and that one's links change one by one.
+  static void retire(const layer& patch, const layer* successor) {
+    for (const layer::hook& each : patch.hooks) {
+      each.link->instead = each.next;
+      for (const layer::hook& other :
+           successor != nullptr ? std::span{successor->hooks} : std::span<const layer::hook>{}) {
+        if (other.slot_index == each.slot_index) each.link->instead = other.entry;
+      }
+    }
+    __atomic_store_n(&patch.services->retired, true, __ATOMIC_RELEASE);
+  }
+
+  void publish(std::list<layer>& added) {
+    std::list<layer> leaving = take_leaving_layers();
+    std::vector<layer*> arriving;
+    for (layer& each : added) arriving.push_back(&each);
+    layers_.splice(layers_.end(), added);
+    std::vector<const build*> order{serving_};
+    std::vector<library_copy*> copies{serving_->copy};
+    for (const build& each : builds_) {
+      if (&each != serving_) copies.push_back(order.emplace_back(&each)->copy);
+    }
+
+    const os::locked lock{process().libraries->mutex};
+    const std::uint64_t generation = owner_.current.load()->generation + 1;
+    table_draft draft{owner_, 0, copies};
+    for (std::size_t index = 0; index < order.size(); ++index) {
+      const std::vector<void*> targets = stack_layers(*order[index], draft.slots());
+      for (std::size_t position = 0; position < targets.size(); ++position)
+        draft.slots()[position].destinations[index].target = targets[position];
+    }
+    for (slot& each : draft.slots())
+      each.chooses_copy = router_of(*each.type, copies.size() > 1 ? call_routed : nullptr);
+
+    std::vector<replacement*> adding, removing;
+    for (layer* each : arriving) {
+      connect(*each);
+      each->tables.first = generation;
+      adding.insert(adding.end(), each->replacements.begin(), each->replacements.end());
+    }
+    for (layer& each : leaving) {
+      const auto successor = std::ranges::find_if(arriving, [&](const layer* other) {
+        return other->on == each.on && other->source->name == each.source->name;
+      });
+      if (successor != arriving.end()) (*successor)->tables.first = each.tables.first;
+      if (each.services != nullptr && is_covered(each))
+        retire(each, successor != arriving.end() ? *successor : nullptr);
+      each.tables.end = generation;
+      removing.insert(removing.end(), each.replacements.begin(), each.replacements.end());
+    }
+    for (const layer& each : layers_) connect(each);
+    draft.publish(adding, removing);
+    reclaim_tables();
+    old_layers_.splice(old_layers_.end(), leaving);
+  }
+
+  library& owner_;
+  std::vector<repair_pointer> wanted_;
+  std::list<build> builds_, old_builds_;
+  std::list<layer> layers_, old_layers_;
+  build* serving_;
+  std::map<const void*, obstacle> obstacles_;  // of the old ones
+};
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <compart/args/patch_format.hpp>
+#include <compart/live/elf_file.hpp>
+
+// Reads what a patch file says of itself, without loading it.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+inline constexpr std::size_t most_patched_functions = 1'000;
+
+class patch_manifest {
+ public:
+  struct function {
+    std::string name, signature;
+  };
+
+  // It has no functions if the file is not a patch.
+  explicit patch_manifest(const elf_file& file) {
+    file.for_each_note(patch_note_owner, [&](const os::elf_note& note) { add(note); });
+  }
+
+  std::string library;
+  std::string versions;  // with commas; empty for any
+  std::vector<function> functions;
+
+ private:
+  [[noreturn]] static void refuse_damaged() { refuse("its description of itself is damaged"); }
+
+  // Printable, so that it can stand in a message as it is.
+  template <std::size_t Size>
+  static std::string text_of(const char (&field)[Size]) {
+    std::string text{field, strnlen(field, Size)};
+    if (text.size() == Size || std::ranges::any_of(text, [](char each) { return each < ' ' || each > '~'; }))
+      refuse_damaged();
+    return text;
+  }
+
+  void add(const os::elf_note& note) {
+    if (note.type != patch_format)
+      refuse("it has format {}, and this process reads only {}. Use a newer compart", note.type,
+             patch_format);
+    patch_claim claim;
+    if (note.content.size() != sizeof claim) refuse_damaged();
+    std::memcpy(&claim, note.content.data(), sizeof claim);
+    const std::string named = text_of(claim.library);
+    if (named.empty()) refuse_damaged();
+    if (library.empty()) library = named;
+    if (library != named) refuse("it is for both {} and {}. Make one file for each library", library, named);
+    if (claim.of == patch_claim::type::versions) {
+      versions += (versions.empty() ? "" : ",") + text_of(claim.text);
+      return;
+    }
+    const std::string name = text_of(claim.function);
+    // A function that came twice would be its own `next`.
+    const bool repeated = std::ranges::find(functions, name, &function::name) != functions.end();
+    if (claim.of != patch_claim::type::function || repeated || functions.size() == most_patched_functions)
+      refuse_damaged();
+    functions.push_back({name, text_of(claim.text)});
+  }
+};
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

@@ -1,0 +1,207 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include <compart/live/image.hpp>
+#include <compart/live/patch_file.hpp>
+#include <compart/live/python_patch.hpp>
+#include <compart/state/helpers.hpp>
+
+// A named change to one library, checked against this process but not yet in force.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+struct repair_order {
+  // With `any_object` the file's content says whether it is a patch or an upgrade.
+  enum class file_type : std::uint8_t { patch, python, upgrade, any_object };
+
+  file_type type = file_type::patch;
+  std::string name{}, bytes{}, sha256{};
+  std::string library{};            // of an upgrade
+  std::vector<std::string> only{};  // the functions to splice in
+  std::optional<os::nanoseconds> deadline{};
+};
+
+// As the library says, or else as its file's name does.
+inline std::string version_of(const library& owner, const os::elf_module& module) {
+  if (void* function =
+          owner.version_function != nullptr ? function_in(module, owner.version_function) : nullptr) {
+    // It takes no input and returns a constant, so it needs no gate.
+    const std::string said = reinterpret_cast<const char* (*)(void*)>(function)(nullptr);
+    return said.substr(std::min(said.find_first_of("0123456789"), said.size()));
+  }
+  std::error_code error;
+  const std::string file = module.found() ? std::filesystem::canonical(module.path(), error).filename() : "";
+  const std::size_t suffix = file.find(".so.");
+  return suffix != std::string::npos ? file.substr(suffix + 4) : "unknown";
+}
+
+inline std::vector<library*> wrapped_libraries() {
+  const key_opened open;
+  const os::locked lock{process().libraries->mutex};
+  std::vector<library*> all;
+  for (library* each = process().libraries->first; each != nullptr; each = each->next)
+    all.insert(all.begin(), each);
+  return all;
+}
+
+// Copies, of which only what never changes may be used.
+inline std::vector<slot> slots_of(const library& owner) {
+  const os::locked lock{process().libraries->mutex};
+  const std::span<const slot> slots = owner.current.load()->slots;
+  return {slots.begin(), slots.end()};
+}
+
+class repair {
+ public:
+  enum class kind : std::uint8_t { patch, python, upgrade, splice };
+
+  struct function {
+    std::string name;
+    std::size_t slot_index = 0;
+    const signature* type = nullptr;
+    replacement in_python{};
+  };
+
+  explicit repair(repair_order order)
+      : name{std::move(order.name)}, sha256{std::move(order.sha256)}, bytes{std::move(order.bytes)} {
+    using enum repair_order::file_type;
+    if (order.type == python) {
+      load_python();
+      return;
+    }
+    const elf_file file{bytes};
+    const patch_manifest manifest{file};
+    if (order.type == upgrade && !manifest.functions.empty()) refuse("it is a patch. Use compart apply");
+    if (order.type == patch && manifest.functions.empty())
+      refuse("it is not a patch: it has no COMPART_PATCH");
+    manifest.functions.empty() ? read_build(file.soname(), order) : read_patch(manifest);
+  }
+
+  [[nodiscard]] const char* kind_name() const {
+    constexpr const char* names[] = {"patch", "python", "upgrade", "splice"};
+    return names[static_cast<std::size_t>(is)];
+  }
+
+  [[nodiscard]] bool fits(const std::string& version) const {
+    return versions.empty() || list_contains(versions, version);
+  }
+
+  [[nodiscard]] std::vector<std::string> function_names() const {
+    std::vector<std::string> names;
+    for (const function& each : functions) names.push_back(each.name);
+    return names;
+  }
+
+  std::string name, sha256, bytes;
+  kind is = kind::patch;
+  library* owner = nullptr;
+  std::string versions;  // with commas; empty for any
+  std::vector<function> functions;
+
+ private:
+  static library& library_named(const std::string& wanted) {
+    for (library* each : wrapped_libraries()) {
+      if (same_name(wanted, each->name)) return *each;
+    }
+    refuse("it is for {:?}, which this process does not wrap", wanted.substr(0, 100));
+  }
+
+  function& add_function(const std::string& wanted) {
+    const std::vector<slot> slots = slots_of(*owner);
+    const auto found = std::ranges::find_if(slots, [&](const slot& each) { return wanted == each.name; });
+    if (found == slots.end())
+      refuse("it replaces {:?}, which this process's {} does not have", wanted.substr(0, 100), owner->name);
+    if (std::ranges::find(functions, wanted, &function::name) != functions.end())
+      refuse("it names {} twice", wanted);
+    return functions.emplace_back(
+        function{wanted, static_cast<std::size_t>(found - slots.begin()), found->type});
+  }
+
+  void read_patch(const patch_manifest& manifest) {
+    owner = &library_named(manifest.library);
+    versions = manifest.versions;
+    for (const patch_manifest::function& each : manifest.functions) {
+      patch_claim here{};
+      spell_signature(here.text, *add_function(each.name).type);
+      if (each.signature == here.text) continue;
+      refuse("it was built for {} as {}, but here that is {}. Rebuild it with this library's header",
+             each.name, each.signature, +here.text);
+    }
+  }
+
+  void read_build(const std::string& soname, const repair_order& order) {
+    for (library* each : wrapped_libraries()) {
+      if (each->soname != nullptr && soname == os::file_name(each->soname)) owner = each;
+    }
+    if (order.type == repair_order::file_type::upgrade && owner != &library_named(order.library))
+      refuse("it is not a build of {}: its soname is {:?}", order.library, soname);
+    if (owner == nullptr)
+      refuse("it has no COMPART_PATCH, and its soname {:?} is not a wrapped library's", soname);
+    is = order.only.empty() ? kind::upgrade : kind::splice;
+    for (const std::string& each : order.only) add_function(each);
+    if (is == kind::splice && owner->version_function != nullptr)
+      versions = version_of(*owner, image{bytes, name, owner->rules}.module());
+  }
+
+  struct python_result {
+    std::vector<std::pair<std::string, replacement>> made;
+    std::string versions, problem;
+
+    python_result() = default;
+    python_result(const python_result&) = delete;
+    python_result& operator=(const python_result&) = delete;
+    ~python_result() {
+      for (const auto& [function_name, each] : made) each.destroy(each.closure);
+    }
+  };
+
+  void load_python() {
+    is = kind::python;
+    os::line problem;
+    const auto load = reinterpret_cast<python_loader>(
+        plug_in_function("compart-python.so", "compart_load_python", problem));
+    if (load == nullptr) refuse("the Python plug-in cannot be loaded: {}", problem.c_str());
+    load({name.c_str(), bytes.data(), bytes.size(), &python_,
+          [](void* result, const char* function_name, const replacement& made) {
+            static_cast<python_result*>(result)->made.emplace_back(function_name, made);
+          },
+          [](void* result, const char* named, const char* failure) {
+            static_cast<python_result*>(result)->versions = named;
+            if (failure != nullptr) static_cast<python_result*>(result)->problem = failure;
+          }});
+    if (!python_.problem.empty()) refuse("{}", python_.problem);
+    if (python_.made.empty()) refuse("it is not a patch: it has no function with @compart.patch");
+    if (python_.made.size() > most_patched_functions)
+      refuse("it replaces more than {} functions", most_patched_functions);
+    versions = python_.versions;
+    owner = &library_with(python_.made.front().first);
+    for (const auto& [function_name, made] : python_.made) {
+      if (const library& other = library_with(function_name); &other != owner)
+        refuse("it is for both {} and {}. Make one file for each library", owner->name, other.name);
+      function& added = add_function(function_name);
+      if (added.type->fails == failure_way::handler || added.type->fails == failure_way::jump)
+        refuse("{} may leave by longjmp, which Python cannot survive. Write a native patch", function_name);
+      added.in_python = made;
+      added.in_python.slot_index = added.slot_index;
+    }
+  }
+
+  static library& library_with(const std::string& function_name) {
+    for (library* each : wrapped_libraries()) {
+      if (std::ranges::any_of(slots_of(*each),
+                              [&](const slot& wrapped) { return function_name == wrapped.name; }))
+        return *each;
+    }
+    refuse("it replaces {:?}, which this process does not wrap", function_name.substr(0, 100));
+  }
+
+  python_result python_;
+};
+
+using repair_pointer = std::shared_ptr<const repair>;
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

@@ -1,0 +1,166 @@
+#pragma once
+
+#include <mutex>
+
+#include <compart/live/live_library.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// A process's repairs, by name.
+class repair_set {
+ public:
+  // Returns what it did. One with the name of another takes that one's place, with no gap.
+  std::string apply(repair_order order) {
+    const section locked{*this};
+    if (!os::fence_all_threads()) refuse("repairs need the membarrier system call: {}", last_error());
+    const std::optional<os::nanoseconds> deadline = order.deadline;
+    std::vector<repair_pointer> wanted = repairs_;
+    const auto old = find(wanted, order.name);
+    const bool updates = old != wanted.end();
+    const bool is_known = updates && is_same(**old, order);
+    const repair_pointer added = is_known ? *old : std::make_shared<repair>(std::move(order));
+    if (updates && (*old)->owner != added->owner)
+      refuse("one of that name is in force for {}. Revert it first", (*old)->owner->name);
+    live_library& target = state_of(*added->owner);
+    const std::string version_before = target.serving().version;
+    const bool was_in_force = is_known && target.is_in_force(*added);
+    check_fit(*added, target.serving());
+
+    if (updates && added->is != repair::kind::upgrade) {
+      *old = added;
+    } else {
+      if (updates) wanted.erase(old);
+      wanted.push_back(added);
+    }
+    adopt(std::move(wanted), *added->owner);
+    if (deadline) target.set_deadline(*deadline);
+
+    if (was_in_force) return "was in force already";
+    if (added->is == repair::kind::upgrade) return describe_upgrade(*added->owner, version_before);
+    if (!target.is_in_force(*added))
+      return fmt::format("skipped: it is for {} {}, and this process has {}", added->owner->name,
+                         added->versions, version_before);
+    return updates ? "updated" : "applied";
+  }
+
+  repair_pointer revert(const std::string& name) {
+    const section locked{*this};
+    std::vector<repair_pointer> wanted = repairs_;
+    const auto old = find(wanted, name);
+    if (old == wanted.end()) refuse("this process has no patch or upgrade of that name");
+    repair_pointer reverted = *old;
+    wanted.erase(old);
+    adopt(std::move(wanted), *reverted->owner);
+    return reverted;
+  }
+
+  bool has(std::string_view name) {
+    const section locked{*this};
+    return find(repairs_, name) != repairs_.end();
+  }
+
+  // For new handles.
+  bool is_in_force(std::string_view name) {
+    const section locked{*this};
+    const auto found = find(repairs_, name);
+    return found != repairs_.end() && state_of(*(*found)->owner).is_in_force(**found);
+  }
+
+  // Unloads what it can. Returns whether a later try may unload more.
+  bool collect() {
+    const section locked{*this};
+    bool worth_retrying = false;
+    for (auto& [owner, state] : libraries_) worth_retrying |= state.collect();
+    return worth_retrying;
+  }
+
+  // Calls visit(library, its state, its repairs) for each library.
+  template <class Visit>
+  void inspect(Visit visit) {
+    const section locked{*this};
+    for (library* each : wrapped_libraries()) {
+      state_of(*each).collect();
+      visit(*each, std::as_const(state_of(*each)), repairs_of(repairs_, *each));
+    }
+  }
+
+  static repair_set& of_process() {
+    bind_module();
+    const key_opened open;
+    const shared_scope sharing;
+    library_registry& registry = *process().libraries;
+    if (repair_set* known = registry.repairs) return *known;
+    auto made = std::make_unique<repair_set>();
+    if (repair_set* known = nullptr; !registry.repairs.compare_exchange_strong(known, made.get()))
+      return *known;
+    os::module_containing(&compart_module).pin();
+    const auto unlock = [] { of_process().mutex_.unlock(); };
+    pthread_atfork([] { of_process().mutex_.lock(); }, unlock, unlock);
+    return *made.release();
+  }
+
+ private:
+  // A patch's constructors allocate for the library's side.
+  struct section {
+    explicit section(repair_set& repairs) : lock{repairs.mutex_} {}
+    key_opened open;
+    shared_scope sharing;
+    std::lock_guard<std::mutex> lock;
+  };
+
+  static std::vector<repair_pointer>::iterator find(std::vector<repair_pointer>& repairs,
+                                                    std::string_view name) {
+    return std::ranges::find_if(repairs, [&](const repair_pointer& each) { return each->name == name; });
+  }
+
+  static std::vector<repair_pointer> repairs_of(std::vector<repair_pointer> repairs, const library& owner) {
+    std::erase_if(repairs, [&](const repair_pointer& each) { return each->owner != &owner; });
+    return repairs;
+  }
+
+  static bool is_same(const repair& known, const repair_order& order) {
+    using enum repair_order::file_type;
+    if (known.bytes != order.bytes) return false;
+    if (known.is == repair::kind::patch || known.is == repair::kind::python) return order.type != upgrade;
+    const bool names_it =
+        order.type == any_object || (order.type == upgrade && same_name(order.library, known.owner->name));
+    return names_it && known.function_names() == order.only;
+  }
+
+  static void check_fit(const repair& added, const build& serving) {
+    if (added.is == repair::kind::splice && !added.fits(serving.version))
+      refuse("single functions must come from the same version, but it is {} and this process has {}",
+             added.versions, serving.version);
+    const std::vector<slot> slots = slots_of(*added.owner);
+    for (const repair::function& each : added.functions) {
+      if (added.fits(serving.version) && serving.own_function(slots[each.slot_index]) == nullptr)
+        refuse("it replaces {:?}, which this process's {} does not have", each.name, added.owner->name);
+    }
+  }
+
+  live_library& state_of(library& owner) { return libraries_.try_emplace(&owner, owner).first->second; }
+
+  void adopt(std::vector<repair_pointer> wanted, library& changed) {
+    state_of(changed).reconcile(repairs_of(wanted, changed));
+    repairs_ = std::move(wanted);
+  }
+
+  std::string describe_upgrade(library& owner, const std::string& version_before) {
+    const live_library& state = state_of(owner);
+    std::string text =
+        fmt::format("moved {} from version {} to {}", owner.name, version_before, state.serving().version);
+    for (const repair_pointer& each : repairs_of(repairs_, owner)) {
+      if (each->is != repair::kind::upgrade && !state.is_in_force(*each))
+        text += fmt::format("; {:?} is not for that version", each->name);
+    }
+    return text;
+  }
+
+  std::mutex mutex_;
+  std::vector<repair_pointer> repairs_;  // innermost first
+  std::map<const library*, live_library> libraries_;
+};
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

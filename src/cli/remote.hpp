@@ -1,0 +1,28 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+// The commands that talk to a process's control server. They throw std::runtime_error.
+
+namespace compart::cli {
+
+struct target {
+  pid_t process = 0;
+  std::string socket;  // empty for the usual one
+};
+
+struct upgrade_options {
+  std::string library;
+  std::vector<std::string> only;
+  double deadline_seconds = -1;  // negative for none
+};
+
+void show_status(const target& where, bool as_json);
+void apply(const target& where, const std::string& file);
+void upgrade(const target& where, const std::string& file, const upgrade_options& options);
+void revert(const target& where, const std::string& name);
+
+}  // namespace compart::cli

@@ -1,0 +1,6 @@
+import compart
+
+
+@compart.patch
+def adler32(*_):
+    return 5
