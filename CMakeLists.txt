@@ -5,7 +5,7 @@ project(compart VERSION 0.1.0 LANGUAGES C CXX
 option(COMPART_EXAMPLES "Build the examples" OFF)
 option(COMPART_TESTS "Build the tests (needs Catch2)" OFF)
 option(COMPART_BENCHMARKS "Build the benchmarks (needs Google Benchmark)" OFF)
-option(COMPART_PROGRAMS "Build the compart command and its helpers (needs CLI11, libsodium, nlohmann-json and zlib)" OFF)
+option(COMPART_PROGRAMS "Build the compart command and its helpers (docs/reference.md says what they need)" OFF)
 option(COMPART_INSTALL "Add install rules" ${PROJECT_IS_TOP_LEVEL})
 
 set(compart_INCLUDE_DIRS "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/wrappers")

@@ -15,7 +15,7 @@ add_subdirectory(patches)
 add_subdirectory(programs)
 
 file(GLOB test_sources CONFIGURE_DEPENDS
-  *.cpp args/*.cpp control/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp live/*.cpp lock/*.cpp state/*.cpp table/*.cpp wrappers/*.cpp)
+  *.cpp args/*.cpp control/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp live/*.cpp lock/*.cpp remote/*.cpp  state/*.cpp table/*.cpp wrappers/*.cpp)
 add_executable(compart_tests ${test_sources})
 # Every file that includes a wrapper compiles the gate, so a few large files build much faster.
 set_target_properties(compart_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
@@ -24,6 +24,7 @@ target_compile_options(compart_tests PRIVATE -O1 -U_FORTIFY_SOURCE -D_FORTIFY_SO
 target_link_libraries(compart_tests PRIVATE test_main test_children compart::zlib compart::zstd
   compart::minizip compart::png compart::expat compart::openssl compart::control OpenSSL::SSL)
 compart_link_wrapped(compart_tests PRIVATE faulty)
+compart_link_wrapped(compart_tests PRIVATE hostile)
 compart_link_wrapped(compart_tests PRIVATE tally)
 target_compile_definitions(compart_tests PRIVATE
   "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"" "BUILD_DIR=\"${PROJECT_BINARY_DIR}\"" "C_COMPILER=\"${CMAKE_C_COMPILER}\""
@@ -37,7 +38,7 @@ endif()
 
 # Tests labelled pkey need a CPU with protection keys; tests/run emulates one if it must.
 function(add_suite name filter)
-  set(filter "${filter}${left_out}")
+  string(REPLACE "," "${left_out}," filter "${filter}${left_out}")
   if(COMPART_SANITIZE MATCHES thread)
     if(name STREQUAL start)
       return()
@@ -51,17 +52,20 @@ function(add_suite name filter)
   endif()
 endfunction()
 
-add_suite(pkey          "~[once]~[mprotect]" COMPART_BACKEND=pkey)
-add_suite(mprotect      "~[once]~[pkey]"     COMPART_BACKEND=mprotect)
+add_suite(pkey          "~[once]~[mprotect]~[helper]" COMPART_BACKEND=pkey)
+add_suite(mprotect      "~[once]~[pkey]~[helper]"     COMPART_BACKEND=mprotect)
 add_suite(pkey_read     "[any]"              COMPART_BACKEND=pkey COMPART_ACCESS=read)
 add_suite(mprotect_read "[any]"              COMPART_BACKEND=mprotect COMPART_ACCESS=read)
 add_suite(pkey_fail     "[any]"              COMPART_BACKEND=pkey COMPART_ON_VIOLATION=fail)
 add_suite(mprotect_fail "[any]"              COMPART_BACKEND=mprotect COMPART_ON_VIOLATION=fail)
-add_suite(none          "[any]"              COMPART_BACKEND=none)
+add_suite(process       "~[once]~[pkey]~[mprotect]~[in_process]" COMPART_BACKEND=process)
+add_suite(process_fail  "[any]~[in_process]" COMPART_BACKEND=process COMPART_ON_VIOLATION=fail)
+add_suite(none           "[any]"              COMPART_BACKEND=none)
 add_suite(start         "[once]"             COMPART_BACKEND=)
 
 set(COMPART_OLD_ZLIB "${PROJECT_BINARY_DIR}/zlib-1.2.11/lib" CACHE PATH "A folder with zlib 1.2.11, for the tests of real flaws")
 if(NOT COMPART_SANITIZE MATCHES thread)
+  # Not `process`: a helper that dies takes other threads' calls with it, which tests/remote/lifetime.cpp bounds.
   foreach(backend IN ITEMS pkey mprotect)
     add_test(NAME ${backend}_server COMMAND "${PROJECT_SOURCE_DIR}/examples/server/drill" $<TARGET_FILE:server>)
     add_test(NAME ${backend}_repair COMMAND "${PROJECT_SOURCE_DIR}/examples/repair/drill" "${PROJECT_BINARY_DIR}" "${COMPART_OLD_ZLIB}")

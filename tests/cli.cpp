@@ -12,9 +12,9 @@ TEST_CASE("compart doctor says which back ends work, why not the others, and wha
   CHECK(end.says(has_keys ? "pkey      works, and stopped a stray read: "
                           : "pkey      does not work: this CPU or kernel has no protection keys"));
   CHECK(end.says("mprotect  works, and stopped a stray read: "));
-  CHECK(end.says("process   does not work: this version has no process back end.\n"));
+  CHECK(end.says("process   works, and stopped a stray read: "));
   CHECK(end.says("none      protects nothing: "));
-  CHECK(count_of(end.output, " ns more for each call\n") == (has_keys ? 3 : 2));
+  CHECK(count_of(end.output, " ns more for each call\n") == (has_keys ? 4 : 3));
   CHECK(end.says(has_keys ? "a program uses pkey." : "a program uses mprotect."));
 }
 

@@ -178,7 +178,7 @@ void serve_tls_on_threads() {
 
 }  // namespace
 
-TEST_CASE("no piece of a private key is left where a library can read it") {
+TEST_CASE("no piece of a private key is left where a library can read it", "[in_process]") {
   const key_file secret_key{GENERATE("RSA", "EC")};
   CHECK(pieces_found(secret_key, load_sign_and_dump, unprotected) > 0);
   CHECK(pieces_found(secret_key, load_with_stdio_and_dump) > 0);
@@ -224,7 +224,8 @@ TEST_CASE("OpenSSL's memory cannot move to SAFE once it has been used") {
                 "OpenSSL has been used already");
 }
 
-TEST_CASE("threaded TLS with OpenSSL in SAFE holds under load on pkey, and is refused on mprotect") {
+TEST_CASE("threaded TLS with OpenSSL in SAFE holds under load on pkey, and is refused on mprotect",
+          "[in_process]") {
   const key_file secret_key{"EC"};
   const ending end = in_child(serve_tls_on_threads, secret_key.with(failing));
   if (compart::backend_name() == "pkey") return check_passed(end);

@@ -11,7 +11,7 @@
 
 namespace compart {
 
-/// The process's default: "pkey", "mprotect" or "none".
+/// The process's default: "pkey", "mprotect", "process" or "none".
 [[nodiscard]] inline std::string_view backend_name() {
   detail::start();
   return detail::name_of(detail::process().defaults.kind);

@@ -19,7 +19,7 @@
 #include <compart/gate/route.hpp>
 #include <compart/replace.hpp>
 
-/// Names a library, and the shared object that holds it. `shares_malloc` and `version_from` may follow.
+/// Names a library, and the shared object that holds it. Options may follow.
 #define COMPART_LIBRARY(library, soname, ...)                                                           \
   COMPART_DETAIL_IN(                                                                                    \
       library, inline constinit std::atomic<const ::compart::detail::compartment*> compart_home;        \

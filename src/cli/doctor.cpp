@@ -37,7 +37,9 @@ std::string reason_in(const ending& end) {
 
 void examine(std::string_view backend) {
   std::vector<std::string> variables = own_environment();
-  std::erase_if(variables, [](const std::string& each) { return each.starts_with("COMPART_"); });
+  std::erase_if(variables, [](const std::string& each) {
+    return each.starts_with("COMPART_") && !each.starts_with("COMPART_HELPER_DIR=");
+  });
   variables.push_back(fmt::format("COMPART_BACKEND={}", backend));
   const ending timed = probe("time", variables);
   if (timed.exit_code != 0) return fmt::print("{:<9} does not work: {}\n", backend, reason_in(timed));

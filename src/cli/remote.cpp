@@ -122,6 +122,10 @@ void upgrade(const target& where, const std::string& file, const upgrade_options
   send_file(where, request, file);
 }
 
+void switch_backend(const target& where, const std::string& library, const std::string& backend) {
+  fmt::print("{}\n", ask(where, {{"command", "backend"}, {"library", library}, {"name", backend}}).get<std::string>());
+}
+
 void revert(const target& where, const std::string& name) {
   fmt::print("{}\n",
              ask(where, {{"command", "revert"}, {"name", detail::patch_name_of(name)}}).get<std::string>());

@@ -23,6 +23,7 @@ struct upgrade_options {
 void show_status(const target& where, bool as_json);
 void apply(const target& where, const std::string& file);
 void upgrade(const target& where, const std::string& file, const upgrade_options& options);
+void switch_backend(const target& where, const std::string& library, const std::string& backend);
 void revert(const target& where, const std::string& name);
 
 }  // namespace compart::cli

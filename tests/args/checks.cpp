@@ -17,7 +17,7 @@ TEST_CASE("a result cannot point into SAFE") {
                 "faulty:faulty_text_at", "the result points into SAFE");
 }
 
-TEST_CASE("a result cannot run into SAFE") {
+TEST_CASE("a result cannot run into SAFE", "[in_process]") {
   check_stopped([] { EXPECT(faulty_bytes_at(4096, number_of(secret_in_safe())) != nullptr); },
                 "faulty:faulty_bytes_at", "the result has a length that runs from 0x1000 into SAFE");
 }
@@ -54,7 +54,7 @@ TEST_CASE("a library cannot tamper with a struct") {
   check_stopped(tamper, tampering, "faulty:faulty_tamper", message);
 }
 
-TEST_CASE("nor with a struct that holds nothing to copy or redirect") {
+TEST_CASE("nor with a struct that holds nothing to copy or redirect", "[in_process]") {
   const auto tamper = [](int how) {
     char room[8];
     faulty_stream stream{room, sizeof room, nullptr, nullptr};
@@ -114,12 +114,12 @@ TEST_CASE("a copy stops at the end of its block, whatever length the application
   CHECK(faulty_over_read(secret_in_safe(), SIZE_MAX, 3) == secret[3]);
 }
 
-TEST_CASE("a copy is wiped after the call") {
+TEST_CASE("a copy is wiped after the call", "[in_process]") {
   const auto* copy = reinterpret_cast<const char*>(faulty_address_of(secret_in_safe(), secret.size()));
   CHECK(std::string(copy, secret.size()) == std::string(secret.size(), '\0'));
 }
 
-TEST_CASE("a library cannot have another wrapped library read SAFE") {
+TEST_CASE("a library cannot have another wrapped library read SAFE", "[in_process]") {
   check_stopped(
       [] {
         EXPECT(faulty_checksum(number_of(secret_in_safe()), 8) ==
@@ -128,7 +128,7 @@ TEST_CASE("a library cannot have another wrapped library read SAFE") {
       "faulty:faulty_checksum", "argument 1 that it passed to crc32 points into SAFE");
 }
 
-TEST_CASE("a hook that one library gives another runs with SAFE locked") {
+TEST_CASE("a hook that one library gives another runs with SAFE locked", "[in_process]") {
   CHECK(faulty_deflate_with_hooks(0) == 0);
   check_stopped([] { EXPECT(faulty_deflate_with_hooks(number_of(secret_in_safe())) == 0); },
                 "zlib:deflateInit_", "read of SAFE");

@@ -37,7 +37,7 @@ struct draining {
 
 }  // namespace
 
-TEST_CASE("a large input in SAFE is copied once, however small the output buffer") {
+TEST_CASE("a large input in SAFE is copied once, however small the output buffer", "[in_process]") {
   draining job;
   std::set<const void*> copies;
   int calls = 0;
@@ -60,7 +60,7 @@ TEST_CASE("input that changes just ahead of the library is copied again", "[any]
   CHECK(job.output[100] == 'b');
 }
 
-TEST_CASE("input that changes far ahead of the library is never used stale") {
+TEST_CASE("input that changes far ahead of the library is never used stale", "[in_process]") {
   check_aborted(in_child([] {
                   draining job;
                   job.step();
@@ -81,7 +81,8 @@ TEST_CASE("input and output may overlap in SAFE", "[any]") {
   CHECK(std::equal(text.begin(), text.end(), both.begin()));
 }
 
-TEST_CASE("a handle in SHARED with buffers in SHARED needs no record, and one in SAFE leaves none") {
+TEST_CASE("a handle in SHARED with buffers in SHARED needs no record, and one in SAFE leaves none",
+          "[in_process]") {
   z_stream shared{};
   REQUIRE(inflateInit(&shared) == Z_OK);
   CHECK(record_of(&shared) == nullptr);
@@ -115,7 +116,7 @@ TEST_CASE("a header that inflate has finished with may be freed") {
   inflateEnd(&stream);
 }
 
-TEST_CASE("zstd's stable buffers are refused in SAFE, since a copy would give wrong bytes") {
+TEST_CASE("zstd's stable buffers are refused in SAFE, since a copy would give wrong bytes", "[in_process]") {
   const auto decompress_stable = [](int in_safe) {
     const bytes text = sample_text(300'000, 3);
     bytes packed(ZSTD_compressBound(text.size())), shared(text.size());

@@ -80,7 +80,10 @@ TEST_CASE("an operator applies a patch, sees it in the status, and takes it back
     EXPECT(three_as_patched() == 3 && !compart::is_patch_in_force("my fix"));
   });
   check_passed(end);
-  CHECK(end.says(fmt::format("compart: \"my fix\" applied (for user {}, process ", getuid())));
+  CHECK(end.says("compart: \"my fix\" applied"));
+  CHECK(count_of(end.output, fmt::format(" (for user {}, process ", getuid())) == 2);
+  CHECK(end.says("it does not reach the calls inside the helper of") ==
+        (compart::backend_name() == "process"));
   CHECK(count_of(end.output, "; sha256 ") == 2);
 }
 

@@ -73,7 +73,7 @@ const misdeed misdeeds[] = {
 
 }  // namespace
 
-TEST_CASE("in fail mode every kind of violation fails its call, and the next call works") {
+TEST_CASE("in fail mode every kind of violation fails its call, and the next call works", "[in_process]") {
   const int index = GENERATE(range(0, static_cast<int>(std::size(misdeeds))));
   INFO("misdeed " << index);
   const ending end = in_child(
@@ -109,7 +109,7 @@ TEST_CASE("in fail mode an overflow of a SHARED buffer does not reach what follo
   CHECK(in_child(overflow, failing).says("-1 n."));
 }
 
-TEST_CASE("a poisoned handle fails until it is destroyed, and other handles work on") {
+TEST_CASE("a poisoned handle fails until it is destroyed, and other handles work on", "[in_process]") {
   check_passed(in_child(
       [] {
         const std::vector<heard>& all = listen();
@@ -127,7 +127,8 @@ TEST_CASE("a poisoned handle fails until it is destroyed, and other handles work
       failing));
 }
 
-TEST_CASE("100,000 violations in a row leave SAFE, memory and descriptors as they were", "[memory]") {
+TEST_CASE("100,000 violations in a row leave SAFE, memory and descriptors as they were",
+          "[memory][in_process]") {
   const ending end = in_child(
       [] {
         const faulty_address key = number_of(secret_in_safe());
@@ -199,7 +200,7 @@ TEST_CASE("a hook can be replaced or removed, and is not told of its own violati
       failing));
 }
 
-TEST_CASE("a function that cannot fail fails the wrapped call around it, or aborts") {
+TEST_CASE("a function that cannot fail fails the wrapped call around it, or aborts", "[in_process]") {
   const ending nested = in_child(
       [] { EXPECT(faulty_checksum(number_of(unreadable()), 4) == 0 && compart::stats().violations == 1); },
       failing);
@@ -217,12 +218,12 @@ TEST_CASE("a function that cannot fail fails the wrapped call around it, or abor
                  "faulty:faulty_peek_unfailing", reason);
 }
 
-TEST_CASE("a violation in a library's own thread ends the process, and says why") {
+TEST_CASE("a violation in a library's own thread ends the process, and says why", "[in_process]") {
   check_reported(in_child([] { faulty_peek_in_thread(number_of(secret_in_safe())); }, failing),
                  "faulty:faulty_peek_in_thread", "outside the caller's own call");
 }
 
-TEST_CASE("a call that fails in a callback leaves the call around it running") {
+TEST_CASE("a call that fails in a callback leaves the call around it running", "[in_process]") {
   check_passed(in_child(
       [] {
         EXPECT(faulty_visit([](void*, const char*, std::size_t) { return faulty_peek(0) * 10; }, nullptr, "",
@@ -242,7 +243,7 @@ TEST_CASE("a call that fails inside stdio leaves no stream locked") {
       failing));
 }
 
-TEST_CASE("threads fail calls side by side") {
+TEST_CASE("threads fail calls side by side", "[in_process]") {
   check_passed(in_child(
       [] {
         const faulty_address key = number_of(secret_in_safe());

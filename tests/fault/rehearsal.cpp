@@ -7,7 +7,7 @@ namespace {
 const environment logging{"COMPART_ON_VIOLATION=log"};
 }
 
-TEST_CASE("log mode reports each place once, and lets the access through") {
+TEST_CASE("log mode reports each place once, and lets the access through", "[in_process]") {
   const ending end = in_child(
       [] {
         static int heard = 0;
@@ -29,7 +29,7 @@ TEST_CASE("log mode reports each place once, and lets the access through") {
   CHECK(count_of(end.output, "compart: violation in faulty:faulty_poke: write of SAFE") == 1);
 }
 
-TEST_CASE("log mode lets a library's thread through") {
+TEST_CASE("log mode lets a library's thread through", "[in_process]") {
   const ending end =
       in_child([] { EXPECT(faulty_peek_in_thread(number_of(secret_in_safe())) == secret[0]); }, logging);
   check_passed(end);

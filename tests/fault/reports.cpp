@@ -12,7 +12,7 @@ extern "C" [[gnu::noinline]] void function_named_in_the_backtrace() {
   fmt::print("leaked {}\n", faulty_peek(number_of(key + 5)));
 }
 
-TEST_CASE("a report names the call, the access, the block and both stacks") {
+TEST_CASE("a report names the call, the access, the block and both stacks", "[in_process]") {
   const ending end = in_child(function_named_in_the_backtrace);
   const std::string expected = end.output.substr(8, end.output.find('\n') - 7);
   check_aborted(end, "\ncompart: violation in faulty:faulty_peek: " + expected);
@@ -42,7 +42,7 @@ TEST_CASE("a crash in a library is reported") {
   check_reported(in_child([](int kind) { faulty_crash(kind); }, how), "faulty:faulty_crash", message);
 }
 
-TEST_CASE("the system's zlib is stopped when a length leads it into SAFE") {
+TEST_CASE("the system's zlib is stopped when a length leads it into SAFE", "[in_process]") {
   // The buffer starts in SHARED, so it is not copied.
   check_reported(in_child([] {
                    const std::byte* safe = compart::detail::process().safe.data();

@@ -25,7 +25,7 @@ TEST_CASE("the library runs on its own stack, and a callback on the application'
   CHECK_FALSE(is_near(faulty_stack_address(), __builtin_frame_address(0)));
 }
 
-TEST_CASE("the gate comes back from a library that has overwritten the saved registers") {
+TEST_CASE("the gate comes back from a library that has overwritten the saved registers", "[in_process]") {
   for (int round = 0; round < 3; ++round) CHECK(faulty_spoil_registers(round) == round);
   CHECK(*secret_in_safe() == secret[0]);
 }
@@ -86,7 +86,7 @@ TEST_CASE("an exception from a callback reaches the caller, and the gate works o
   CHECK(checksum_of_secret() == expected_checksum());
 }
 
-TEST_CASE("one wrapped library calls another", "[any]") {
+TEST_CASE("one wrapped library calls another", "[any][in_process]") {
   int calls = 0;
   CHECK(faulty_checksum(number_of(secret.data()), 8) == expected_checksum());
   const auto counting = compart::replace<crc32>([&](auto next, uLong crc, const Bytef* data, uInt size) {

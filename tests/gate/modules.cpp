@@ -9,7 +9,8 @@ TEST_CASE("one include covers every caller in the process", "[any]") {
   CHECK(end.output == "main\nat exit\nstatic destructor\n");
 }
 
-TEST_CASE("with the header in a plug-in only, the host's calls and older handles pass the gate") {
+TEST_CASE("with the header in a plug-in only, the host's calls and older handles pass the gate",
+          "[in_process]") {
   check_passed(run({program("host"), program("libplugin.so"), "share"}));
 }
 

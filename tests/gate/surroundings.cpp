@@ -168,7 +168,7 @@ TEST_CASE("a system call on SAFE during another thread's call fails, unless safe
   }));
 }
 
-TEST_CASE("code that opens /proc/self/mem is not stopped, as the threat model says") {
+TEST_CASE("code that opens /proc/self/mem is not stopped, as the threat model says", "[in_process]") {
   CHECK(faulty_read_through_proc(number_of(secret_in_safe())) == secret[0]);
 }
 
@@ -231,7 +231,7 @@ TEST_CASE("a setgid program ignores the variables", "[once][tools]") {
   CHECK(run({folder / "raised"}, weaker).output == "mprotect");
 }
 
-TEST_CASE("gdb stops at the access, and its backtrace crosses the stack switch", "[tools]") {
+TEST_CASE("gdb stops at the access, and its backtrace crosses the stack switch", "[tools][in_process]") {
   if (!can_run({"gdb", "-batch", "-nx", "-ex", "run", "true"}, "gdb, and leave to trace")) return;
   const ending end =
       run({"gdb", "-batch", "-nx", "-ex", "run", "-ex", "backtrace", built("examples/stray_read")});

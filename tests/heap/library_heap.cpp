@@ -14,7 +14,7 @@ TEST_CASE("malloc and its kin keep their promises to a library, on many threads"
   CHECK(steps == 12'000);
 }
 
-TEST_CASE("an overflow of a library's large block meets a guard page") {
+TEST_CASE("an overflow of a library's large block meets a guard page", "[in_process]") {
   const int size = GENERATE(16'400, 65'536, 100'000, 40 << 20);
   const auto overflow = [](int bytes_asked) {
     const faulty_address block = faulty_allocate(static_cast<std::size_t>(bytes_asked));
@@ -41,7 +41,7 @@ TEST_CASE("an overflow of a library's small block does not run into the applicat
   check_passed(in_child(overflow));
 }
 
-TEST_CASE("a library's double free is a violation") {
+TEST_CASE("a library's double free is a violation", "[in_process]") {
   check_reported(in_child([] {
                    const faulty_address block = faulty_allocate(100);
                    faulty_release(block);
@@ -50,13 +50,13 @@ TEST_CASE("a library's double free is a violation") {
                  "faulty:faulty_release", "which is not a live block");
 }
 
-TEST_CASE("a library may free malloc's blocks, and gets null for what cannot be had", "[heap]") {
+TEST_CASE("a library may free malloc's blocks, and gets null for what cannot be had", "[heap][in_process]") {
   CHECK(faulty_release(number_of(std::malloc(100))) == 0);
   CHECK(faulty_allocate(SIZE_MAX - 100) == 0);
   CHECK(faulty_allocate(SIZE_MAX / 4) == 0);
 }
 
-TEST_CASE("a library's freed blocks go back to the system", "[heap][memory]") {
+TEST_CASE("a library's freed blocks go back to the system", "[heap][memory][in_process]") {
   check_passed(in_child([] {
     constexpr std::size_t size = 1 << 20;
     const long before = process_status("VmRSS");
@@ -69,7 +69,8 @@ TEST_CASE("a library's freed blocks go back to the system", "[heap][memory]") {
   }));
 }
 
-TEST_CASE("more large blocks than there can be guard pages still work, with a notice", "[memory]") {
+TEST_CASE("more large blocks than there can be guard pages still work, with a notice",
+          "[memory][in_process]") {
   const long limit = std::stol(file_content("/proc/sys/vm/max_map_count"));
   const ending end = in_child(
       [](int count) {

@@ -65,7 +65,7 @@ TEST_CASE("each kind of example patch does what it says") {
            "the upload is damaged");
   });
   check_passed(end);
-  CHECK(end.output == "bad data after 2 bytes\n");
+  CHECK(count_of(end.output, "bad data after 2 bytes\n") == 1);
 }
 
 TEST_CASE("the application's own functions are replaced and patched, with SAFE open", "[any]") {

@@ -36,7 +36,8 @@ TEST_CASE("patch files stack, update and revert in any order, under any replacem
 TEST_CASE("a patch may add state, imports, functions, calls and strings, and its string outlives it") {
   check_passed(in_child([] {
     apply_as("more", "additions");
-    const auto process = static_cast<uLong>(getpid());
+    const auto process =
+        static_cast<uLong>(compart::backend_name() == "process" ? helpers_of("zlib").at(0) : getpid());
     EXPECT(zlibCompileFlags() == process + 1 && zlibCompileFlags() == process + 2);
     EXPECT(crc32(0, reinterpret_cast<Bytef*>(secret_in_safe()), 9) == 7);
     const char* text = zError(Z_OK);
@@ -54,7 +55,8 @@ TEST_CASE("a patch runs inside the compartment") {
       "faulty:faulty_poke", "read of SAFE");
 }
 
-TEST_CASE("a reverted patch stays loaded while a call is in it, or the library points to it") {
+TEST_CASE("a reverted patch stays loaded while a call is in it, or the library points to it",
+          "[in_process]") {
   check_passed(in_child([] {
     apply_as("stray", "stray");
     const faulty_address block = faulty_allocate(100);

@@ -178,11 +178,13 @@ TEST_CASE("a library and the one that it calls are upgraded in the middle of its
     const auto calls = compart::stats("zlib").calls;
     EXPECT(unzOpenCurrentFile(unzip) == UNZ_OK &&
            unzReadCurrentFile(unzip, back.data(), 2 * half) == 100'000 && back == text);
-    EXPECT(unzClose(unzip) == UNZ_OK && compart::stats("zlib").calls > calls);
+    // In a helper, minizip has its own zlib.
+    EXPECT(unzClose(unzip) == UNZ_OK &&
+           (compart::stats("zlib").calls > calls) == (compart::backend_name() != "process"));
   }));
 }
 
-TEST_CASE("an upgraded library is still in the compartment") {
+TEST_CASE("an upgraded library is still in the compartment", "[in_process]") {
   check_stopped(
       [] {
         repairs().apply(second_tally());

@@ -23,12 +23,12 @@ TEST_CASE("a library cannot write SAFE") {
   check_stopped(write_secret, "faulty:faulty_poke", "write of SAFE at 0x");
 }
 
-TEST_CASE("with COMPART_ACCESS=read a library can read SAFE, and still not write it") {
+TEST_CASE("with COMPART_ACCESS=read a library can read SAFE, and still not write it", "[in_process]") {
   check_passed(in_child(read_secret, reads_allowed));
   check_reported(in_child(write_secret, reads_allowed), "faulty:faulty_poke", "write of SAFE");
 }
 
-TEST_CASE("with COMPART_ACCESS=read inputs in SAFE are not copied") {
+TEST_CASE("with COMPART_ACCESS=read inputs in SAFE are not copied", "[in_process]") {
   const auto copied_is = [](int copied) {
     EXPECT((faulty_address_of(secret_in_safe(), 4) != number_of(secret_in_safe())) == (copied != 0));
   };
@@ -36,7 +36,7 @@ TEST_CASE("with COMPART_ACCESS=read inputs in SAFE are not copied") {
   check_passed(in_child(copied_is, 0, reads_allowed));
 }
 
-TEST_CASE("a library cannot read memory that SAFE gained later") {
+TEST_CASE("a library cannot read memory that SAFE gained later", "[in_process]") {
   check_stopped(
       [] {
         faulty_peek(number_of("an earlier call"));
@@ -70,7 +70,7 @@ TEST_CASE("a library's thread cannot read SAFE during the call") {
                 "faulty:faulty_peek_in_thread", "read of SAFE");
 }
 
-TEST_CASE("after the call, only pkey stops a library's thread") {
+TEST_CASE("after the call, only pkey stops a library's thread", "[in_process]") {
   const auto spy = [] {
     const pipe_ends wake, answer;
     faulty_start_spy(number_of(secret_in_safe()), wake.reading(), answer.writing());
@@ -98,7 +98,7 @@ TEST_CASE("SAFE is locked for a call inside safe_access, and open again after it
   CHECK(write(pipe.writing(), secret_in_safe(), 4) == 4);
 }
 
-TEST_CASE("a library cannot move SAFE's bounds") {
+TEST_CASE("a library cannot move SAFE's bounds", "[in_process]") {
   check_reported(in_child([] { faulty_poke(number_of(&compart::detail::process().safe.size), 0); }),
                  "faulty:faulty_poke", "write of a guard page or protected memory");
 }

@@ -66,7 +66,7 @@ TEST_CASE("a library's setting is checked at start, and cannot weaken what the c
   check_passed(run({program("configured")}, {"COMPART_ZSTD_ON_VIOLATION=fail"}));
 }
 
-TEST_CASE("the statistics count calls and copies, of threads that have ended too") {
+TEST_CASE("the statistics count calls and copies, of threads that have ended too", "[in_process]") {
   check_passed(in_child([] {
     const compart::safe_vector<Bytef> safe(1'000);
     const Bytef shared[1] = {};

@@ -35,7 +35,7 @@ void deny_pkey_alloc_and_restart() {
 
 TEST_CASE("auto takes pkey where there are keys, and mprotect elsewhere", "[once]") {
   const bool has_keys = file_content("/proc/cpuinfo").find(" ospke") != std::string::npos;
-  CHECK(backend_under(GENERATE("", " ", "auto", "AUTO", "pkey,mprotect", "process,auto")) ==
+  CHECK(backend_under(GENERATE("", " ", "auto", "AUTO", "pkey,mprotect")) ==
         (has_keys ? "pkey" : "mprotect"));
   if (!has_keys)
     check_refused(in_child(print_backend, {"COMPART_BACKEND=pkey"}),
@@ -57,7 +57,7 @@ TEST_CASE("an unknown value stops the program with one message", "[once]") {
        {"COMPART_BACKEND=,", "unknown value \"\""},
        {"COMPART_BACKEND=a\nb{}%s\x1b", R"(unknown value "a\nb{}%s\x1b")"},
        {"COMPART_BACKEND=" + std::string(5'000, 'x'), "Use auto"},
-       {"COMPART_BACKEND=process", "COMPART_BACKEND=process, but this version has no process back end"},
+
        {"COMPART_ACCESS=write", "COMPART_ACCESS has the unknown value \"write\". Use deny or read."},
        {"COMPART_ON_VIOLATION=ignore", "COMPART_ON_VIOLATION has the unknown value \"ignore\""}}));
   check_refused(in_child(print_backend, {variable}), message);

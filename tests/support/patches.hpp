@@ -1,8 +1,6 @@
 #pragma once
 
-#include <compart/control/status.hpp>
-
-#include "test.hpp"
+#include "helpers.hpp"
 
 namespace support {
 
@@ -49,7 +47,9 @@ inline std::string unload_waits_for() {
 }
 
 inline bool is_mapped(const std::string& name = "") {
-  return file_content("/proc/self/maps").find("compart-patch-" + name) != std::string::npos;
+  std::string maps = file_content("/proc/self/maps");
+  for (const pid_t each : helpers_of()) maps += file_of_process(each, "maps");
+  return maps.find("compart-patch-" + name) != std::string::npos;
 }
 
 inline std::string file_of(const char* soname) {

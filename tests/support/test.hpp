@@ -19,8 +19,9 @@
 
 #include "child.hpp"
 
-// Tags say where a test runs. Untagged: under each locking back end. [any]: also under `none`.
-// [pkey], [mprotect]: under that one. [once]: under the default, since it chooses its own.
+// Tags say where a test runs. Untagged: under each back end that protects. [any]: also under `none`.
+// [in_process]: not under `process`, since it is about a library that shares the application's memory.
+// [pkey], [mprotect], [helper]: under that one. [once]: under the default, since it chooses its own.
 
 namespace support {
 

@@ -56,7 +56,7 @@ TEST_CASE("a replacement sees SAFE arguments as they are, and next still locks",
       "faulty:faulty_peek", "read of SAFE");
 }
 
-TEST_CASE("a replacement is not handed a library's pointer into SAFE", "[table]") {
+TEST_CASE("a replacement is not handed a library's pointer into SAFE", "[table][in_process]") {
   check_stopped(
       [] {
         const auto reading =
@@ -170,7 +170,7 @@ TEST_CASE("replacing and reverting while other threads call gives no wrong resul
   CHECK(wrong == 0);
 }
 
-TEST_CASE("a library cannot write the table", "[table]") {
+TEST_CASE("a library cannot write the table", "[table][in_process]") {
   const auto overwrite = [](int pointer_to_it) {
     const auto& zlib = compart::detail::library_of(*compart::detail::wrapper_of<crc32>::function);
     faulty_poke(pointer_to_it != 0 ? number_of(&zlib.current) : number_of(zlib.current.load()->slot_at(0)),

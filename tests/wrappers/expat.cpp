@@ -137,7 +137,7 @@ TEST_CASE("expat behaves as the plain library's", "[any][property]") {
   });
 }
 
-TEST_CASE("the XML_GetUserData macro cannot be led into SAFE") {
+TEST_CASE("the XML_GetUserData macro cannot be led into SAFE", "[in_process]") {
   check_stopped(
       [] {
         XML_Parser parser = XML_ParserCreate(nullptr);

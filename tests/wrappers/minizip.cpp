@@ -118,7 +118,7 @@ TEST_CASE("minizip behaves as the plain library's, on files", "[any][property]")
   });
 }
 
-TEST_CASE("a crash in zlib under minizip fails minizip's call, and closing frees the file") {
+TEST_CASE("a crash in zlib under minizip fails minizip's call, and closing frees the file", "[in_process]") {
   const ending end = in_child(
       [] {
         const int next = dup(0);

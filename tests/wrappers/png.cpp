@@ -129,8 +129,8 @@ void feed_progressively(script& play, png_structp png, png_infop info, picture_i
       [](png_structp own, png_infop header) {
         PLAIN_OR_WRAPPED(running->wrapped, "libpng16.so.16", png_read_update_info)(own, header);
       },
-      [](png_structp, png_bytep row, png_uint_32 number,
-         int pass) {  // NOLINT(readability-non-const-parameter)
+      // NOLINTNEXTLINE(readability-non-const-parameter)
+      [](png_structp, png_bytep row, png_uint_32 number, int pass) {
         running->note("row", row != nullptr ? row[0] >> 6 : -1, number, pass);
       },
       [](png_structp, png_infop) { running->note("end"); });
@@ -218,7 +218,8 @@ TEST_CASE("libpng's errors and its own jumps work from a SAFE stack", "[property
   check_script([](script& play) { compart::run_on_safe_stack([&] { write_and_read(play); }); });
 }
 
-TEST_CASE("a violation under libpng goes to the error handler and then to the setjmp", "[memory]") {
+TEST_CASE("a violation under libpng goes to the error handler and then to the setjmp",
+          "[memory][in_process]") {
   const ending end = in_child(
       [] {
         static int told = 0;
@@ -249,7 +250,7 @@ TEST_CASE("a violation under libpng goes to the error handler and then to the se
   CHECK(end.output.starts_with("compart: violation in zlib:crc32: "));
 }
 
-TEST_CASE("libpng's error handler may throw, and with no handler a violation aborts") {
+TEST_CASE("libpng's error handler may throw, and with no handler a violation aborts", "[in_process]") {
   check_passed(in_child(
       [] {
         png_structp png =
@@ -279,7 +280,7 @@ TEST_CASE("an image with more rows than there can be mappings is copied in one p
   png_destroy_write_struct(&png, &info);
 }
 
-TEST_CASE("a row in SAFE whose size is not known is refused") {
+TEST_CASE("a row in SAFE whose size is not known is refused", "[in_process]") {
   check_aborted(in_child([] {
                   png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
                   png_read_row(png, reinterpret_cast<png_bytep>(secret_in_safe()), nullptr);

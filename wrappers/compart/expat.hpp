@@ -26,12 +26,6 @@ struct parser_start {
   void* application_data;
 };
 
-inline std::size_t feature_count(const arguments& call) {
-  std::size_t count = 0;
-  while (call.result<const XML_Feature*>()[count++].feature != XML_FEATURE_END) {
-  }
-  return count;
-}
 }  // namespace compart::words::library_expat
 
 // clang-format off
@@ -74,7 +68,7 @@ COMPART_CALLBACK(expat, on_unknown_encoding, XML_UnknownEncodingHandler,       (
 // Information
 COMPART_WRAP(expat, XML_ExpatVersion,     (),      returns(constant(c_string)));
 COMPART_WRAP(expat, XML_ExpatVersionInfo, (),      returns(value.of(version)));
-COMPART_WRAP(expat, XML_GetFeatureList,   (),      returns(constant(in(computed(feature_count)).of(feature))));
+COMPART_WRAP(expat, XML_GetFeatureList,   (),      returns(constant(in(null_ended).of(feature))));
 COMPART_WRAP(expat, XML_ErrorString,      (value), returns(constant(c_string)));
 
 // Parsers. One for an external entity shares its parent's memory.
@@ -88,7 +82,7 @@ COMPART_WRAP(expat, XML_ParserFree,                 (destroys(parser)),         
 // Parsing
 COMPART_WRAP(expat, XML_Parse,          (uses(parser))(in(length_at(2)))(value)(value), fails_with(XML_STATUS_ERROR));
 COMPART_WRAP(expat, XML_GetBuffer,      (uses(parser))(value),                          returns(borrowed(out(length_at(1)))).fails_with(nullptr));
-COMPART_WRAP(expat, XML_ParseBuffer,    (uses(parser))(value)(value),                   fails_with(XML_STATUS_ERROR));
+COMPART_WRAP(expat, XML_ParseBuffer,    (uses(parser).streaming(in))(value)(value),     fails_with(XML_STATUS_ERROR));
 COMPART_WRAP(expat, XML_StopParser,     (uses(parser))(value),                          fails_with(XML_STATUS_ERROR));
 COMPART_WRAP(expat, XML_ResumeParser,   (uses(parser)),                                 fails_with(XML_STATUS_ERROR));
 COMPART_WRAP(expat, XML_DefaultCurrent, (uses(parser)),                                 fails_quietly);
@@ -153,8 +147,8 @@ COMPART_WRAP(expat, XML_SetNotStandaloneHandler,         (uses(parser))(callback
 COMPART_WRAP(expat, XML_SetUnknownEncodingHandler,       (uses(parser))(callback(on_unknown_encoding))(user_data.kept()), fails_quietly);
 
 // The parser's memory
-COMPART_WRAP(expat, XML_MemMalloc,        (uses(parser))(value),         returns(borrowed(out(length_at(1)))).fails_with(nullptr));
-COMPART_WRAP(expat, XML_MemRealloc,       (uses(parser))(opaque)(value), returns(borrowed(out(length_at(2)))).fails_with(nullptr));
-COMPART_WRAP(expat, XML_MemFree,          (uses(parser))(opaque),        fails_quietly);
-COMPART_WRAP(expat, XML_FreeContentModel, (uses(parser))(opaque),        fails_quietly);
+COMPART_WRAP(expat, XML_MemMalloc,        (uses(parser))(value),               returns(allocation(length_at(1))).fails_with(nullptr));
+COMPART_WRAP(expat, XML_MemRealloc,       (uses(parser))(deallocation)(value), returns(allocation(length_at(2))).fails_with(nullptr));
+COMPART_WRAP(expat, XML_MemFree,          (uses(parser))(deallocation),        fails_quietly);
+COMPART_WRAP(expat, XML_FreeContentModel, (uses(parser))(deallocation),        fails_quietly);
 // clang-format on

@@ -75,10 +75,10 @@ COMPART_WRAP(minizip, zipClose,                (destroys(writer))(c_string),    
 COMPART_WRAP(minizip, zipRemoveExtraInfoBlock, (inout(length_at(1)))(inout)(value),           fails_with(ZIP_INTERNALERROR));
 
 // Opening an archive and moving about in it
-COMPART_WRAP(minizip, unzOpen,                  (path),                                   returns(creates(reader)).fails_with(nullptr));
-COMPART_WRAP(minizip, unzOpen64,                (path),                                   returns(creates(reader)).fails_with(nullptr));
-COMPART_WRAP(minizip, unzOpen2,                 (path)(in(hooks).kept()),                 returns(creates(reader)).fails_with(nullptr));
-COMPART_WRAP(minizip, unzOpen2_64,              (path)(in(hooks64).kept()),               returns(creates(reader)).fails_with(nullptr));
+COMPART_WRAP(minizip, unzOpen,                  (path.for_reading()),                      returns(creates(reader)).fails_with(nullptr));
+COMPART_WRAP(minizip, unzOpen64,                (path.for_reading()),                      returns(creates(reader)).fails_with(nullptr));
+COMPART_WRAP(minizip, unzOpen2,                 (path.for_reading())(in(hooks).kept()),    returns(creates(reader)).fails_with(nullptr));
+COMPART_WRAP(minizip, unzOpen2_64,              (path.for_reading())(in(hooks64).kept()),  returns(creates(reader)).fails_with(nullptr));
 COMPART_WRAP(minizip, unzClose,                 (destroys(reader)),                       fails_with(UNZ_OK));
 COMPART_WRAP(minizip, unzGetGlobalInfo,         (uses(reader))(out(totals)),              fails_with(UNZ_BADZIPFILE));
 COMPART_WRAP(minizip, unzGetGlobalInfo64,       (uses(reader))(out(totals64)),            fails_with(UNZ_BADZIPFILE));

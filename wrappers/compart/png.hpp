@@ -42,6 +42,7 @@ COMPART_CALLBACK(png, on_chunk,   png_user_chunk_ptr,       (uses(png))(in(chunk
 namespace compart::words::library_png {
 inline constexpr auto row = computed(row_size), all_rows = computed(row_count);
 inline constexpr auto resizes = uses(png).noting(rows_resized);
+constexpr auto all_its_rows(detail::shape way) { return uses(info).streaming(way).pins_buffers_if(transforms_resize); }
 inline constexpr auto image_error = fails_with(0).explained_by(set_image_error);
 }
 
@@ -100,7 +101,7 @@ COMPART_WRAP(png, png_read_row,                (uses(png))(inout(row))(inout(row
 COMPART_WRAP(png, png_read_rows,               (uses(png))(array_of(inout(row), length_at(3)))(array_of(inout(row), length_at(3)))(value), fails_by_handler);
 COMPART_WRAP(png, png_read_image,              (uses(png))(array_of(inout(row), all_rows)),      fails_by_handler);
 COMPART_WRAP(png, png_read_end,                (uses(png))(uses(info)),                          fails_by_handler);
-COMPART_WRAP(png, png_read_png,                (uses(png))(uses(info))(value)(opaque),           fails_by_handler);
+COMPART_WRAP(png, png_read_png,                (uses(png))(all_its_rows(inout))(value)(opaque), fails_by_handler);
 COMPART_WRAP(png, png_process_data,            (uses(png))(uses(info))(in(length_at(3)))(value), fails_by_handler);
 COMPART_WRAP(png, png_process_data_pause,      (uses(png))(value),                               fails_by_handler);
 COMPART_WRAP(png, png_process_data_skip,       (uses(png)),                                      fails_by_handler);
@@ -116,7 +117,7 @@ COMPART_WRAP(png, png_write_info,             (uses(png).noting(header_written))
 COMPART_WRAP(png, png_write_row,              (uses(png))(in(row)),                                fails_by_handler);
 COMPART_WRAP(png, png_write_rows,             (uses(png))(array_of(in(row), length_at(2)))(value), fails_by_handler);
 COMPART_WRAP(png, png_write_image,            (uses(png))(array_of(in(row), all_rows)),            fails_by_handler);
-COMPART_WRAP(png, png_write_png,              (uses(png))(uses(info))(value)(opaque),              fails_by_handler);
+COMPART_WRAP(png, png_write_png,              (uses(png))(all_its_rows(in))(value)(opaque), fails_by_handler);
 COMPART_WRAP(png, png_write_chunk,            (uses(png))(in(fixed(4)))(in(length_at(3)))(value),  fails_by_handler);
 COMPART_WRAP(png, png_write_chunk_start,      (uses(png))(in(fixed(4)))(value),                    fails_by_handler);
 COMPART_WRAP(png, png_write_chunk_data,       (uses(png))(in(length_at(2)))(value),                fails_by_handler);
@@ -247,12 +248,12 @@ COMPART_WRAP(png, png_convert_from_time_t,        (out(moment))(value),         
 COMPART_WRAP(png, png_malloc,      (uses(png))(value),                    returns(owned(out(length_at(1)))).fails_by_handler());
 COMPART_WRAP(png, png_calloc,      (uses(png))(value),                    returns(owned(out(length_at(1)))).fails_by_handler());
 COMPART_WRAP(png, png_malloc_warn, (uses(png))(value),                    returns(owned(out(length_at(1)))).fails_with(nullptr));
-COMPART_WRAP(png, png_free,        (uses(png))(opaque),                   fails_quietly);
+COMPART_WRAP(png, png_free,        (uses(png))(deallocation),                   fails_quietly);
 COMPART_WRAP(png, png_free_data,   (uses(png))(uses(info))(value)(value), fails_quietly);
 COMPART_WRAP(png, png_data_freer,  (uses(png))(uses(info))(value)(value), fails_quietly);
 
 // The simplified interface
-COMPART_WRAP(png, png_image_begin_read_from_file,   (creates(image))(path),                           image_error);
+COMPART_WRAP(png, png_image_begin_read_from_file,   (creates(image))(path.for_reading()),                           image_error);
 COMPART_WRAP(png, png_image_begin_read_from_stdio,  (creates(image))(file),                           image_error);
 COMPART_WRAP(png, png_image_begin_read_from_memory, (creates(image))(in(length_at(2)).kept())(value), image_error);
 COMPART_WRAP(png, png_image_finish_read,            (destroys(image))(in(color))(inout(computed(pixels_size<3>)))(value)(inout(computed(colormap_size))), image_error);

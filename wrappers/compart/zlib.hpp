@@ -181,8 +181,8 @@ COMPART_WRAP(zlib, inflateBack,          (uses(stream).streaming(in))(callback(r
 COMPART_WRAP(zlib, inflateBackEnd,       (destroys(stream).unless_result(Z_STREAM_ERROR)),                      fails_with(Z_OK));
 
 // gzip files
-COMPART_WRAP(zlib, gzopen,      (path)(c_string),                                                 returns(creates(gz)).fails_with(nullptr));
-COMPART_WRAP(zlib, gzopen64,    (path)(c_string),                                                 returns(creates(gz)).fails_with(nullptr));
+COMPART_WRAP(zlib, gzopen,      (path.opened_as(1))(c_string),                                    returns(creates(gz)).fails_with(nullptr));
+COMPART_WRAP(zlib, gzopen64,    (path.opened_as(1))(c_string),                                    returns(creates(gz)).fails_with(nullptr));
 COMPART_WRAP(zlib, gzdopen,     (descriptor.kept())(c_string),                                    returns(creates(gz)).fails_with(nullptr));
 COMPART_WRAP(zlib, gzbuffer,    (uses(gz))(value),                                                fails_with(-1));
 COMPART_WRAP(zlib, gzsetparams, (uses(gz))(value)(value),                                         fails_with(Z_STREAM_ERROR));

@@ -118,6 +118,15 @@ inline word accept_callback(const ledger& book, const field& what, word function
   return address_of(moved);
 }
 
+// Of an array of structs, the last of which has zero in its first field.
+inline std::size_t size_to_terminator(const field& what, word pointer) {
+  const record& type = *what.means.layout;
+  for (std::size_t size = type.size;; size += type.size) {
+    require_shared(what, {pointer, size});
+    if (load_integer(bytes_at(pointer + size - type.size), type.fields.items[0].type) == 0) return size;
+  }
+}
+
 [[gnu::noinline]] inline word accept_element(ledger& book, const field& what, word pointer,
                                              const siblings& around, bool publish) {
   const shape& means = what.means;
@@ -130,7 +139,8 @@ inline word accept_callback(const ledger& book, const field& what, word function
       return book.subject_record().jump_buffer();
     default: break;
   }
-  const std::size_t size = means.is == kind::buffer ? around.size(what, means.length)
+  const bool is_sized = means.is == kind::buffer || means.is == kind::allocation;
+  const std::size_t size = means.length.from == amount::source::terminator ? size_to_terminator(what, pointer) : is_sized ? around.size(what, means.length)
                            : means.has_record       ? means.layout->size
                                                     : 1;
   const word accepted = accept_memory(book, what, {pointer, size}, publish);

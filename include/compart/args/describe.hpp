@@ -46,6 +46,7 @@ consteval mistake check_buffer(const field& item) {
       (item.element.is == aggregate && !means.has_record && !means.holds_own_type)) {
     return mistake::struct_undescribed;
   }
+  if (means.length.from == amount::source::terminator && !means.has_record) return mistake::length_missing;
   if (means.has_record && means.layout->fields.pointers != 0 && means.way != flow::in)
     return mistake::wrong_struct;
   return !means.length.is_set() && item.element.size <= 1 ? mistake::length_missing : mistake::none;
@@ -109,6 +110,7 @@ consteval mistake check_siblings(const shape& means, const field* items, std::si
   for (const std::uint8_t sibling : {means.origin, means.whole}) {
     bad_origin |= sibling != no_sibling && (sibling >= count || items[sibling].means.is != kind::handle);
   }
+  bad_origin |= means.file_mode != no_sibling && (means.file_mode >= count || items[means.file_mode].means.is != kind::text);
   const bool bad_cursor = means.moves != cursor::none && means.length.from != amount::source::sibling;
   return bad_origin || bad_cursor ? mistake::bad_sibling : mistake::none;
 }
@@ -226,6 +228,7 @@ consteval signature make_signature(const char* name, field_list parameters, cons
           ending.handles_errors,
           ending.ignores_poison,
           is_light(parameters, result),
+function::is_variadic,
           ending.failure,
           ending.lowest_error,
           ending.explain,

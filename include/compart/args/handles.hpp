@@ -30,6 +30,12 @@ struct jump_target {
   std::jmp_buf buffer;
 };
 
+// What the process back end knows of a handle.
+struct remote_state {
+  bool (*is_lost)(const remote_state*);
+  void (*release)(remote_state*);
+};
+
 // What the gate remembers of a handle between calls. Most handles need nothing, and have no record.
 struct handle_record : registry_entry {
   address_range shadow;
@@ -41,7 +47,11 @@ struct handle_record : registry_entry {
   known_callback error_handler, error_jump;
   jump_target* jump = nullptr;  // the application's setjmp fills this in, so the library cannot
 
-  [[nodiscard]] bool is_poisoned() const { return holdings != nullptr && holdings->poisoned; }
+  remote_state* remote = nullptr;
+
+  [[nodiscard]] bool is_poisoned() const {
+    return remote != nullptr ? remote->is_lost(remote) : holdings != nullptr && holdings->poisoned;
+  }
 
   word jump_buffer() {
     if (jump == nullptr) jump = make_private<jump_target>();
@@ -57,6 +67,7 @@ struct handle_record : registry_entry {
     error_handler = error_jump = {};
     if (jump != nullptr) destroy_private(std::exchange(jump, nullptr));
     leave(holdings);
+    if (remote_state* state = std::exchange(remote, nullptr)) state->release(state);
   }
 };
 

@@ -48,30 +48,29 @@ constexpr void append_number(char (&text)[Size], std::size_t number) {
   append(text, {&"0123456789"[number % 10], 1});
 }
 
+template <std::size_t Size>
+constexpr void spell(char (&text)[Size], const field& item) {
+  using enum type_facts::category;
+  const shape& means = item.means;
+  if (item.type.is != pointer) {
+    const char* integer_letter = item.type.is_signed ? "i" : "u";
+    append(text, item.type.is == nothing ? "v" : item.type.is == floating ? "f" : item.type.is == aggregate ? "a" : integer_letter);
+    return append_number(text, item.type.size);
+  }
+  const bool is_struct = means.has_record && !means.layout->library_owned;
+  append(text, means.is == kind::callback ? "c" : is_struct ? "s" : "p");
+  if (is_struct) append_number(text, means.layout->size);
+}
+
 // Such as "i4(s112,i4)": sizes and kinds only, since compilers spell type names differently, and a wrapper's
 // finer words may be corrected later.
 template <std::size_t Size>
 constexpr void spell_signature(char (&text)[Size], const signature& function) {
-  const auto spell = [&](const field& item) {
-    using enum type_facts::category;
-    const shape& means = item.means;
-    if (item.type.is != pointer) {
-      append(text, item.type.is == nothing     ? "v"
-                   : item.type.is == floating  ? "f"
-                   : item.type.is == aggregate ? "a"
-                   : item.type.is_signed       ? "i"
-                                               : "u");
-      return append_number(text, item.type.size);
-    }
-    const bool is_struct = means.has_record && !means.layout->library_owned;
-    append(text, means.is == kind::callback ? "c" : is_struct ? "s" : "p");
-    if (is_struct) append_number(text, means.layout->size);
-  };
-  spell(function.result);
+  spell(text, function.result);
   append(text, "(");
   for (std::size_t index = 0; index < function.parameters.count; ++index) {
     if (index != 0) append(text, ",");
-    spell(function.parameters.items[index]);
+    spell(text, function.parameters.items[index]);
   }
   append(text, ")");
 }

@@ -51,6 +51,8 @@ namespace compart::words {
 inline constexpr detail::library_option shares_malloc{.shares_malloc = true};
 constexpr detail::library_option version_from(const char* function) { return {.version_function = function}; }
 
+constexpr detail::library_option allows_system_calls(const char* names) { return {.system_calls = names}; }
+
 // Lengths, in elements.
 
 constexpr detail::amount fixed(std::uint32_t count) {

@@ -29,7 +29,8 @@ class control_commands {
       }
       repair_order order{type, asked.name, std::move(asked.file), sha256, asked.library, asked.only};
       if (asked.deadline >= 0) order.deadline = asked.deadline * os::millisecond;
-      return logged(asked.name, repair_set::of_process().apply(std::move(order)), who, sha256);
+      const std::string outcome = repair_set::of_process().apply(std::move(order));
+      return logged(asked.name, outcome + repair_set::of_process().caveat_for(asked.name), who, sha256);
     } catch (const std::runtime_error& error) {
       throw std::runtime_error{logged(asked.name, fmt::format("refused: {}", error.what()), who, sha256)};
     }
@@ -50,6 +51,7 @@ class control_commands {
     if (asked.command == "apply-python") return apply(std::move(asked), python, who);
     if (asked.command == "upgrade") return apply(std::move(asked), upgrade, who);
     if (asked.command == "revert") return revert(asked.name, who);
+    if (asked.command == "backend") return switch_backend(asked, who);
     if (asked.command != "status") refuse("this process has no command {:?}", asked.command.substr(0, 100));
     nlohmann::json status = process_status();
     status["signatures_required"] = !trusted_keys_.empty();
@@ -57,6 +59,17 @@ class control_commands {
   }
 
  private:
+  static std::string switch_backend(const control_request& asked, const std::string& who) {
+    try {
+      std::string outcome = repair_set::of_process().switch_backend(asked.library, asked.name);
+      os::say("{} (for {})", outcome, who);
+      return outcome;
+    } catch (const std::runtime_error& error) {
+      os::say("a change of back end was refused: {} (for {})", error.what(), who);
+      refuse("cannot change the back end: {}", error.what());
+    }
+  }
+
   static std::string logged(const std::string& name, const std::string& outcome, const std::string& who,
                             const std::string& sha256) {
     std::string message = fmt::format("{:?} {}", name, outcome);

@@ -74,13 +74,17 @@ void until_fault(Work work) {
   this_thread().fault_escape = nullptr;
 }
 
-[[gnu::cold]] inline void print_report(const incident& found, ucontext_t* interrupted) {
-  os::say("violation in {}:{}: {}", found.site.library, found.site.function, found.what.c_str());
+[[gnu::cold]] inline void finish_report(ucontext_t* interrupted) {
   // The library may have left anything on its stack.
   until_fault([&] { print_backtrace(interrupted); });
   if (const std::uint64_t count = process().violations->limiter.take_left_out(); count != 0) {
     os::say("{} earlier violations came too fast to be reported.", count);
   }
+}
+
+[[gnu::cold]] inline void print_report(const incident& found, ucontext_t* interrupted) {
+  os::say("violation in {}:{}: {}", found.site.library, found.site.function, found.what.c_str());
+  finish_report(interrupted);
 }
 
 [[gnu::cold]] inline void tell_hook(const incident& found, violation_action action) {

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <compart/gate/library_files.hpp>
 #include <compart/gate/library_malloc.hpp>
+#include <compart/gate/remote_start.hpp>
 #include <compart/shared.hpp>
 
 #include <cstring>
@@ -66,8 +67,14 @@ inline std::span<const wrapped_function* const> functions_of_module() {
       if (jump != nullptr) symbols.rebind({{name, jump}});
     }
   }
+  if (rules.kind == backend::process) return;
   if (rules.is_protected() && !rules.shares_malloc) rebind_malloc(symbols);
   if (rules.fails_calls()) rebind_files(symbols);
+}
+
+[[noreturn, gnu::cold]] inline void refuse_process_back_end(const library_declaration& declared,
+                                                            const os::line& problem) {
+  os::refuse_to_start("{} is set to run in a helper process, but {}.", declared.name, problem.c_str());
 }
 
 // Needs the registry's mutex. The application's own functions have no code apart, and no lock.
@@ -77,18 +84,27 @@ inline std::span<const wrapped_function* const> functions_of_module() {
     if (known->rules.code.begin == code.begin) return *known;
   }
   const auto [kind, on_violation] = policy_of(declared.name);
-  const compartment rules{code.size != 0 ? kind : backend::none, on_violation,
-                          registry.first != nullptr ? registry.first->rules.index + 1 : 0, code,
-                          declared.shares_malloc};
+  compartment rules{code.size != 0 ? kind : backend::none,
+                    on_violation,
+                    registry.first != nullptr ? registry.first->rules.index + 1 : 0,
+                    code,
+                    declared.shares_malloc,
+                    nullptr};
   if (rules.index == most_libraries)
     os::refuse_to_start("more than {} libraries are wrapped.", most_libraries);
+  if (rules.kind == backend::process) {
+    os::line problem;
+    rules.remote = registry.remote.load()->make_copy({declared.name, declared.system_calls, code}, problem);
+    if (rules.remote == nullptr) refuse_process_back_end(declared, problem);
+  }
   if (code.size != 0) rebind_imports(rules, os::dynamic_symbols{os::module_containing(code.data())});
 
   auto* first_copy = make_private<library_copy>();
   first_copy->rules = rules;
   const address_range page = os::map_guarded(sizeof(library));
-  registry.first = new (page.data()) library{
-      nullptr, declared.name, declared.soname, declared.version_function, rules, first_copy, registry.first};
+  registry.first = new (page.data())
+      library{nullptr, declared.name, declared.soname, declared.version_function, declared.system_calls,
+              rules,   first_copy,    registry.first};
   os::must_protect(page, PROT_READ);
   return *registry.first;
 }
@@ -101,19 +117,22 @@ inline std::span<const wrapped_function* const> functions_of_module() {
     if (std::strcmp(each.name, name) == 0) return static_cast<std::size_t>(&each - draft.slots().data());
   }
   const auto target_in = [&](const compartment& rules) {
+    if (rules.remote != nullptr) return rules.remote->library_code().function(name);
     return owner.soname != nullptr ? function_in(os::module_containing(rules.code.data()), name)
                                    : bytes_at(function.symbol());
   };
   slot& added = draft.add(
       {nullptr, nullptr, target_in(owner.rules), function.gate(), name, &function.type, nullptr, {}, {}});
   for (destination& each : added.destinations) each.target = target_in(each.copy->rules);
-  added.chooses_copy =
-      router_of(function.type, added.destinations.size() > 1 ? process().libraries->for_handles : nullptr);
+  added.chooses_copy = router_of(added);
   return draft.slots().size() - 1;
 }
 
 [[gnu::cold]] inline void bind_library(const library_declaration& declared) {
   const address_range code = declared.soname != nullptr ? load_library(declared).extent() : address_range{};
+  if (os::line problem; code.size != 0 && policy_of(declared.name).kind == backend::process &&
+                        start_remote_services(problem) == nullptr)
+    refuse_process_back_end(declared, problem);
   const auto is_wanted = [&](const wrapped_function* each) {
     return each->declared_in == &declared && each->bound->owner == nullptr;
   };

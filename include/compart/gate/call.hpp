@@ -65,6 +65,7 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
 
 [[gnu::noinline]] inline result_words call_library(level& own, const continuation& call,
                                                    const word* arguments) {
+  if (call.rules.remote != nullptr) return call.rules.remote->call(own, call, arguments);
   if (is_unprotected(call)) {
     word* values = argument_area_of(own).values;
     std::copy_n(arguments, call.function.type.parameters.count, values);
@@ -113,7 +114,7 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
 // False if the call needs the whole path, and has not been made.
 inline bool call_library_lightly(level& own, const continuation& call, const word* arguments, word& result) {
   const signature& type = call.function.type;
-  if (!type.is_light || !call.rules.is_protected() || call.rules.fails_calls()) return false;
+  if (!type.is_light || !call.rules.is_protected() || call.rules.fails_calls() || call.rules.remote != nullptr) return false;
   ledger& book = ledger_of(own);
   if (!watch_arguments(book, type, arguments, call.rules.code)) return false;
   result = run_locked_on_integers(own, type, call.target, arguments);

@@ -99,9 +99,12 @@ struct library_options {
   state.access = chosen.access.checked(parse_access);
   state.defaults.on_violation = chosen.on_violation.checked(parse_violation_mode);
   state.allow_ungated = read_only_copy(checked_exemptions(chosen, code));
+  state.helper_milliseconds = chosen.time_limit.checked(parse_limit).value;
+  state.helper_mebibytes = chosen.memory_limit.checked(parse_limit).value;
   state.defaults.kind = chooser.choose(chosen.backends);
   state.policies = choose_policies(state.defaults, code, chooser);
   state.locks_pages = chooser.chose_pages;
+  state.uses_helpers = chooser.chose_helpers;
   state.key = chooser.key;
   if (state.key < 0) return;
   state.anchor.key_bits = arch::access_disabled(state.key) | arch::write_disabled(state.key);

@@ -139,6 +139,14 @@ struct outside_work {
   }
 }
 
+inline void require_same_thread(const level& own) {
+  if (this_thread().innermost == &own) return;
+  os::die(
+      "a callback of {}:{} returned on another thread, or out of turn. A coroutine that is suspended "
+      "in a callback must resume on the same thread, after any that were suspended later.",
+      own.site.load()->library, own.site.load()->function);
+}
+
 // The gate in reverse: runs `work` for a library, with the application's rights and on its stack.
 [[gnu::noinline]] inline void run_outside(void (*work)(void*), void* argument) {
   const inside was = unlock();
@@ -150,12 +158,7 @@ struct outside_work {
     outside_work request{work, argument, own.outer};
     arch::compart_call_application(&own.stacks, do_outside, &request);
   }
-  if (this_thread().innermost != &own) {
-    os::die(
-        "a callback of {}:{} returned on another thread, or out of turn. A coroutine that is suspended "
-        "in a callback must resume on the same thread, after any that were suspended later.",
-        own.site.load()->library, own.site.load()->function);
-  }
+  require_same_thread(own);
   relock(was);
 }
 

@@ -15,12 +15,14 @@ struct library_declaration {
   std::atomic<const compartment*>* home;
   bool shares_malloc = false;
   const char* version_function = nullptr;
+  const char* system_calls = "";
 
   [[nodiscard]] constexpr library_declaration with(std::initializer_list<library_option> options) const {
     library_declaration changed = *this;
     for (const library_option& each : options) {
       changed.shares_malloc |= each.shares_malloc;
       if (each.version_function != nullptr) changed.version_function = each.version_function;
+ if (each.system_calls != nullptr) changed.system_calls = each.system_calls;
     }
     return changed;
   }

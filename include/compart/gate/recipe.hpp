@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include <compart/args/c_types.hpp>
 #include <compart/args/values.hpp>
 #include <compart/gate/function.hpp>
 #include <compart/table/routes.hpp>

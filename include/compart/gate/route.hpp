@@ -165,7 +165,8 @@ class routed_call {
     if (address != 0 && type_.failed(result) && !is_result && !is_yielded)
       clear_default_hooks(*what, address, copy_);
     if (address == 0 || type_.failed(result)) return;
-    if (is_yielded && (address = load_word(bytes_at(address))) == 0) return;
+    if (is_yielded) address = load_word(bytes_at(address));
+ if (address == 0) return;
 
     // Of a handle that its owner dropped.
     route* stale = listed_route(owner_, address);

@@ -13,68 +13,111 @@ struct table_span {
 };
 
 struct build {
-  // With no upgrade it is the file that the loader gave.
-  build(library& of, repair_pointer upgrade, bool is_first) : owner{of}, source{std::move(upgrade)} {
-    compartment rules = owner.rules;
-    if (source != nullptr) rules.code = code.emplace(source->bytes, source->name, owner.rules).code;
-    const os::elf_module module = os::module_containing(rules.code.data());
-    version = owner.soname != nullptr ? version_of(owner, module) : "";
-    for (const slot& each : source != nullptr ? slots_of(owner) : std::vector<slot>{}) {
-      if (each.original != nullptr && has_handles(*each.type) && function_in(module, each.name) == nullptr)
-        refuse("it lacks {}, which this process may need for a handle", each.name);
-    }
-    copy = is_first ? owner.first_copy : make_private<library_copy>();
-    if (!is_first) copy->rules = rules;
+  // The first copy.
+  explicit build(library& of) : owner{of}, copy{of.first_copy} {
+    if (owner.soname != nullptr) version = version_of(owner, os::module_containing(owner.rules.code.data()));
   }
+
+  // With no upgrade it is the file that the loader gave.
+  build(library& of, repair_pointer upgrade, backend kind) : owner{of}, source{std::move(upgrade)}, version{build{of}.version} {
+    compartment rules = owner.rules;
+    rules.kind = kind;
+    if (kind == backend::process) {
+      start_in_helper();
+      rules.remote = remote.get();
+    } else if (source != nullptr) {
+      code = std::make_unique<image>(source->bytes, source->name, rules);
+      rules.code = code->range;
+      version = version_of(owner, code->module());
+    }
+    for (const slot& each : source != nullptr ? slots_of(owner) : std::vector<slot>{}) {
+      // Where the first copy is in this process, it can answer for a function that needs no handle.
+      const bool is_needed = each.original != nullptr && (remote != nullptr || has_handles(*each.type));
+      if ((remote != nullptr ? remote->library_code() : *code).function(each.name) == nullptr && is_needed)
+        refuse("it lacks {}, which this process may need", each.name);
+    }
+    copy = make_private<library_copy>();
+    copy->rules = rules;
+  }
+
   build(const build&) = delete;
   build& operator=(const build&) = delete;
   ~build() {
     if (copy != owner.first_copy) destroy_private(copy);
   }
 
-  // Where an older build lacks a function that needs no handle, the first copy's will do.
   [[nodiscard]] void* own_function(const slot& wanted) const {
-    void* found = code ? function_in(code->module(), wanted.name) : nullptr;
-    return found != nullptr || (code && has_handles(*wanted.type)) ? found : wanted.original;
+    if (copy->rules.remote != nullptr) return copy->rules.remote->library_code().function(wanted.name);
+    void* found = code != nullptr ? code->function(wanted.name) : nullptr;
+    return found != nullptr || (code != nullptr && has_handles(*wanted.type)) ? found : wanted.original;
+  }
+
+  // A patch, or another build to take functions from.
+  [[nodiscard]] std::unique_ptr<code_image> load_beside(const repair& added) const {
+    if (copy->rules.remote == nullptr) {
+      auto loaded = std::make_unique<image>(added.bytes, added.name, copy->rules);
+      if (added.is == repair::kind::patch) loaded->connect(find_for_patch, this);
+      return loaded;
+    }
+    os::line problem;
+    std::unique_ptr<code_image> loaded{copy->rules.remote->add_image(added.name.c_str(), added.bytes.data(), added.bytes.size(), problem)};
+    if (loaded == nullptr) refuse("{}", problem.c_str());
+    return loaded;
   }
 
   library& owner;
   repair_pointer source;
-  std::optional<image> code;
+  std::unique_ptr<image> code;
+  std::unique_ptr<remote_copy> remote;
   std::string version;
   library_copy* copy = nullptr;
   std::uint64_t served_until = 0;  // the first generation in which it took no new handles
   table_span tables;
+
+ private:
+  void start_in_helper() {
+    remote_order order{owner.name, owner.system_calls, owner.rules.code};
+    if (source != nullptr) order = {owner.name, owner.system_calls, owner.rules.code, source->name.c_str(), source->bytes.data(), source->bytes.size()};
+    os::line problem;
+    if (const remote_services* services = start_remote_services(problem)) remote.reset(services->make_copy(order, problem));
+    if (remote == nullptr) refuse("{}", problem.c_str());
+    if (source != nullptr) version = version_in_helper(owner, *remote, remote->library_code());
+  }
+
+  // As for the library itself, a patch's calls to that library go straight to it. Others pass their gates.
+  static void* find_for_patch(void* context, const char* library_name, const char* function) {
+    const library_service service;
+    const build& base = *static_cast<const build*>(context);
+    const os::locked lock{process().libraries->mutex};
+    const library* named = process().libraries->first;
+    while (named != nullptr && std::strcmp(named->name, library_name) != 0) named = named->next;
+    for (const slot& wrapped : named != nullptr ? named->current.load()->slots : std::span<slot>{}) {
+      if (std::strcmp(wrapped.name, function) != 0) continue;
+      return named == &base.owner && named->soname != nullptr ? base.own_function(wrapped) : bytes_at(wrapped.gate);
+    }
+    return nullptr;
+  }
 };
 
 // One repair on one build; or on all of them, if it is in Python.
 struct layer {
   struct hook {
-    std::size_t slot_index;
+    const repair::function* function;
     void* entry;
-    patch_link<void*>* link;  // null in a splice
     void* next = nullptr;
+    void* linked = nullptr;  // what the patch was last told is next
   };
 
   layer(repair_pointer repaired, const build* base) : source{std::move(repaired)}, on{base} {
     if (source->is == repair::kind::python) {
-      for (const repair::function& each : source->functions)
-        *replacements.emplace_back(make_private<replacement>()) = each.in_python;
+      for (const repair::function& each : source->functions) *replacements.emplace_back(make_private<replacement>()) = each.in_python;
       return;
     }
-    code.emplace(source->bytes, source->name, on->copy->rules);
+    code = on->load_beside(*source);
     for (const repair::function& each : source->functions) {
-      if (source->is == repair::kind::splice) {
-        hooks.push_back({each.slot_index, function_in(code->module(), each.name.c_str()), nullptr});
-        if (hooks.back().entry == nullptr) refuse("it does not have {}", each.name);
-      } else {
-        auto& link = code->exported<patch_link<void*>>("compart_patch_" + each.name);
-        hooks.push_back({each.slot_index, link.entry, &link});
-      }
+      hooks.push_back({&each, is_patch() ? code->patch_entry(each.name.c_str()) : code->function(each.name.c_str())});
+      if (hooks.back().entry == nullptr) refuse("it does not have {}", each.name);
     }
-    if (source->is == repair::kind::patch)
-      *(services = code->exported<patch_services*>("compart_patch_services")) = {
-          find_for_patch, const_cast<build*>(on), false};
   }
   layer(const layer&) = delete;
   layer& operator=(const layer&) = delete;
@@ -82,30 +125,36 @@ struct layer {
     for (replacement* each : replacements) destroy_private(each);
   }
 
+  [[nodiscard]] bool is_patch() const { return source->is == repair::kind::patch; }
+
+  void connect() {
+    for (hook& each : hooks) {
+      if (is_patch() && each.linked != each.next) code->link(each.function->name.c_str(), each.linked = each.next, each.next);
+    }
+  }
+
+  [[nodiscard]] bool covers(const layer& inner) const {
+    return std::ranges::any_of(hooks, [&](const hook& each) { return std::ranges::find(inner.hooks, each.linked, &hook::entry) != inner.hooks.end(); });
+  }
+
+  // Under another patch, a change of table does not take a patch out, and that one's links change one by one.
+  void retire(const layer* successor) const {
+    for (const hook& each : hooks) {
+      void* instead = each.linked;
+      for (const hook& other : successor != nullptr ? std::span{successor->hooks} : std::span<const hook>{}) {
+        if (other.function->slot_index == each.function->slot_index) instead = other.entry;
+      }
+      code->link(each.function->name.c_str(), each.linked, instead);
+    }
+    code->retire();
+  }
+
   repair_pointer source;
   const build* on;
-  std::optional<image> code;
+  std::unique_ptr<code_image> code;
   std::vector<hook> hooks;
   std::vector<replacement*> replacements;
-  patch_services* services = nullptr;
   table_span tables;
-
- private:
-  // As for the library itself, a patch's calls to that library go straight to it. Others pass their gates.
-  static void* find_for_patch(void* context, const char* library_name, const char* function) {
-    const library_service service;
-    const build& base = *static_cast<const build*>(context);
-    const os::locked lock{process().libraries->mutex};
-    for (const library* each = process().libraries->first; each != nullptr; each = each->next) {
-      for (const slot& wrapped :
-           std::strcmp(each->name, library_name) == 0 ? each->current.load()->slots : std::span<slot>{}) {
-        if (std::strcmp(wrapped.name, function) != 0) continue;
-        return each == &base.owner && each->soname != nullptr ? base.own_function(wrapped)
-                                                              : bytes_at(wrapped.gate);
-      }
-    }
-    return nullptr;
-  }
 };
 
 }  // namespace compart::detail

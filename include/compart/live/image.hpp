@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <filesystem>
+#include <map>
 #include <memory>
 
 #include <compart/gate/bind.hpp>
@@ -13,13 +14,13 @@ namespace compart::detail {
 
 // A patch or another build of a library, in memory. It is loaded from a sealed copy, so the bytes that were
 // checked are the bytes that run, and a noexec volume does not matter.
-class image {
+class image final : public code_image {
  public:
   image(std::string_view bytes, const std::string& name, const compartment& rules)
       : handle_{load(bytes, name), dlclose} {
     link_map* map = nullptr;
     dlinfo(handle_.get(), RTLD_DI_LINKMAP, &map);
-    code = os::module_containing(map->l_ld).extent();
+    range = os::module_containing(map->l_ld).extent();
     const os::dynamic_symbols symbols{module()};
     symbols.for_each_import([&](const os::dynamic_symbols::import& imported) {
       const std::string_view import_name = imported.name;
@@ -31,21 +32,36 @@ class image {
         symbols.rebind(imported, gate);
     });
     rebind_imports(rules, symbols);
-    if ((listed_ = process().loaded_code->add(code)) == nullptr) refuse("too many patches are loaded");
+    listed_ = process().loaded_code->add(range);
+ if (listed_ == nullptr) refuse("too many patches are loaded");
   }
   image(const image&) = delete;
   image& operator=(const image&) = delete;
-  ~image() { unload(); }
+  ~image() override { unload(); }
 
-  [[nodiscard]] os::elf_module module() const { return os::module_containing(code.data()); }
+  [[nodiscard]] os::elf_module module() const { return os::module_containing(range.data()); }
   [[nodiscard]] bool is_handed_out() const { return listed_->handed_out; }
 
-  template <class T>
-  [[nodiscard]] T& exported(const std::string& symbol) const {
-    void* found = dlsym(handle_.get(), symbol.c_str());
-    if (!code.contains(found)) refuse("it does not export {}", symbol);
-    return *static_cast<T*>(found);
+  void connect(decltype(patch_services::find) find, const void* context) {
+    auto** exported = static_cast<patch_services**>(own_symbol("compart_patch_services"));
+    if (exported == nullptr) refuse("it does not export compart_patch_services");
+    services_ = *exported;
+    *services_ = {find, const_cast<void*>(context), false};
   }
+
+  void* function(const char* name) override { return function_in(module(), name); }
+
+  void* patch_entry(const char* function) override {
+    const auto* found = links_[function] = static_cast<patch_link<void*>*>(own_symbol(std::string{"compart_patch_"} + function));
+    return found != nullptr ? found->entry : nullptr;
+  }
+
+  void link(const char* function, void* next, void* instead) override {
+    __atomic_store_n(&links_.at(function)->next, next, __ATOMIC_RELEASE);
+    __atomic_store_n(&links_.at(function)->instead, instead, __ATOMIC_RELEASE);
+  }
+
+  void retire() override { __atomic_store_n(&services_->retired, true, __ATOMIC_RELEASE); }
 
   // False if the loader keeps it all the same.
   bool unload() {
@@ -65,7 +81,7 @@ class image {
     return 0;
   }
 
-  address_range code;
+  address_range range;
   bool starts_threads = false;
 
  private:
@@ -90,8 +106,16 @@ class image {
     refuse("it cannot be loaded: {:?}", reason);
   }
 
+  [[nodiscard]] void* own_symbol(const std::string& name) const {
+    void* found = dlsym(handle_.get(), name.c_str());
+    return range.contains(found) ? found : nullptr;
+  }
+
   std::unique_ptr<void, int (*)(void*)> handle_;
   loaded_code_registry::entry* listed_ = nullptr;
+  patch_services* services_ = nullptr;
+  // dlsym takes the loader's lock, and links change under ours.
+  std::map<std::string, patch_link<void*>*> links_;
 };
 
 }  // namespace compart::detail

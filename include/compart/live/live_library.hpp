@@ -19,13 +19,13 @@ class live_library {
   };
 
   explicit live_library(library& owner) : owner_{owner} {
-    serving_ = &builds_.emplace_back(owner, nullptr, true);
+    serving_ = &builds_.emplace_back(owner);
   }
 
   // Innermost first. If it throws, nothing has changed.
-  void reconcile(const std::vector<repair_pointer>& wanted) {
+  void reconcile(const std::vector<repair_pointer>& wanted, backend kind) {
     std::list<build> fresh;
-    build& serving = choose_build(wanted, fresh);
+    build& serving = choose_build(wanted, kind, fresh);
     std::list<layer> added;
     for (const repair_pointer& each : wanted) load_layers(each, fresh, added);
 
@@ -101,14 +101,14 @@ class live_library {
     return owner_.current.load()->generation + 1;
   }
 
-  build& choose_build(const std::vector<repair_pointer>& wanted, std::list<build>& fresh) {
+  build& choose_build(const std::vector<repair_pointer>& wanted, backend kind, std::list<build>& fresh) {
     repair_pointer upgrade;
     for (const repair_pointer& each : wanted) {
       if (each->is == repair::kind::upgrade) upgrade = each;
     }
     const auto found = std::ranges::find_if(
-        builds_, [&](const build& each) { return each.source == upgrade && !each.copy->has_expired(); });
-    return found != builds_.end() ? *found : fresh.emplace_back(owner_, upgrade, false);
+        builds_, [&](const build& each) { return each.source == upgrade && each.copy->rules.kind == kind && !each.copy->has_expired(); });
+    return found != builds_.end() ? *found : fresh.emplace_back(owner_, upgrade, kind);
   }
 
   // The first copy's functions may be handed to a later one, and must not be taken for the application's.
@@ -119,7 +119,7 @@ class live_library {
       first->handed_out = true;
     }
     const os::locked lock{process().libraries->mutex};
-    process().libraries->for_handles = call_routed;
+    process().libraries->routes_calls = call_routed;
   }
 
   static layer* find_layer(std::list<layer>& layers, const repair_pointer& source, const build* on) {
@@ -172,37 +172,13 @@ class live_library {
       for (const repair_pointer& source : wanted_) {
         layer* found = source->is == kind ? find_layer(layers_, source, &base) : nullptr;
         for (layer::hook& each : found != nullptr ? std::span{found->hooks} : std::span<layer::hook>{}) {
-          if ((each.next = targets[each.slot_index]) != nullptr) targets[each.slot_index] = each.entry;
+          void*& target = targets[each.function->slot_index];
+ each.next = target;
+ if (target != nullptr) target = each.entry;
         }
       }
     }
     return targets;
-  }
-
-  static void connect(const layer& patch) {
-    for (const layer::hook& each : patch.hooks) {
-      if (each.link != nullptr) __atomic_store_n(&each.link->next, each.next, __ATOMIC_RELEASE);
-    }
-  }
-
-  [[nodiscard]] bool is_covered(const layer& patch) const {
-    return std::ranges::any_of(layers_, [&](const layer& outer) {
-      return std::ranges::any_of(outer.hooks, [&](const layer::hook& each) {
-        return each.link != nullptr && patch.code->code.contains(each.link->next);
-      });
-    });
-  }
-
-  // Under another patch, a change of table does not take a patch out, and that one's links change one by one.
-  static void retire(const layer& patch, const layer* successor) {
-    for (const layer::hook& each : patch.hooks) {
-      each.link->instead = each.next;
-      for (const layer::hook& other :
-           successor != nullptr ? std::span{successor->hooks} : std::span<const layer::hook>{}) {
-        if (other.slot_index == each.slot_index) each.link->instead = other.entry;
-      }
-    }
-    __atomic_store_n(&patch.services->retired, true, __ATOMIC_RELEASE);
   }
 
   void publish(std::list<layer>& added) {
@@ -225,11 +201,11 @@ class live_library {
         draft.slots()[position].destinations[index].target = targets[position];
     }
     for (slot& each : draft.slots())
-      each.chooses_copy = router_of(*each.type, copies.size() > 1 ? call_routed : nullptr);
+      each.chooses_copy = router_of(each);
 
     std::vector<replacement*> adding, removing;
     for (layer* each : arriving) {
-      connect(*each);
+      each->connect();
       each->tables.first = generation;
       adding.insert(adding.end(), each->replacements.begin(), each->replacements.end());
     }
@@ -238,12 +214,12 @@ class live_library {
         return other->on == each.on && other->source->name == each.source->name;
       });
       if (successor != arriving.end()) (*successor)->tables.first = each.tables.first;
-      if (each.services != nullptr && is_covered(each))
-        retire(each, successor != arriving.end() ? *successor : nullptr);
+      if (each.is_patch() && std::ranges::any_of(layers_, [&](const layer& outer) { return outer.covers(each); }))
+ each.retire(successor != arriving.end() ? *successor : nullptr);
       each.tables.end = generation;
       removing.insert(removing.end(), each.replacements.begin(), each.replacements.end());
     }
-    for (const layer& each : layers_) connect(each);
+    for (layer& each : layers_) each.connect();
     draft.publish(adding, removing);
     reclaim_tables();
     old_layers_.splice(old_layers_.end(), leaving);

@@ -24,13 +24,18 @@ struct repair_order {
   std::optional<os::nanoseconds> deadline{};
 };
 
+inline std::string version_in(std::string_view said) { return std::string{said.substr(std::min(said.find_first_of("0123456789"), said.size()))}; }
+
+inline std::string version_in_helper(const library& owner, remote_copy& helper, code_image& code) {
+  return owner.version_function != nullptr ? version_in(helper.text_from(code, owner.version_function).c_str()) : "unknown";
+}
+
 // As the library says, or else as its file's name does.
 inline std::string version_of(const library& owner, const os::elf_module& module) {
   if (void* function =
           owner.version_function != nullptr ? function_in(module, owner.version_function) : nullptr) {
     // It takes no input and returns a constant, so it needs no gate.
-    const std::string said = reinterpret_cast<const char* (*)(void*)>(function)(nullptr);
-    return said.substr(std::min(said.find_first_of("0123456789"), said.size()));
+    return version_in(reinterpret_cast<const char* (*)(void*)>(function)(nullptr));
   }
   std::error_code error;
   const std::string file = module.found() ? std::filesystem::canonical(module.path(), error).filename() : "";
@@ -45,6 +50,13 @@ inline std::vector<library*> wrapped_libraries() {
   for (library* each = process().libraries->first; each != nullptr; each = each->next)
     all.insert(all.begin(), each);
   return all;
+}
+
+inline library& library_named(const std::string& wanted) {
+  for (library* each : wrapped_libraries()) {
+    if (same_name(wanted, each->name)) return *each;
+  }
+  refuse("it is for {:?}, which this process does not wrap", wanted.substr(0, 100));
 }
 
 // Copies, of which only what never changes may be used.
@@ -102,13 +114,6 @@ class repair {
   std::vector<function> functions;
 
  private:
-  static library& library_named(const std::string& wanted) {
-    for (library* each : wrapped_libraries()) {
-      if (same_name(wanted, each->name)) return *each;
-    }
-    refuse("it is for {:?}, which this process does not wrap", wanted.substr(0, 100));
-  }
-
   function& add_function(const std::string& wanted) {
     const std::vector<slot> slots = slots_of(*owner);
     const auto found = std::ranges::find_if(slots, [&](const slot& each) { return wanted == each.name; });
@@ -143,7 +148,17 @@ class repair {
     is = order.only.empty() ? kind::upgrade : kind::splice;
     for (const std::string& each : order.only) add_function(each);
     if (is == kind::splice && owner->version_function != nullptr)
-      versions = version_of(*owner, image{bytes, name, owner->rules}.module());
+      versions = own_version();
+  }
+
+  // Code that is meant for a helper never runs here.
+  [[nodiscard]] std::string own_version() const {
+    remote_copy* helper = owner->rules.remote;
+    if (helper == nullptr) return version_of(*owner, image{bytes, name, owner->rules}.module());
+    os::line problem;
+    const std::unique_ptr<code_image> code{helper->add_image(name.c_str(), bytes.data(), bytes.size(), problem)};
+    if (code == nullptr) refuse("{}", problem.c_str());
+    return version_in_helper(*owner, *helper, *code);
   }
 
   struct python_result {

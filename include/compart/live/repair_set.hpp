@@ -55,9 +55,31 @@ class repair_set {
     return reverted;
   }
 
+  // Only to a helper and back: a lock in this process has to be set up at its start.
+  std::string switch_backend(const std::string& library_name, std::string_view backend_name) {
+    const section locked{*this};
+    library& owner = library_named(library_name);
+    const bool to_helper = same_name(backend_name, name_of(backend::process));
+    if (owner.soname == nullptr) refuse("the application's own functions have no back end");
+    if (!to_helper && !same_name(backend_name, name_of(owner.rules.kind)))
+      refuse("{} can move only to process, and back to {}, which it started with", owner.name,
+             name_of(owner.rules.kind));
+    if (!os::fence_all_threads()) refuse("that needs the membarrier system call: {}", last_error());
+    const backend kind = to_helper ? backend::process : owner.rules.kind;
+    state_of(owner).reconcile(repairs_of(repairs_, owner), kind);
+    return fmt::format("{} gives new handles to the {} back end", owner.name, name_of(kind));
+  }
+
   bool has(std::string_view name) {
     const section locked{*this};
     return find(repairs_, name) != repairs_.end();
+  }
+
+  // What an operator should know about the reach of a repair; usually nothing.
+  std::string caveat_for(std::string_view name) {
+    const section locked{*this};
+    const auto found = find(repairs_, name);
+    return found != repairs_.end() ? unreached(*(*found)->owner) : "";
   }
 
   // For new handles.
@@ -142,7 +164,7 @@ class repair_set {
   live_library& state_of(library& owner) { return libraries_.try_emplace(&owner, owner).first->second; }
 
   void adopt(std::vector<repair_pointer> wanted, library& changed) {
-    state_of(changed).reconcile(repairs_of(wanted, changed));
+    state_of(changed).reconcile(repairs_of(wanted, changed), state_of(changed).serving().copy->rules.kind);
     repairs_ = std::move(wanted);
   }
 
@@ -153,6 +175,25 @@ class repair_set {
     for (const repair_pointer& each : repairs_of(repairs_, owner)) {
       if (each->is != repair::kind::upgrade && !state.is_in_force(*each))
         text += fmt::format("; {:?} is not for that version", each->name);
+    }
+    return text;
+  }
+
+  // A library in a helper has its own copy of those that it calls.
+  std::string unreached(const library& changed) {
+    std::string text;
+    const std::vector<slot> slots = slots_of(changed);
+    for (library* each : wrapped_libraries()) {
+      if (each == &changed || state_of(*each).serving().copy->rules.remote == nullptr) continue;
+      bool calls_it = false;
+      os::dynamic_symbols{os::module_containing(each->rules.code.data())}.for_each_import(
+          [&](const os::dynamic_symbols::import& imported) {
+            calls_it |= std::ranges::any_of(
+                slots, [&](const slot& wrapped) { return std::strcmp(wrapped.name, imported.name) == 0; });
+          });
+      if (calls_it)
+        text += fmt::format(
+            "{} {}", text.empty() ? "; it does not reach the calls inside the helper of" : ",", each->name);
     }
     return text;
   }

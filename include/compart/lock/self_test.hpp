@@ -1,5 +1,6 @@
 #pragma once
 
+#include <linux/seccomp.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include <compart/arch/cpu.hpp>
 #include <compart/os/memory.hpp>
 #include <compart/os/message.hpp>
+#include <compart/state/helpers.hpp>
 #include <compart/state/options.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -73,10 +75,25 @@ struct probe_page {
   return false;
 }
 
+// Only what can be seen before the runtime exists. The plug-in then tries a real helper.
+[[gnu::cold]] inline bool helpers_can_run(os::line& reason) {
+  for (const char* file : {"compart-host", "compart-remote.so"}) {
+    if (const path_text path = helper_path(file); access(path.c_str(), R_OK) != 0) {
+      reason.add("{:?} cannot be read ({}): install compart's programs, or set COMPART_HELPER_DIR",
+                 path.c_str(), os::error_name(errno));
+      return false;
+    }
+  }
+  std::uint32_t action = SECCOMP_RET_TRAP;
+  if (syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &action) == 0) return true;
+  reason.add("seccomp failed ({}), so a helper cannot be confined", os::error_name(errno));
+  return false;
+}
+
 // Serves any number of settings with one key.
 struct backend_chooser {
   int key = -1;
-  bool chose_pages = false;
+  bool chose_pages = false, chose_helpers = false;
 
   // The first back end of the list that passes its self-test.
   [[gnu::cold]] backend choose(const option& setting) {
@@ -98,7 +115,7 @@ struct backend_chooser {
       case backend::pkey:
         if (key < 0) key = allocate_tested_key(reason);
         return key >= 0;
-      case backend::process: reason.add("this version has no process back end");
+      case backend::process: return chose_helpers = chose_helpers || helpers_can_run(reason);
     }
     return false;
   }

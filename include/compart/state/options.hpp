@@ -128,6 +128,22 @@ inline violation_mode parse_violation_mode(const option& setting, std::string_vi
   return static_cast<violation_mode>(setting.index_of(text, violation_mode_names, "abort, fail or log"));
 }
 
+// A limit is stronger the lower it is.
+struct limit {
+  std::int64_t value;
+
+  bool operator<(const limit& other) const { return value > other.value; }
+};
+
+[[gnu::cold]] inline limit parse_limit(const option& setting, std::string_view text) {
+  constexpr std::int64_t most = 1'000'000'000;
+  if (same_name(text, "none")) return {most};
+  char* rest = nullptr;
+  const std::int64_t value = std::strtoll(text.data(), &rest, 10);
+  if (rest == text.data() + text.size() && value > 0 && value <= most) return {value};
+  os::refuse_to_start("{} has the unknown value {:?}. Use a whole number from 1 to {}, or none.", setting.variable(), text.substr(0, 100), most);
+}
+
 inline bool list_contains(std::string_view list, std::string_view name) {
   while (!list.empty()) {
     if (same_name(take_item(list), name)) return true;
@@ -136,13 +152,15 @@ inline bool list_contains(std::string_view list, std::string_view name) {
 }
 
 struct options {
-  option backends, access, on_violation, allow_ungated;
+  option backends, access, on_violation, allow_ungated, time_limit, memory_limit;
 
   [[gnu::cold]] explicit options(const settings& code)
       : backends{"COMPART_BACKEND", code.backend, "auto", code.forbid_weakening},
         access{"COMPART_ACCESS", code.access, "deny", code.forbid_weakening},
         on_violation{"COMPART_ON_VIOLATION", code.on_violation, "abort", code.forbid_weakening},
-        allow_ungated{"COMPART_ALLOW_UNGATED", code.allow_ungated, "", code.forbid_weakening} {}
+        allow_ungated{"COMPART_ALLOW_UNGATED", code.allow_ungated, "", code.forbid_weakening},
+ time_limit{"COMPART_TIME_LIMIT", code.time_limit, "60000", code.forbid_weakening},
+ memory_limit{"COMPART_MEMORY_LIMIT", code.memory_limit, "4096", code.forbid_weakening} {}
 };
 
 // The exemptions from the start-up check. Any that the code does not have is a weakening.

@@ -39,6 +39,7 @@ struct compartment {
   std::size_t index;
   address_range code;
   bool shares_malloc;
+  class remote_copy* remote;  // null unless the back end is process
 
   [[nodiscard]] bool is_protected() const { return kind != backend::none; }
   [[nodiscard]] bool fails_calls() const { return is_protected() && on_violation == violation_mode::fail; }

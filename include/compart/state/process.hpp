@@ -33,11 +33,12 @@ struct process_state {
   word heap_origin;
   policy defaults;
   library_access access;
-  bool locks_pages;  // for any library
+  bool locks_pages, uses_helpers;  // for any library
   int key;
   unsigned saved_rights_offset;
   pthread_key_t thread_exit;
   const char* allow_ungated;
+  std::int64_t helper_milliseconds, helper_mebibytes;
   const policy_table* policies;
 
   private_memory* memory;
@@ -66,7 +67,9 @@ extern "C" {
 }
 
 inline const process_state& process() { return compart_module.process; }
-inline bool protects_any_library() { return process().anchor.key_bits != 0 || process().locks_pages; }
+inline bool protects_any_library() {
+  return process().anchor.key_bits != 0 || process().locks_pages || process().uses_helpers;
+}
 
 inline bool in_safe(word address) { return process().safe.contains(address); }
 

@@ -25,7 +25,8 @@ struct library_registry {
   retired_table* retired;
   replacement* reverted;  // but perhaps still running
   std::atomic<class repair_set*> repairs;
-  router for_handles;  // set before any library has a second copy
+  std::atomic<const struct remote_services*> remote;
+  router routes_calls;  // set before any library has a second copy
 };
 
 // A writable copy of a library's table, until it is published.
@@ -101,9 +102,11 @@ inline bool has_handles(const signature& type) {
   return type.find_handle([](const shape&) { return true; }) != nullptr;
 }
 
-// What a function's slot needs. `for_handles` is null while the first copy is the only one.
-[[gnu::cold]] inline router router_of(const signature& type, router for_handles) {
-  if (for_handles != nullptr && has_handles(type)) return for_handles;
+// What a function's slot needs. Without a router, a call has the rules of the first copy.
+[[gnu::cold]] inline router router_of(const slot& function) {
+  const signature& type = *function.type;
+  const bool is_remote = function.destinations.front().copy->rules.remote != nullptr;
+  if (function.destinations.size() > 1 && (is_remote || has_handles(type))) return process().libraries->routes_calls;
   const field* remade = type.find_handle(
       [](const shape& means) { return means.part != role::uses && means.layout->remade_by != nullptr; });
   return remade != nullptr ? remade->means.layout->remade_by : nullptr;

@@ -69,6 +69,7 @@ struct library {
   const char* name;
   const char* soname;  // null for the application's own functions
   const char* version_function;
+  const char* system_calls;
   compartment rules;
   library_copy* first_copy;  // the one that the loader gave
   library* next;

@@ -73,6 +73,13 @@ inline std::size_t row_size(const arguments& call) {
   return size != 0 ? size : unknown_length;
 }
 
+// A copy of the rows from png_set_rows has the size that the header gives.
+inline int transforms_resize(const arguments& call) {
+  constexpr int keep_size = PNG_TRANSFORM_PACKSWAP | PNG_TRANSFORM_INVERT_MONO | PNG_TRANSFORM_SHIFT | PNG_TRANSFORM_BGR |
+                            PNG_TRANSFORM_SWAP_ALPHA | PNG_TRANSFORM_SWAP_ENDIAN | PNG_TRANSFORM_INVERT_ALPHA;
+  return (call.get<int>(2) & ~keep_size) != 0 ? 1 : -1;
+}
+
 inline std::size_t signature_size(const arguments& call) {
   constexpr std::size_t whole = 8;
   return std::min(std::min(call.get<std::size_t>(1), whole) + std::min(call.get<std::size_t>(2), whole),

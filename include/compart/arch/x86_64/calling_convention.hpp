@@ -53,6 +53,9 @@ class argument_reader {
   std::size_t integers_ = 0, floats_ = 0, spilled_ = 0;
 };
 
+// For a loop that waits for another core.
+inline void relax() { __builtin_ia32_pause(); }
+
 // Volatile, because a coroutine may resume on another thread.
 inline std::byte* thread_pointer() {
   std::byte* pointer = nullptr;

@@ -46,6 +46,13 @@ class signal_context {
 
   [[nodiscard]] word instruction() const { return static_cast<word>(registers()[REG_RIP]); }
 
+  // Of a system call that seccomp has trapped.
+  [[nodiscard]] word system_call_argument(std::size_t index) const {
+    constexpr int places[] = {REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9};
+    return static_cast<word>(registers()[places[index]]);
+  }
+  void set_system_call_result(word result) const { registers()[REG_RAX] = static_cast<greg_t>(result); }
+
   // While it is set, SIGTRAP follows each instruction.
   void set_stepping(bool stepping) const {
     registers()[REG_EFL] = (registers()[REG_EFL] & ~trap_flag) | (stepping ? trap_flag : 0);

@@ -1,0 +1,48 @@
+#include <ffi.h>
+
+#include <bit>
+#include <cstdarg>
+
+#include "host.hpp"
+
+namespace compart::detail::host {
+namespace {
+
+using passing = wire::call_form::passing;
+
+ffi_type* type_of(passing way) { return way == passing::integer ? &ffi_type_uint64 : way == passing::single ? &ffi_type_float : &ffi_type_double; }
+
+void call_with(wire::message& request, wire::call_form form) {
+  ffi_type* types[wire::most_values];
+  void* places[wire::most_values];
+  for (std::size_t index = 0; index < request.count; ++index) {
+    types[index] = type_of(form.of(index));
+    places[index] = &request.values[index];
+  }
+  ffi_type* halves[] = {type_of(form.first_result), type_of(form.second_result), nullptr};
+  ffi_type pair{0, 0, FFI_TYPE_STRUCT, halves};
+  ffi_type* result_type = form.has_second_result ? &pair : halves[0];
+  const unsigned fixed = request.count - (form.ends_in == wire::call_form::tail::variable ? 1U : 0U);
+  ffi_cif interface;
+  if (ffi_prep_cif_var(&interface, FFI_DEFAULT_ABI, fixed, request.count, result_type, types) != FFI_OK) give_up("libffi refused the form of a call");
+  word result[2] = {};
+  ffi_call(&interface, reinterpret_cast<void (*)()>(request.subject), result, places);
+  std::copy_n(result, 2, request.values);
+}
+
+void call_with_list(wire::message* request, wire::call_form form, ...) {
+  std::va_list zero;
+  va_start(zero, form);
+  request->values[request->count - 1] = reinterpret_cast<word>(+zero);
+  call_with(*request, form);
+  va_end(zero);
+}
+
+}  // namespace
+
+void make_call(wire::message& request) {
+  const auto form = std::bit_cast<wire::call_form>(request.form);
+  form.ends_in == wire::call_form::tail::list ? call_with_list(&request, form, 0) : call_with(request, form);
+}
+
+}  // namespace compart::detail::host

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "wire/wire.hpp"
+
+// compart-host: runs one library for the application that started it.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail::host {
+
+using arch::word;
+
+inline wire::header* shared = nullptr;
+
+// One channel, as the helper sees it.
+class worker {
+ public:
+  explicit worker(wire::channel& link);
+
+  [[noreturn]] void serve();
+
+  // From inside a call or a service, also on a thread that it started. Returns the application's answer.
+  word ask(wire::message& question);
+
+  void announce_death();
+
+  static inline thread_local worker* current = nullptr;
+
+ private:
+  struct open_call;
+
+  void receive(wire::message& into);
+  void carry_out(wire::message& request);
+
+  wire::channel& link_;
+  std::uint32_t seen_ = 0;
+  wire::spinner spinner_;
+  // Held by a thread while it speaks, since those that a call starts share its channel.
+  pthread_mutex_t floor_ = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+  open_call* innermost_ = nullptr;
+};
+
+// These put their results in the first values.
+void make_call(wire::message& request);
+void do_service(wire::message& request);
+
+[[noreturn]] void give_up(const char* reason, int error = 0);
+
+void handle_signals();
+void prepare_thread_for_signals();
+
+
+
+}  // namespace compart::detail::host
+#pragma GCC visibility pop

@@ -1,0 +1,297 @@
+#include "conversation.hpp"
+
+#include <sys/uio.h>
+
+#include <compart/fault/report.hpp>
+
+namespace compart::detail::remote {
+
+block::block(const std::shared_ptr<helper>& owner, region::piece taken, std::size_t start)
+    : bytes{owner->arena.at(taken.offset + start)},
+      address{wire::arena_in_helper + taken.offset + start},
+      room{taken.size - start},
+      owner_{owner},
+      piece_{taken} {}
+
+block& block::operator=(block&& other) noexcept {
+  std::swap(bytes, other.bytes);
+  std::swap(address, other.address);
+  std::swap(room, other.room);
+  std::swap(secret_bytes, other.secret_bytes);
+  std::swap(owner_, other.owner_);
+  std::swap(piece_, other.piece_);
+  return *this;
+}
+
+block::~block() {
+  const std::shared_ptr<helper> owner = bytes != nullptr ? owner_.lock() : nullptr;
+  if (owner == nullptr || owner->is_over()) return;
+  explicit_bzero(bytes, secret_bytes);
+  owner->arena.give_back(piece_.offset, piece_.size);
+}
+
+conversation::conversation(std::shared_ptr<helper> other, os::nanoseconds time_limit)
+    : peer{std::move(other)}, limit_{time_limit}, time_left_{time_limit} {}
+
+void conversation::greet() {
+  wire::message hello;
+  receive(peer->lines.front(), hello);
+  peer->stubs = hello.values[0];
+}
+
+line& conversation::own_line() {
+  struct recent {
+    word number;
+    line* used;
+  };
+  static thread_local recent cache[8];
+  if (line_ != nullptr) return *line_;
+  // A busy one belongs to a call that a signal handler has interrupted, or that was abandoned.
+  recent& known = cache[peer->number % std::size(cache)];
+  if (known.number != peer->number || known.used->is_busy) known = {peer->number, &find_line()};
+  return *(line_ = known.used);
+}
+
+line& conversation::find_line() {
+  if (peer->is_over()) throw peer->cause_of_death(false);
+  const pid_t self = gettid();
+  const std::lock_guard lock{peer->lines_mutex};
+  for (const bool takes_over : {false, true}) {
+    for (line& each : peer->lines) {
+      if (each.owner == 0 || each.is_busy ||
+          (takes_over ? tgkill(getpid(), each.owner, 0) == 0 : each.owner != self))
+        continue;
+      each.owner = self;
+      return each;
+    }
+  }
+  const std::size_t index = peer->lines.size();
+  if (index == wire::most_channels)
+    throw unsupported{fmt::format("more than {} threads use one helper", index - 1)};
+  wire::message request{
+      wire::verb::service, 1, 0, static_cast<word>(wire::service::start_worker), 0, {index}};
+  line& manager = peer->lines.front();
+  send(manager, request);
+  receive(manager, request);
+  if (request.says != wire::verb::returned) bad_result("it spoke out of turn");
+  if (request.values[0] != 0)
+    throw breach{violation_kind::crash,
+                 "its helper cannot start another thread. COMPART_MEMORY_LIMIT may be too low"};
+  line& added = peer->lines.emplace_back(peer->shared.channels[index], manager.spinner);
+  added.owner = self;
+  peer->line_count = index + 1;
+  return added;
+}
+
+void conversation::send(line& used, const wire::message& message) const {
+  if (peer->is_over()) throw peer->cause_of_death(false);
+  used.is_busy.store(true, std::memory_order_relaxed);
+  ++used.sent;
+  used.link.to_helper.post(message);
+}
+
+void conversation::receive(line& used, wire::message& message) {
+  // Reading the clock would show in a short call, so a quick answer is charged a flat rate.
+  constexpr os::nanoseconds flat_rate = 250;
+  time_left_ -= flat_rate;
+  if (!used.spinner.spin_briefly(used.link.to_application, used.seen) || time_left_ < 0)
+    sleep_until_news(used);
+  used.link.to_application.take(used.seen, message);
+  used.is_busy.store(false, std::memory_order_relaxed);
+  if (message.says == wire::verb::died) throw peer->cause_of_death(true);
+  // What it left out must not be whatever our stack held.
+  if (message.says != wire::verb::returned)
+    std::fill(message.values + message.count, std::end(message.values), 0);
+  if (message.says == wire::verb::returned && message.count < 2) bad_result("it spoke out of turn");
+}
+
+// A helper that is killed cannot say so, and a thread to watch it would be one more for the application.
+void conversation::sleep_until_news(line& used) {
+  wire::mailbox& box = used.link.to_application;
+  const os::nanoseconds start = os::now();
+  os::nanoseconds waited = 0;
+  for (bool has_news = time_left_ >= 0 && used.spinner.spin(box, used.seen); !has_news;) {
+    if (waited >= time_left_)
+      throw breach{violation_kind::time_limit,
+                   fmt::format("it passed the time limit of {} ms", limit_ / os::millisecond)};
+    box.sleep(used.seen, std::clamp(waited / 4, os::millisecond, 50 * os::millisecond));
+    waited = os::now() - start;
+    has_news = box.has_news(used.seen);
+    if (!has_news && (peer->is_over() || peer->has_exited()) && !box.has_news(used.seen))
+      throw peer->cause_of_death(false);
+    // It is probably blocked in a read, where the plain library could be cancelled.
+    if (!has_news && may_be_cancelled && waited > 20 * os::millisecond) pthread_testcancel();
+  }
+  time_left_ -= os::now() - start;
+}
+
+// No frame from here to a callback may own anything, since the callback may leave by longjmp.
+void conversation::exchange(wire::message& message) {
+  line& used = own_line();
+  for (;;) {
+    send(used, message);
+    receive(used, message);
+    if (message.says == wire::verb::returned) return;
+    forget_reads();
+    if (message.says == wire::verb::callback && services_open_ == 0) {
+      on_callback(message);
+    } else if (message.says == wire::verb::system_call) {
+      on_system_call(message);
+    } else {
+      bad_result("it spoke out of turn");
+    }
+    message.says = wire::verb::answer;
+    message.count = 1;
+  }
+}
+
+word conversation::ask_for(wire::service asked, word a, word b, word c) {
+  // Serving a system call takes services, and a hostile helper could answer each with another.
+  if (++services_open_ > 4) bad_result("it spoke out of turn");
+  wire::message request{wire::verb::service, 3, 0, static_cast<word>(asked), 0, {a, b, c}};
+  exchange(request);
+  --services_open_;
+  return request.values[0];
+}
+
+void conversation::unwind() {
+  if (peer->is_over()) return;
+  wire::message request{wire::verb::unwind, 0, 0, 0, 0, {}};
+  services_open_ = 1;
+  exchange(request);
+}
+
+bool conversation::was_heard() const {
+  return line_ != nullptr && peer->arena.pages.size != 0 && line_->link.calls_begun.load() == line_->sent;
+}
+
+block conversation::allocate(std::size_t size, placement where) {
+  if (peer->is_over()) throw peer->cause_of_death(false);
+  const region::piece taken =
+      peer->arena.take(where == placement::packed ? size : std::max(size, arch::page_size));
+  if (taken.size == 0)
+    throw unsupported{fmt::format("there is no shared memory for a copy of {} bytes", size)};
+  if (taken.is_new) {
+    if (ask_for(wire::service::open_pages, wire::arena_in_helper + taken.offset,
+                std::max(taken.size, arch::page_size)) != 0)
+      throw breach{violation_kind::crash,
+                   "its helper cannot open more shared memory. Raise vm.max_map_count"};
+    peer->arena.share_rest_of_page(taken);
+  }
+  return {peer, taken, where == placement::before_guard ? taken.size - size : 0};
+}
+
+block conversation::copy_of(std::string_view text) {
+  block made = allocate(text.size() + 1);
+  made.bytes[text.copy(reinterpret_cast<char*>(made.bytes), text.size())] = {};
+  return made;
+}
+
+const conversation::page& conversation::page_at(word address) {
+  constexpr std::size_t most_pages = 256;
+  address = round_down(address, arch::page_size);
+  if (const auto known = pages_.find(address); known != pages_.end()) return known->second;
+  const block carrier = allocate(arch::page_size);
+  ask_for(wire::service::copy, carrier.address, address, arch::page_size);
+  if (pages_.size() == most_pages) pages_.clear();
+  return *static_cast<page*>(std::memcpy(&pages_[address], carrier.bytes, arch::page_size));
+}
+
+void conversation::read(void* to, word from, std::size_t size) {
+  constexpr std::size_t largest_piece = std::size_t{256} << 10;
+  for (auto* next = static_cast<std::byte*>(to); size != 0;) {
+    std::size_t piece = std::min(size, largest_piece);
+    if (size > arch::page_size) {
+      const block carrier = allocate(piece);
+      ask_for(wire::service::copy, carrier.address, from, piece);
+      std::memcpy(next, carrier.bytes, piece);
+    } else {
+      piece = std::min(size, arch::page_size - from % arch::page_size);
+      std::memcpy(next, page_at(from).data() + from % arch::page_size, piece);
+    }
+    next += piece, from += piece, size -= piece;
+  }
+}
+
+word conversation::read_word(word from) {
+  word value = 0;
+  read(&value, from, sizeof value);
+  return value;
+}
+
+std::string conversation::read_text(word from, std::size_t limit) {
+  std::string text;
+  for (;;) {
+    const word next = from + text.size();
+    const std::size_t room = arch::page_size - next % arch::page_size;
+    const auto* piece = reinterpret_cast<const char*>(page_at(next).data()) + next % arch::page_size;
+    const std::size_t size = strnlen(piece, room);
+    text.append(piece, size);
+    if (text.size() > limit) bad_result("it gave a string of more than {} bytes", limit);
+    if (size < room) return text;
+  }
+}
+
+void conversation::write(word to, const void* from, std::size_t size) {
+  if (size == 0) return;
+  const block carrier = allocate(size);
+  std::memcpy(carrier.bytes, from, size);
+  ask_for(wire::service::copy, to, carrier.address, size);
+  forget_reads();
+}
+
+int conversation::give_descriptor(int descriptor) {
+  if (peer->is_over()) throw peer->cause_of_death(false);
+  // They arrive in order, on one socket for all threads.
+  const std::lock_guard lock{peer->descriptor_mutex};
+  if (peer->send_descriptor(descriptor)) return static_cast<int>(ask_for(wire::service::receive_descriptor));
+  if (errno == EBADF) return -1;
+  throw breach{violation_kind::crash, "its helper takes no descriptors", 0, {}, peer->has_exited()};
+}
+
+void conversation::on_callback(wire::message& /*message*/) { bad_result("it called back outside a call"); }
+
+// A helper has no standard streams. What it writes there goes to the log, as one escaped line.
+void conversation::relay_output(wire::message& message) {
+  constexpr std::size_t longest = 400, most_parts = 16;
+  iovec parts[most_parts] = {{bytes_at(message.values[1]), message.values[2]}};
+  const std::size_t count = message.subject == SYS_writev ? std::min<word>(message.values[2], most_parts) : 1;
+  if (message.subject == SYS_writev) read(parts, message.values[1], count * sizeof(iovec));
+  std::string text;
+  word written = 0;
+  for (const iovec& each : std::span{parts, count}) {
+    const std::size_t start = text.size();
+    text.resize(start + std::min(each.iov_len, longest - start));
+    read(&text[start], address_of(each.iov_base), text.size() - start);
+    written += each.iov_len;
+  }
+  if (text.ends_with('\n')) text.pop_back();
+  static report_limiter limiter;
+  if (!text.empty() && limiter.admits()) os::say("{} wrote: {}", peer->library, printable(text));
+  message.values[0] = written;
+}
+
+void conversation::on_system_call(wire::message& message) {
+  const bool is_standard = message.values[0] == STDOUT_FILENO || message.values[0] == STDERR_FILENO;
+  if (is_standard && (message.subject == SYS_write || message.subject == SYS_writev))
+    return relay_output(message);
+  const bool asks_about_stream = message.subject == SYS_fstat || message.subject == SYS_lseek;
+  if (asks_about_stream && (is_standard || message.values[0] >= wire::descriptors::first_relayed)) {
+    message.values[0] = static_cast<word>(-ESPIPE);
+    return;
+  }
+  std::string what = "forbidden system call " + name_of_system_call(message.subject);
+  if (message.subject == SYS_openat) {
+    const std::string path = read_text(message.values[1], PATH_MAX);
+    // The C library looks for these by itself, and does without.
+    for (const char* optional : {"/etc/localtime", "/usr/share/zoneinfo/", "/usr/share/locale/",
+                                 "/sys/devices/system/cpu", "/proc/sys/vm/", "/proc/stat"}) {
+      message.values[0] = static_cast<word>(-ENOENT);
+      if (path.starts_with(optional)) return;
+    }
+    what += fmt::format(" of \"{}\"", printable(path.substr(0, 200)));
+  }
+  throw breach{violation_kind::system_call, what};
+}
+
+}  // namespace compart::detail::remote

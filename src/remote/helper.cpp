@@ -1,0 +1,210 @@
+#include "helper.hpp"
+
+#include <poll.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <compart/state/helpers.hpp>
+#include <compart/state/process.hpp>
+#include <csignal>
+#include <filesystem>
+#include <set>
+
+namespace compart::detail::remote {
+namespace {
+
+struct running_helpers {
+  std::mutex mutex;
+  std::set<helper*> all;
+};
+
+// Never destroyed, since calls may come from destructors at exit.
+running_helpers& running() {
+  static auto& helpers = *new running_helpers;
+  return helpers;
+}
+
+// Whole, so that the program may change its folder.
+const std::string& host_path() {
+  static const auto& path = *new std::string{std::filesystem::absolute(helper_path("compart-host").c_str())};
+  return path;
+}
+
+bool has_other_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) != 0 || CPU_COUNT(&cores) > 1;
+}
+
+// Without WNOWAIT this reaps it. The application may have done that already, and then nothing is known.
+siginfo_t status_of(const owned_descriptor& process, int options) {
+  constexpr auto by_descriptor = static_cast<idtype_t>(3);  // P_PIDFD, which older headers lack
+  siginfo_t status{};
+  while (syscall(SYS_waitid, by_descriptor, process.get(), &status, WEXITED | options, nullptr) != 0 && errno == EINTR) {
+  }
+  return status;
+}
+
+std::string describe_access(const wire::last_words& ending, word address, violation_kind& kind) {
+  constexpr const char* verbs[] = {"read", "write", "execution"};
+  const char* access = verbs[ending.access % std::size(verbs)];
+  if (in_safe(address)) {
+    kind = violation_kind::safe_access;
+    return fmt::format("{} of SAFE at {:#x}", access, address);
+  }
+  if (ending.is_stack_overflow != 0) {
+    kind = violation_kind::stack_overflow;
+    return fmt::format("stack overflow at {:#x}", address);
+  }
+  return fmt::format("crash on {} of {} at {:#x}", access, ending.code == SEGV_MAPERR ? "unmapped memory" : "a guard page or protected memory", address);
+}
+
+const char* name_of_signal(int signal) { return sigabbrev_np(signal) != nullptr ? sigabbrev_np(signal) : "?"; }
+
+}  // namespace
+
+region& zero_copy_region() {
+  static auto& buffers = *new region{"compart-zero-copy", 0};
+  return buffers;
+}
+
+helper::helper(const char* library_name, const filter_program& policy)
+    : library{library_name}, arena{"compart-arena", sizeof(wire::header)}, shared{*reinterpret_cast<wire::header*>(arena.at(0))} {
+  shared.wire_version = wire::version;
+  shared.arena_size = arena.pages.size;
+  shared.zero_copy_size = zero_copy_region().pages.size;
+  shared.memory_limit = static_cast<word>(process().helper_mebibytes) << 20;
+  shared.has_other_cores = has_other_cores();
+  shared.policy_size = static_cast<std::uint16_t>(policy.size());
+  std::copy(policy.begin(), policy.end(), shared.policy);
+  lines.emplace_back(shared.channels[0], wire::spinner{has_other_cores()});
+
+  // Listed from its first descriptor on, so that no forked child keeps its lifeline.
+  const std::lock_guard lock{running().mutex};
+  int sockets[2] = {-1, -1}, pipe_ends[2] = {-1, -1};
+  const bool made = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0 && pipe2(pipe_ends, O_CLOEXEC) == 0;
+  control_ = owned_descriptor{sockets[0]};
+  lifeline_ = owned_descriptor{pipe_ends[1]};
+  const owned_descriptor its_control{sockets[1]}, its_lifeline{pipe_ends[0]};
+  if (!made) refuse("a helper's descriptors cannot be made: {}", last_error());
+  spawn(its_control, its_lifeline);
+  running().all.insert(this);
+}
+
+void helper::spawn(const owned_descriptor& control, const owned_descriptor& lifeline) {
+  // The control socket also fills the places of the standard streams.
+  const int sources[] = {control.get(), control.get(), control.get(), lifeline.get(), arena.file.get(), zero_copy_region().file.get()};
+  constexpr int count = std::size(sources);
+  const int spare = std::max(*std::max_element(sources, sources + count) + 1, count);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  
+  int error = 0;
+  for (int index = 0; index < count; ++index) error |= posix_spawn_file_actions_adddup2(&actions, sources[index], spare + index);
+  for (int index = 0; index < count; ++index) error |= posix_spawn_file_actions_adddup2(&actions, spare + index, index);
+  error |= posix_spawn_file_actions_addclosefrom_np(&actions, count);
+
+  // In a session of its own, so that it has no terminal and gets none of its signals.
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
+  const char* words[] = {"compart-host", library, nullptr};
+  char* no_variables[] = {nullptr};
+  errno = error != 0 ? EMFILE : posix_spawn(&process_id, host_path().c_str(), &actions, &attributes, const_cast<char**>(words), no_variables);
+  const std::string reason = errno != 0 ? last_error() : "";
+  posix_spawn_file_actions_destroy(&actions);
+  posix_spawnattr_destroy(&attributes);
+  if (!reason.empty()) refuse("{:?} cannot be started: {}", host_path(), reason);
+
+  process_ = owned_descriptor{static_cast<int>(syscall(SYS_pidfd_open, process_id, 0))};
+  if (process_.is_open() || errno == ESRCH) return;
+  const std::string failure = last_error();
+  kill(process_id, SIGKILL);
+  waitpid(process_id, nullptr, 0);
+  refuse("pidfd_open failed: {}", failure);
+}
+
+bool helper::end() {
+  if (lifetime->is_over.exchange(true)) return false;
+  const os::errno_keeper keeper;
+  {
+    const std::lock_guard lock{running().mutex};
+    running().all.erase(this);
+    // This kills it too, even if the application has since become another user.
+    lifeline_ = owned_descriptor{};
+  }
+  syscall(SYS_pidfd_send_signal, process_.get(), SIGKILL, nullptr, 0);
+  for (wire::channel& each : std::span{shared.channels, line_count.load()}) each.to_application.wake();
+  status_of(process_, 0);
+  return true;
+}
+
+bool helper::has_exited() const {
+  pollfd ended{process_.get(), POLLIN, 0};
+  return !process_.is_open() || syscall(SYS_poll, &ended, 1, 0) > 0;
+}
+
+breach helper::cause_of_death(bool is_own) const {
+  breach found{violation_kind::crash, "its helper ended", 0, {}, !is_own};
+  if (is_over()) return found;
+  wire::last_words ending;
+  std::memcpy(static_cast<void*>(&ending), &shared.ending, sizeof ending);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  const std::string text{ending.text, strnlen(ending.text, sizeof ending.text)};
+  if (ending.signal == SIGABRT) {
+    found.kind = violation_kind::abort;
+    found.what = "it called abort";
+  } else if (ending.signal == SIGSEGV && ending.code != SI_KERNEL) {
+    found.what = describe_access(ending, found.address = ending.address, found.kind);
+  } else if (ending.signal != 0) {
+    found.what = fmt::format("crash by SIG{}", name_of_signal(ending.signal));
+  } else if (!text.empty()) {
+    found.what = printable(text.substr(0, 200));
+  } else if (const siginfo_t status = status_of(process_, WNOWAIT | WNOHANG); status.si_pid != 0) {
+    found.what = status.si_code == CLD_EXITED ? fmt::format("its helper exited with status {}", status.si_status)
+                                              : fmt::format("its helper was killed by SIG{}", name_of_signal(status.si_status));
+  }
+  if (ending.signal != 0) found.backtrace = text;
+  return found;
+}
+
+bool helper::send_descriptor(int descriptor) const {
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof descriptor)] = {};
+  msghdr header{nullptr, 0, &data, 1, control, sizeof control, 0};
+  *CMSG_FIRSTHDR(&header) = {CMSG_LEN(sizeof descriptor), SOL_SOCKET, SCM_RIGHTS};
+  std::memcpy(CMSG_DATA(CMSG_FIRSTHDR(&header)), &descriptor, sizeof descriptor);
+  return syscall(SYS_sendmsg, control_.get(), &header, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+}
+
+// It goes on serving the parent.
+void helper::abandon_in_child() {
+  lifetime->is_over = true;
+  arena.pages = {};
+  for (owned_descriptor* each : {&control_, &lifeline_, &process_, &arena.file}) *each = owned_descriptor{};
+}
+
+void helper::prepare_for_forks() {
+  host_path();
+  pthread_atfork(
+      [] {
+        const os::errno_keeper keeper;
+        running().mutex.lock();
+        zero_copy_region().copy_for_child();
+      },
+      [] {
+        zero_copy_region().drop_copy();
+        running().mutex.unlock();
+      },
+      [] {
+        zero_copy_region().adopt_copy();
+        for (helper* each : std::exchange(running().all, {})) each->abandon_in_child();
+        running().mutex.unlock();
+      });
+}
+
+}  // namespace compart::detail::remote

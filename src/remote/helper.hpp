@@ -1,0 +1,83 @@
+#pragma once
+
+#include <compart/args/shape.hpp>
+#include <deque>
+#include <map>
+#include <memory>
+
+#include "policy.hpp"
+#include "region.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+namespace remote {
+
+// Buffers that every helper can reach.
+region& zero_copy_region();
+
+// A channel, as the application sees it.
+struct line {
+  line(wire::channel& channel, wire::spinner waiting) : link{channel}, spinner{waiting} {}
+
+  wire::channel& link;
+  wire::spinner spinner;
+  std::uint32_t seen = 0, sent = 0;
+  pid_t owner = 0;  // a thread; each has its own, so that a library's thread_local data works
+  std::atomic<bool> is_busy = false;  // the helper has the turn
+};
+
+// Outlives its helper in the handles that it made.
+struct lifetime_of_helper {
+  std::atomic<bool> is_over = false;
+  std::atomic<std::size_t> handles = 0;
+  std::atomic<std::size_t> hook_bytes = 0;  // that it has had the application's allocator hooks give
+};
+
+// One running compart-host.
+class helper {
+ public:
+  // Starts it. Its first message is still to be awaited. Throws std::runtime_error.
+  helper(const char* library_name, const filter_program& policy);
+  helper(const helper&) = delete;
+  helper& operator=(const helper&) = delete;
+  ~helper() { end(); }
+
+  // Kills and reaps it. False if it had been ended already.
+  bool end();
+
+  [[nodiscard]] bool is_over() const { return lifetime->is_over.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool has_exited() const;
+
+  // For one that has exited or announced its death. `is_own` says that the caller's thread there failed.
+  [[nodiscard]] breach cause_of_death(bool is_own) const;
+
+  // False on failure.
+  [[nodiscard]] bool send_descriptor(int descriptor) const;
+
+  static void prepare_for_forks();
+
+  const char* const library;
+  const word number = ++started;  // tells it from any other that has had its address
+  const std::shared_ptr<lifetime_of_helper> lifetime = std::make_shared<lifetime_of_helper>();
+  region arena;
+  wire::header& shared;
+  pid_t process_id = 0;
+  word stubs = 0, library_base = 0;
+
+  std::mutex lines_mutex;  // also for the use of the first line, and for the callbacks
+  std::deque<line> lines;
+  std::atomic<std::size_t> line_count = 1;
+  std::map<const field*, word> loose_callbacks;  // given in calls that have no handle
+  std::recursive_mutex descriptor_mutex;
+
+ private:
+  void spawn(const owned_descriptor& control, const owned_descriptor& lifeline);
+  void abandon_in_child();
+
+  static inline std::atomic<word> started;
+  owned_descriptor control_, lifeline_, process_;
+};
+
+}  // namespace remote
+}  // namespace compart::detail
+#pragma GCC visibility pop

@@ -1,0 +1,245 @@
+// How a call to a helper ends: with its result, with another try, or as a violation.
+
+#include "outcome.hpp"
+
+#include <compart/gate/recipe.hpp>
+
+#include "call.hpp"
+#include "program.hpp"
+
+namespace compart::detail::remote {
+namespace {
+
+enum class ending : std::uint8_t { returned, again, failed };
+
+void print_helper_backtrace(const breach& found) {
+  std::string_view frames = found.backtrace;
+  for (int number = 0; !frames.empty() && number < 16; ++number) {
+    const std::string_view frame = frames.substr(0, frames.find('\n'));
+    frames.remove_prefix(std::min(frame.size() + 1, frames.size()));
+    const std::string text = fmt::format("  helper #{:<2} {}\n", number, printable(frame));
+    os::write_to_stderr(text.data(), text.size());
+  }
+}
+
+word first_handle(const signature& type, const word* arguments) {
+  word first = 0;
+  for_each_handle(type, arguments, caller::application, [&](const field& item, word address) {
+    if (first == 0 && item.means.part != role::creates) first = address;
+  });
+  return first;
+}
+
+void report(level& own, const continuation& call, const breach& found, bool can_go_on) {
+  incident happened{call.function.site, found.kind, found.address, {}};
+  happened.what.add("{}", found.what);
+  describe_block(happened);
+  own.counters_of(happened.site).violations.add(1);
+  const bool goes_on = can_go_on && call.rules.fails_calls();
+  if (!goes_on || process().violations->limiter.admits()) {
+    os::say("violation in {}:{}: {}", happened.site.library, happened.site.function, happened.what.c_str());
+    print_helper_backtrace(found);
+    finish_report(nullptr);
+  }
+  if (!goes_on && call.rules.fails_calls())
+    os::say(
+        "the process ends although the mode is fail, because this function has no way to say that it "
+        "failed.");
+  tell_hook(happened, goes_on ? violation_action::fail : violation_action::abort);
+  if (goes_on) return;
+  this_thread().dying = true;
+  std::abort();
+}
+
+// One try at a call, with all that it owns on the heap, since a callback may leave by longjmp.
+class attempt {
+ public:
+  attempt(program& code, level& own, const continuation& call, const word* arguments)
+      : program_{code}, own_{own}, call_{call}, arguments_{arguments} {}
+
+  [[gnu::no_sanitize_address]] ending run(bool may_repeat, result_words& result) {
+    start();
+    const os::on_longjmp jump{abandon, this};
+    try {
+      result = made_->make();
+      const os::errno_keeper keeper;
+      finish();
+      return ending::returned;
+    } catch (const breach& found) {
+      return on_breach(found, may_repeat);
+    } catch (const unsupported& error) {
+      return on_refusal(error);
+    } catch (...) {
+      abandon(this);
+      throw;
+    }
+  }
+
+  [[nodiscard]] bool can_fail() const {
+    return can_tell_failure(call_.function.type, find_handle(first_handle(call_.function.type, arguments_)));
+  }
+
+ private:
+  void start() try {
+    const os::errno_keeper keeper;
+    made_ = new remote_call{program_, program_.running_helper(), call_, arguments_};
+  } catch (const std::runtime_error& error) {
+    os::die("{} is set to run in a helper process, but {}.", program_.library_name, error.what());
+  }
+
+  void finish() { delete std::exchange(made_, nullptr); }
+
+  static void abandon(void* pointer) {
+    auto& self = *static_cast<attempt*>(pointer);
+    const os::errno_keeper keeper;
+    if (self.made_ != nullptr) self.made_->abandon();
+    self.finish();
+  }
+
+  // A call that has done nothing yet loses nothing by a helper's death. One that cannot fail would end the
+  // process, so it is repeated even if it had begun.
+  ending on_breach(const breach& found, bool may_repeat) {
+    const std::shared_ptr<helper> failed = made_->peer;
+    const bool is_first_to_know = failed->end();
+    const bool can_be_told = can_fail() || (call_.made_by == caller::library && can_fail_call(own_.outer));
+    const bool repeats = may_repeat && found.is_bystander &&
+                         first_handle(call_.function.type, arguments_) == 0 &&
+                         made_->can_be_repeated(!can_be_told);
+    made_->give_up();
+    finish();
+    program_.forget(*failed);
+    if (is_first_to_know || (!repeats && !can_be_told)) report(own_, call_, found, repeats || can_be_told);
+    return repeats ? ending::again : ending::failed;
+  }
+
+  ending on_refusal(const unsupported& error) {
+    // In the middle of a callback, the helper is waiting for an answer.
+    made_->give_up();
+    made_->abandon();
+    finish();
+    if (!can_fail() || !call_.rules.fails_calls())
+      os::die("{} cannot be made in a helper process: {}.", call_.function.type.name, error.why);
+    if (process().violations->limiter.admits())
+      os::say("{} fails, since it cannot be made in a helper process: {}.", call_.function.type.name,
+              error.why);
+    return ending::failed;
+  }
+
+  program& program_;
+  level& own_;
+  const continuation& call_;
+  const word* arguments_;
+  remote_call* made_ = nullptr;
+};
+
+// A dictionary outlives its helper, since it can be made again.
+void revive(program& code, const library& owner, word address) {
+  static std::recursive_mutex mutex;
+  const route* known = listed_route(owner, address);
+  if (known == nullptr || known->made_from == nullptr) return;
+  const std::lock_guard lock{mutex};
+  const handle_pointer lost = remote_handle::at(address);
+  if (!lost->is_lost()) return;
+  const wrapped_function& maker = *known->made_from->function;
+  call_scope scope{maker.site};
+  const slot& pinned = pin(scope.own(), owner, maker.bound->index);
+  const destination& place = *std::ranges::find(pinned.destinations, known->copy, &destination::copy);
+  const word made =
+      scope
+          .returning(code.call(scope.own(),
+                               {maker, known->copy->rules, pinned, 0, caller::application, place.target},
+                               known->made_from->values))
+          .first;
+  if (made == 0) return;
+  const handle_pointer fresh = remote_handle::at(made);
+  lost->take_over(*fresh);
+  fresh->end();
+}
+
+bool has_lost_handle(program& code, const continuation& call, const word* arguments) {
+  bool found = false;
+  for_each_handle(call.function.type, arguments, caller::application, [&](const field& item, word address) {
+    const handle_pointer known = item.means.part != role::creates ? remote_handle::at(address) : nullptr;
+    if (known != nullptr && known->is_lost() && item.means.part == role::uses)
+      revive(code, *call.function.bound->owner, address);
+    // One that a refusal has spoilt is sound, and only the library can free it.
+    const bool is_destroyed = known != nullptr && item.means.part == role::destroys;
+    found |=
+        is_destroyed ? known->home->is_over || known->is_still_in_use : known != nullptr && known->is_lost();
+  });
+  return found;
+}
+
+// Does for a function that destroys handles what the library would have done.
+void discard_lost_handles(const signature& type, const word* arguments) {
+  for_each_handle(type, arguments, caller::application, [&](const field& item, word address) {
+    const handle_pointer known = item.means.part == role::destroys ? remote_handle::at(address) : nullptr;
+    if (known == nullptr) return;
+    known->shared->return_hooked_blocks(*known->home);
+    known->end();
+    if (item.means.behind == indirection::through) store_word(bytes_at(arguments[item.index]), 0);
+    for (const field& each : std::span{known->layout.fields.items,
+                                       known->layout.library_owned ? 0U : known->layout.fields.count}) {
+      if (each.means.is == kind::opaque) store_word(bytes_at(address + each.offset), 0);
+    }
+  });
+}
+
+// The functions that must work on a poisoned handle, whose library is gone.
+word answer_from_memory(const signature& type, const word* arguments) {
+  const word address = first_handle(type, arguments);
+  handle_record& known = *find_handle(address);
+  for (const field& item : std::span{type.parameters.items, type.parameters.count}) {
+    const shape& means = item.means;
+    if (means.is == kind::callback && !means.called->returns)
+      known.error_jump = {arguments[item.index], means.called};
+    if (means.is == kind::record && means.way == flow::out && arguments[item.index] != 0)
+      std::memset(bytes_at(arguments[item.index]), 0, means.layout->size);
+  }
+  return type.result.means.is == kind::jump_buffer ? known.jump_buffer()
+                                                   : remote_handle::at(address)->last_answers[type.name];
+}
+
+}  // namespace
+
+void report_outside_call(const char* library, const breach& found) {
+  innermost_level().counters[most_libraries].violations.add(1);
+  if (!process().violations->limiter.admits()) return;
+  os::say("violation in {}:its helper: {}", library, found.what);
+  print_helper_backtrace(found);
+}
+
+// Nothing here may own anything, since an error handler may leave by longjmp.
+result_words program::call(level& own, const continuation& call, const word* arguments) {
+  const signature& type = call.function.type;
+  if (call.made_by == caller::library) {
+    // The copies are made with SAFE open, so a library's pointers are checked first.
+    ledger& book = open_ledger(own, call, arguments);
+    lend_to_library(own);
+    book.abandon();
+  }
+  constexpr int most_tries = 10;
+  const field* handle = type.find_handle([](const shape&) { return true; });
+  const bool works_without_state =
+      type.ignores_poison && handle != nullptr && !handle->means.layout->library_owned;
+  ending last = handle != nullptr && has_lost_handle(*this, call, arguments) && !works_without_state
+                    ? ending::failed
+                    : ending::again;
+  result_words result{};
+  for (int tries = 1; last == ending::again; ++tries)
+    last = attempt{*this, own, call, arguments}.run(tries < most_tries, result);
+  if (last == ending::returned) return result;
+
+  if (type.ignores_poison && !works_without_state) return {answer_from_memory(type, arguments), 0};
+  const word address = first_handle(type, arguments);
+  const bool can_fail = can_tell_failure(type, find_handle(address));
+  discard_lost_handles(type, arguments);
+  if (can_fail)
+    return {failure_of(type, arguments, address, call.made_by, "compart stopped a violation in the library"),
+            0};
+  if (call.made_by == caller::library && can_fail_call(own.outer))
+    arch::compart_resume(own.outer->recovery->resume);
+  os::die("{} was given a poisoned handle, and has no way to say that it failed.", type.name);
+}
+
+}  // namespace compart::detail::remote

@@ -1,0 +1,53 @@
+// compart-remote.so: fills a library's slots with calls to a helper process.
+
+#include <compart/gate/start.hpp>
+
+#include "program.hpp"
+
+namespace compart::detail::remote {
+namespace {
+
+remote_copy* make_copy(const remote_order& order, os::line& problem) try { return new program{order}; } catch (const std::runtime_error& error) {
+  problem.add("{}", error.what());
+  return nullptr;
+}
+
+void* allocate_zero_copy(std::size_t size) {
+  const region::piece taken = zero_copy_region().take(size);
+  if (taken.is_new) zero_copy_region().share_rest_of_page(taken);
+  return taken.size != 0 ? zero_copy_region().at(taken.offset) : nullptr;
+}
+
+bool release_zero_copy(void* block, std::size_t size) {
+  region& buffers = zero_copy_region();
+  if (!buffers.pages.contains(block)) return false;
+  buffers.give_back(address_of(block) - buffers.pages.begin, size);
+  return true;
+}
+
+// A helper with no library has to start, and to be stopped from making a socket.
+std::string self_test() try {
+  loading talk{std::make_shared<helper>("self-test", policy_with(""))};
+  talk.greet();
+  talk.ask_for(wire::service::try_forbidden_call);
+  return "a helper's policy did not stop a forbidden system call in the self-test";
+} catch (const breach& found) {
+  return found.kind == violation_kind::system_call ? "" : "a helper cannot be confined: " + found.what;
+} catch (const std::runtime_error& error) {
+  return error.what();
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] const remote_services* compart_start_remote(os::line& problem) {
+  static constexpr remote_services services{make_copy, allocate_zero_copy, release_zero_copy};
+  start();
+  if (const std::string failure = self_test(); !failure.empty()) {
+    problem.add("{}", failure);
+    return nullptr;
+  }
+  static const bool is_prepared = (helper::prepare_for_forks(), program::prepare_for_forks(), true);
+  return is_prepared ? &services : nullptr;
+}
+
+}  // namespace compart::detail::remote

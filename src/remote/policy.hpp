@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "breach.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+namespace remote {
+
+using filter_program = std::vector<sock_filter>;
+
+// What a helper may ask of the kernel, with the named calls added. Any other traps, and comes to the
+// application. Throws std::runtime_error.
+const filter_program& policy_with(const std::string& more_calls);
+
+std::string name_of_system_call(word number);
+
+}  // namespace remote
+}  // namespace compart::detail
+#pragma GCC visibility pop

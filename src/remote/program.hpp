@@ -1,0 +1,101 @@
+#pragma once
+
+#include <compart/table/remote.hpp>
+#include <list>
+
+
+#include "loading.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+namespace remote {
+
+class program;
+class helper_image;
+
+// What a table slot's target points to.
+struct symbol {
+  helper_image* image;  // null once that is gone
+  std::string name;
+  bool is_patch_entry;
+  std::atomic<word> helper_number = 0, address = 0;  // where it was last found
+};
+
+class helper_image final : public code_image {
+ public:
+  helper_image(program& owner, std::string name, std::string bytes) : owner_{owner}, name_{std::move(name)}, bytes_{std::move(bytes)} {}
+  ~helper_image() override;
+
+  void* function(const char* name) override;
+  void* patch_entry(const char* function) override;
+  void link(const char* function, void* next, void* instead) override;
+  void retire() override;
+
+ private:
+  friend program;
+  struct link_state {
+    std::shared_ptr<symbol> next, instead;
+  };
+
+  void* find(const std::string& name, bool is_patch_entry);
+  void load(loading& talk);
+  void send_link(loading& talk, const std::string& function) const;
+
+  program& owner_;
+  std::string name_, bytes_;  // with no bytes it is the application's own file
+  std::map<std::string, std::shared_ptr<symbol>> symbols_;
+  std::map<std::string, link_state> links_;
+  bool is_retired_ = false;
+  word module_ = 0, retired_flag_ = 0;  // in the running helper
+};
+
+// All that a library's helper has loaded, so that the next one can be given the same.
+class program final : public remote_copy {
+ public:
+  // Throws std::runtime_error.
+  explicit program(const remote_order& order);
+  ~program() override;
+
+  result_words call(level& own, const continuation& call, const word* arguments) override;
+  code_image& library_code() override { return *library_; }
+  code_image* add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) override;
+  os::text<96> text_from(code_image& code, const char* function) override;
+  [[nodiscard]] int helper_process() const override;
+
+  // Starts one if none runs. Throws std::runtime_error.
+  std::shared_ptr<helper> running_helper();
+  // Lets go of one that has ended.
+  void forget(const helper& ended);
+
+  word address_of_target(const std::shared_ptr<helper>& in, void* target);
+
+  static void prepare_for_forks();
+
+  const char* const library_name;
+  const address_range own_code;
+  const bool runs_own_file;
+
+ private:
+  friend helper_image;
+
+  [[nodiscard]] std::shared_ptr<helper> current() const;
+  std::shared_ptr<helper> start_helper();
+  word resolve(loading& talk, symbol* wanted);
+  std::shared_ptr<symbol> shared_symbol(void* target) const;
+
+  // If the helper fails meanwhile it is ended. Where it must run, that throws std::runtime_error; otherwise
+  // the next one gets the change with all the rest.
+  template <class Work>
+  void change_helper(bool must_run, Work work);
+
+  const filter_program& policy_;
+  // For all below, and taken before any other of the plug-in's.
+  std::recursive_mutex mutex_;
+  std::list<helper_image*> images_;
+  std::unique_ptr<helper_image> library_;
+  std::shared_ptr<helper> current_;
+};
+
+}  // namespace remote
+}  // namespace compart::detail
+#pragma GCC visibility pop

@@ -1,0 +1,105 @@
+#include "region.hpp"
+
+#include <bit>
+#include <compart/heap/region.hpp>
+
+namespace compart::detail::remote {
+namespace {
+
+// Free blocks beyond this give their pages back.
+constexpr std::size_t most_idle = std::size_t{32} << 20;
+
+// It only grows, so that no helper can make the application fault.
+owned_descriptor make_file(const char* name, std::size_t size) {
+  owned_descriptor file{memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+  if (!file.is_open() || ftruncate(file.get(), static_cast<off_t>(size)) != 0 || fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0)
+    refuse("shared memory cannot be made: {}", last_error());
+  return file;
+}
+
+}  // namespace
+
+region::region(const char* name, std::size_t reserved) : file{make_file(name, reserved)}, used_{round_up(reserved, arch::page_size)} {
+  rlimit address_space{};
+  getrlimit(RLIMIT_AS, &address_space);
+  // Sizes are rounded up and blocks keep theirs, so this is more than there is memory.
+  for (std::size_t size = std::min({4 * wanted_capacity(), address_space.rlim_cur / 16, wire::largest_region}); size > used_; size /= 2) {
+    size = round_down(size, arch::page_size);
+    void* start = mmap(nullptr, size, os::read_write, MAP_SHARED | MAP_NORESERVE, file.get(), 0);
+    if (start == MAP_FAILED) continue;
+    pages = {address_of(start), size};
+    os::advise(pages, MADV_DONTDUMP);
+    os::advise(pages, MADV_DONTFORK);
+    return;
+  }
+  refuse("there is no address space for shared memory. Raise RLIMIT_AS (ulimit -v)");
+}
+
+region::~region() {
+  if (pages.size != 0) munmap(pages.data(), pages.size);
+}
+
+region::piece region::take(std::size_t size) {
+  if (size > pages.size / 2) return {};
+  size = std::bit_ceil(std::max(size, smallest));
+  const auto rank = static_cast<std::size_t>(std::countr_zero(size));
+  const std::lock_guard lock{mutex_};
+  for (std::vector<std::size_t>* list : {&free_[rank], &emptied_[rank]}) {
+    if (list->empty()) continue;
+    const std::size_t offset = list->back();
+    list->pop_back();
+    if (list == &free_[rank] && size >= arch::page_size) idle_bytes_ -= size;
+    return {offset, size};
+  }
+  const std::size_t start = used_, end = start + std::max(size, arch::page_size) + arch::page_size;
+  if (end > pages.size || ftruncate(file.get(), static_cast<off_t>(end)) != 0) return {};
+  used_ = end;
+  
+  return {start, size, true};
+}
+
+void region::share_rest_of_page(const piece& taken) {
+  for (std::size_t offset = taken.size; offset < arch::page_size; offset += taken.size) give_back(taken.offset + offset, taken.size);
+}
+
+void region::give_back(std::size_t offset, std::size_t size) {
+  size = std::bit_ceil(std::max(size, smallest));
+  const auto rank = static_cast<std::size_t>(std::countr_zero(size));
+  const std::lock_guard lock{mutex_};
+  if (size >= arch::page_size && idle_bytes_ + size > most_idle) {
+    os::advise({address_of(at(offset)), size}, MADV_REMOVE);
+    return emptied_[rank].push_back(offset);
+  }
+  if (size >= arch::page_size) idle_bytes_ += size;
+  free_[rank].push_back(offset);
+}
+
+void region::copy_for_child() {
+  mutex_.lock();
+  copy_ = owned_descriptor{memfd_create("compart-zero-copy", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+  bool whole = copy_.is_open() && ftruncate(copy_.get(), static_cast<off_t>(used_)) == 0;
+  for (off_t start = 0; whole && (start = lseek(file.get(), start, SEEK_DATA)) >= 0;) {
+    const off_t end = lseek(file.get(), start, SEEK_HOLE);
+    whole = lseek(copy_.get(), start, SEEK_SET) == start &&
+            write_all(copy_.get(), {reinterpret_cast<const char*>(at(0)) + start, static_cast<std::size_t>(end - start)});
+    start = end;
+  }
+  if (!whole) copy_ = owned_descriptor{};
+}
+
+void region::adopt_copy() {
+  if (fcntl(copy_.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0 ||
+      mmap(pages.data(), pages.size, os::read_write, MAP_SHARED | MAP_NORESERVE | MAP_FIXED, copy_.get(), 0) == MAP_FAILED)
+    os::die("the zero-copy buffers could not be copied for a forked child.");
+  os::advise(pages, MADV_DONTDUMP);
+  os::advise(pages, MADV_DONTFORK);
+  std::swap(file, copy_);
+  drop_copy();
+}
+
+void region::drop_copy() {
+  copy_ = owned_descriptor{};
+  mutex_.unlock();
+}
+
+}  // namespace compart::detail::remote

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <compart/os/memory.hpp>
+#include <mutex>
+#include <vector>
+
+#include "breach.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+namespace remote {
+
+// Memory that is shared with helpers, and its allocator. Nothing about the blocks is kept in it.
+class region {
+ public:
+  struct piece {
+    std::size_t offset = 0, size = 0;
+    bool is_new = false;  // a helper has yet to open its pages
+  };
+
+  // The first `reserved` bytes are not given out. Throws std::runtime_error.
+  region(const char* name, std::size_t reserved);
+  region(const region&) = delete;
+  region& operator=(const region&) = delete;
+  ~region();
+
+  // A power of two in size, with an unused page after it if it is a page or more. The size is zero on failure.
+  piece take(std::size_t size);
+  // For a new piece that is smaller than a page, once that is open.
+  void share_rest_of_page(const piece& taken);
+  void give_back(std::size_t offset, std::size_t size);
+
+  [[nodiscard]] std::byte* at(std::size_t offset) const { return pages.data() + offset; }
+
+  // Around a fork, so that the child has its own copy of what is in use.
+  void copy_for_child();
+  void adopt_copy();
+  void drop_copy();
+
+  address_range pages;  // empty in a child that does not have them
+  owned_descriptor file;
+
+ private:
+  static constexpr std::size_t smallest = 64;
+
+  std::mutex mutex_;
+  std::size_t used_, idle_bytes_ = 0;
+  std::vector<std::size_t> free_[64];  // by the logarithm of the size
+  std::vector<std::size_t> emptied_[64];
+  owned_descriptor copy_;
+};
+
+}  // namespace remote
+}  // namespace compart::detail
+#pragma GCC visibility pop

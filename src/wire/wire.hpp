@@ -1,0 +1,215 @@
+#pragma once
+
+// All that the application and a helper share. The helper knows no descriptions: it makes calls and small
+// services as it is told, and passes on callbacks and the system calls that it may not make.
+
+#include <linux/filter.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <climits>
+#include <compart/arch/x86_64/calling_convention.hpp>
+#include <compart/os/sync.hpp>
+#include <utility>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+namespace wire {
+
+using arch::word;
+
+// Changes with anything in this file.
+inline constexpr word version = 1;
+
+// A helper's descriptors. The policy lets it use only those from `first_given` up to `first_relayed`.
+namespace descriptors {
+inline constexpr int control = 0, lifeline = 3, arena = 4, zero_copy = 5;
+inline constexpr int first_given = 4, first_relayed = 1 << 16;
+}  // namespace descriptors
+
+// Far below all else in a helper, so that the policy can keep it from unmapping them to gain address space.
+inline constexpr word arena_in_helper = 0x2000'0000'0000, zero_copy_in_helper = 0x3000'0000'0000,
+                      first_own_address = 0x4000'0000'0000;
+inline constexpr std::size_t largest_region = zero_copy_in_helper - arena_in_helper;
+
+inline constexpr std::size_t worker_stack_size = std::size_t{2} << 20,
+                             worker_stack_guard = std::size_t{256} << 10;
+
+enum class verb : std::uint16_t {
+  // To the helper.
+  call,
+  service,
+  answer,  // to a callback or a system call
+  unwind,  // the application has left the callback, and so the call
+  // To the application.
+  returned,
+  callback,
+  system_call,
+  died,
+};
+
+enum class service : std::uint8_t {
+  copy,
+  reallocate,
+  release,
+  open_pages,
+  receive_descriptor,
+  close_descriptor,
+  open_stream,
+  close_stream,
+  load,
+  load_error,
+  unload,
+  find,
+  base_of,
+  connect_patch,
+  store,
+  start_worker,
+  try_forbidden_call,
+};
+
+// How values are passed, in one word.
+struct call_form {
+  enum class passing : std::uint8_t { integer, single, twice };
+  enum class tail : std::uint8_t { none, variable, list };
+
+  word parameters : 48;  // a `passing` in each two bits
+  passing first_result : 2, second_result : 2;
+  bool has_second_result : 1;
+  tail ends_in : 2;  // the last parameter is then one zero
+  word unused : 9;
+
+  [[nodiscard]] passing of(std::size_t index) const {
+    return static_cast<passing>(parameters >> (2 * index) & 3);
+  }
+};
+
+inline constexpr std::size_t callback_stack_words = 14;
+inline constexpr std::size_t most_values =
+    arch::integer_argument_registers + arch::floating_argument_registers + callback_stack_words;
+
+struct message {
+  verb says;
+  std::uint16_t count;
+  int error_number;
+  word subject;  // a function, a service, a stub's number or a system call's
+  word form;
+  word values[most_values];
+};
+
+// Holds one message. The two sides take turns, so it is never written while it is being read, unless the
+// helper is hostile; `take` copies each word once.
+class alignas(2 * arch::cache_line_size) mailbox {
+ public:
+  void post(const message& sent) {
+    copy(body_, sent, sent.count);
+    sequence_.fetch_add(1);
+    if (is_asleep_.load() != 0) wake();
+  }
+
+  void wake() { syscall(SYS_futex, &sequence_, FUTEX_WAKE, INT_MAX); }
+
+  [[nodiscard]] bool has_news(std::uint32_t seen) const {
+    return sequence_.load(std::memory_order_acquire) != seen;
+  }
+
+  void take(std::uint32_t& seen, message& into) const {
+    ++seen;
+    const auto count = std::min<std::uint16_t>(__atomic_load_n(&body_.count, __ATOMIC_RELAXED), most_values);
+    copy(into, body_, count);
+    into.count = count;
+  }
+
+  // It may end early. Zero is for no limit.
+  void sleep(std::uint32_t seen, os::nanoseconds limit) {
+    const timespec time = os::to_timespec(limit);
+    is_asleep_.store(1);
+    if (sequence_.load() == seen)
+      syscall(SYS_futex, &sequence_, FUTEX_WAIT, seen, limit != 0 ? &time : nullptr);
+    is_asleep_.store(0, std::memory_order_relaxed);
+  }
+
+ private:
+  static void copy(message& to, const message& from, std::size_t count) {
+    using any_word [[gnu::may_alias]] = word;
+    for (std::size_t index = 0; index < offsetof(message, values) / sizeof(word) + count; ++index)
+      reinterpret_cast<any_word*>(&to)[index] = reinterpret_cast<const volatile any_word*>(&from)[index];
+  }
+
+  std::atomic<std::uint32_t> sequence_;
+  message body_;
+  alignas(arch::cache_line_size) std::atomic<std::uint32_t> is_asleep_;
+};
+
+// Waits for a short while without the kernel, if there is another core for the other side to run on. Waking
+// costs about as much as a call on 16 KiB takes.
+class spinner {
+ public:
+  explicit spinner(bool has_other_cores) : has_other_cores_{has_other_cores} {}
+
+  // These return whether news came.
+  [[nodiscard]] bool spin_briefly(const mailbox& box, std::uint32_t seen, int turns = 128) const {
+    for (int turn = 0; has_other_cores_ && turn < turns && !box.has_news(seen); ++turn) arch::relax();
+    return box.has_news(seen);
+  }
+
+  bool spin(const mailbox& box, std::uint32_t seen) {
+    if (const bool has_news = spin_briefly(box, seen); has_news || !has_other_cores_) return has_news;
+    // After waits that were too long, only now and then.
+    if (misses_ >= 2 && ++misses_ % 16 != 0) return false;
+    // A yield lets the other side run if it is on this core, but slows it if it is on this core's twin.
+    const os::nanoseconds end = os::now() + longest;
+    for (int turns = 128; os::now() < end; turns = std::min(4 * turns, 2'048)) {
+      sched_yield();
+      if (!spin_briefly(box, seen, turns)) continue;
+      misses_ = 0;
+      return true;
+    }
+    ++misses_;
+    return false;
+  }
+
+ private:
+  static constexpr os::nanoseconds longest = 400 * os::microsecond;
+
+  bool has_other_cores_;
+  unsigned misses_ = 0;
+};
+
+// Joins one thread of the application with one of the helper.
+struct channel {
+  mailbox to_helper, to_application;
+  alignas(arch::cache_line_size) std::atomic<std::uint32_t> calls_begun;
+};
+
+inline constexpr std::size_t most_channels = 1'024;
+
+// Written once, by a helper that cannot go on.
+struct last_words {
+  std::atomic<std::uint32_t> is_claimed;
+  int signal, code;
+  std::uint8_t access;
+  std::uint8_t is_stack_overflow;
+  word address;
+  char text[2'000];  // a backtrace, or without a signal the reason
+};
+
+// The start of the arena. Channel 0 is served by the helper's main thread, which only starts the others.
+struct header {
+  // Read by the helper before it is confined.
+  word wire_version, arena_size, zero_copy_size, memory_limit;
+  bool has_other_cores;
+  std::uint16_t policy_size;
+  sock_filter policy[BPF_MAXINSNS];
+
+  last_words ending;
+  channel channels[most_channels];
+};
+
+}  // namespace wire
+}  // namespace compart::detail
+#pragma GCC visibility pop
