@@ -41,17 +41,24 @@ class ratio_table : public benchmark::BenchmarkReporter {
 
 int main(int argc, char** argv) {
   benchmark::Initialize(&argc, argv);
+  cpu_set_t cores;
+  sched_getaffinity(0, sizeof cores, &cores);
   const bench::setup now{
       compart::backend_name() == "pkey",
       compart::detail::process().access == compart::detail::library_access::read,
-      compart::detail::process().defaults.on_violation == compart::detail::violation_mode::fail};
-  fmt::print("\n{}{}{}\n", compart::backend_name(), now.reads_allowed ? ", COMPART_ACCESS=read" : "",
-             now.calls_fail ? ", COMPART_ON_VIOLATION=fail" : "");
-  bench::add_gate_cases(now);
+      compart::detail::process().defaults.on_violation == compart::detail::violation_mode::fail,
+      compart::backend_name() == "process", CPU_COUNT(&cores) == 1};
+  fmt::print("\n{}{}{}{}\n", compart::backend_name(), now.reads_allowed ? ", COMPART_ACCESS=read" : "",
+             now.calls_fail ? ", COMPART_ON_VIOLATION=fail" : "", now.one_core ? ", on one core" : "");
   bench::add_stream_cases(now);
-  bench::add_recovery_cases(now);
-  bench::add_thread_cases(now);
-  bench::add_repair_cases(now);
+  if (now.helpers) {
+    bench::add_helper_cases(now);
+  } else {
+    bench::add_gate_cases(now);
+    bench::add_recovery_cases(now);
+    bench::add_thread_cases(now);
+    bench::add_repair_cases(now);
+  }
   if (!now.calls_fail) {
     bench::add_heap_cases(now);
     bench::add_compile_cases(now);

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -51,6 +52,11 @@ void compare(benchmark::State& state, double target, Subject subject, Baseline b
                     {"baseline", quantile(baselines, 0.5)}};
 }
 
+// For a target that is a time, not a ratio.
+inline void allow_time(benchmark::State& state, double most) {
+  state.counters["target"] = most / state.counters["baseline"];
+}
+
 // For a case that is given for information.
 inline constexpr double no_target = 0;
 
@@ -64,15 +70,22 @@ struct setup {
   bool keys;
   bool reads_allowed;
   bool calls_fail;
+  bool helpers;
+  bool one_core;
 };
 
 void add_gate_cases(setup now);
+void add_helper_cases(setup now);
 void add_heap_cases(setup now);
 void add_stream_cases(setup now);
 void add_compile_cases(setup now);
 void add_recovery_cases(setup now);
 void add_repair_cases(setup now);
 void add_thread_cases(setup now);
+
+// The cores of a virtual machine differ in speed, and a helper does its work on the other one.
+double mean_on_two_cores(const std::function<double()>& time);
+double cpu_seconds_with_helper(const std::function<void()>& work);
 
 std::string time_text(double seconds);
 

@@ -36,11 +36,6 @@ double time_command(const std::vector<std::string>& words) {
   });
 }
 
-// For a target that is a time, not a ratio.
-void allow_time(benchmark::State& state, double most) {
-  state.counters["target"] = most / state.counters["baseline"];
-}
-
 }  // namespace
 
 void add_repair_cases(setup now) {

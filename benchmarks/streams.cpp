@@ -1,5 +1,6 @@
 // Whole streams through 16 KiB input and output buffers, over the plain library.
 
+#include <compart/zero_copy.hpp>
 #include <compart/zlib.hpp>
 #include <compart/zstd.hpp>
 #include <cstring>
@@ -81,7 +82,8 @@ double time_deflate(bool wrapped, buffers& chunks) {
 }
 
 double time_zstd_compress(bool wrapped, buffers& chunks) {
-  static ZSTD_CCtx* const context = ZSTD_createCCtx();
+  static ZSTD_CCtx* const contexts[] = {PLAIN_ZSTD(ZSTD_createCCtx)(), ZSTD_createCCtx()};
+  ZSTD_CCtx* const context = contexts[wrapped ? 1 : 0];
   auto* const process = ZSTD(wrapped, ZSTD_compressStream2);
   return seconds([&] {
     std::size_t left = 0;
@@ -97,7 +99,8 @@ double time_zstd_compress(bool wrapped, buffers& chunks) {
 }
 
 double time_zstd_decompress(bool wrapped, buffers& chunks) {
-  static ZSTD_DCtx* const context = ZSTD_createDCtx();
+  static ZSTD_DCtx* const contexts[] = {PLAIN_ZSTD(ZSTD_createDCtx)(), ZSTD_createDCtx()};
+  ZSTD_DCtx* const context = contexts[wrapped ? 1 : 0];
   static const bytes packed = [] {
     bytes result(ZSTD_compressBound(text().size()));
     result.resize(
@@ -123,6 +126,11 @@ struct stream_case {
   bool is_zlib;
 };
 
+double time_fairly(decltype(stream_case::time) time, bool wrapped, buffers& chunks) {
+  return compart::backend_name() == "process" ? mean_on_two_cores([&] { return time(wrapped, chunks); })
+                                              : time(wrapped, chunks);
+}
+
 void add_stream_case(const stream_case& stream, bool in_safe, double target) {
   add(std::string{stream.name} + (in_safe ? ", buffers in SAFE" : "") + " / plain", 400,
       [=](benchmark::State& state) {
@@ -130,19 +138,40 @@ void add_stream_case(const stream_case& stream, bool in_safe, double target) {
         const auto shared = std::make_unique<buffers>();
         const auto safe = compart::make_safe<buffers>();
         compare(
-            state, target, [&] { return stream.time(true, in_safe ? *safe : *shared); },
-            [&] { return stream.time(false, *shared); });
+            state, target, [&] { return time_fairly(stream.time, true, in_safe ? *safe : *shared); },
+            [&] { return time_fairly(stream.time, false, *shared); });
       });
+}
+
+void add_inflate_cases_of_helpers(setup now) {
+  add("inflate, zero-copy buffers / plain", 400, [=](benchmark::State& state) {
+    compart::zero_copy_vector<buffers> shared(1);
+    const auto own = std::make_unique<buffers>();
+    compare(
+        state, now.one_core ? no_target : 1.10, [&] { return time_fairly(time_inflate, true, shared[0]); },
+        [&] { return time_fairly(time_inflate, false, *own); });
+  });
+  add("inflate, CPU time with the helper's / plain", 100, [](benchmark::State& state) {
+    const auto own = std::make_unique<buffers>();
+    const auto cpu_time = [&](bool wrapped) {
+      return cpu_seconds_with_helper([&] { time_inflate(wrapped, *own); });
+    };
+    compare(
+        state, no_target, [&] { return cpu_time(true); }, [&] { return cpu_time(false); });
+  });
 }
 
 }  // namespace
 
 void add_stream_cases(setup now) {
+  if (now.helpers) add_inflate_cases_of_helpers(now);
   for (const stream_case& stream : {stream_case{"inflate", time_inflate, true},
                                     {"deflate", time_deflate, true},
                                     {"zstd decompress", time_zstd_decompress, false},
                                     {"zstd compress", time_zstd_compress, false}}) {
-    if (now.calls_fail) {
+    if (now.helpers) {
+      add_stream_case(stream, false, stream.time == time_inflate && !now.one_core ? 1.20 : no_target);
+    } else if (now.calls_fail) {
       add_stream_case(stream, false, 1.10);
     } else if (now.keys) {
       add_stream_case(stream, false, 1.01);
