@@ -5,7 +5,8 @@
 
 namespace {
 bool is_bomb(const z_stream& stream) {
-  return stream.total_out > 10'000 && stream.total_out / 100 > stream.total_in; }
+  return stream.total_out > 10'000 && stream.total_out / 100 > stream.total_in;
+}
 }  // namespace
 
 COMPART_PATCH(inflate, [](auto next, z_streamp stream, int flush) {

@@ -83,7 +83,9 @@ extern "C" {
     gnu::aligned(4)]] static constexpr ::compart::detail::patch_note
 
 #define COMPART_DETAIL_PATCH(name, ...)                                                                 \
-  namespace { auto compart_body_##name = __VA_ARGS__; }                                                        \
+  namespace {                                                                                           \
+  auto compart_body_##name = __VA_ARGS__;                                                               \
+  }                                                                                                     \
   using compart_entry_##name = ::compart::detail::patch_entry<&::name, compart_body_##name>;            \
   extern "C" {                                                                                          \
   [[gnu::used,                                                                                          \

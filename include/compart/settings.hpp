@@ -15,9 +15,9 @@ struct settings {
   const char* access = nullptr;         ///< COMPART_ACCESS
   const char* on_violation = nullptr;   ///< COMPART_ON_VIOLATION
   const char* allow_ungated = nullptr;  ///< COMPART_ALLOW_UNGATED
-  const char* time_limit = nullptr;  ///< COMPART_TIME_LIMIT
- const char* memory_limit = nullptr;  ///< COMPART_MEMORY_LIMIT
- bool forbid_weakening = false;        ///< refuse to start if the environment asks for less protection
+  const char* time_limit = nullptr;     ///< COMPART_TIME_LIMIT
+  const char* memory_limit = nullptr;   ///< COMPART_MEMORY_LIMIT
+  bool forbid_weakening = false;        ///< refuse to start if the environment asks for less protection
   library_settings libraries[16] = {};
 };
 

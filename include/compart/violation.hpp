@@ -5,7 +5,15 @@
 
 namespace compart {
 
-enum class violation_kind : std::uint8_t { safe_access, crash, stack_overflow, abort, bad_result, system_call, time_limit };
+enum class violation_kind : std::uint8_t {
+  safe_access,
+  crash,
+  stack_overflow,
+  abort,
+  bad_result,
+  system_call,
+  time_limit
+};
 
 /// What compart does next: the process ends, the call fails, or the access goes through.
 enum class violation_action : std::uint8_t { abort, fail, log };

@@ -18,7 +18,8 @@ struct zero_copy_allocator {
   constexpr zero_copy_allocator(const zero_copy_allocator<Other>& /*unused*/) noexcept {}
 
   [[nodiscard]] T* allocate(std::size_t count) {
-    if (services() == nullptr || alignof(T) > detail::arch::page_size) return shared_allocator<T>{}.allocate(count);
+    if (services() == nullptr || alignof(T) > detail::arch::page_size)
+      return shared_allocator<T>{}.allocate(count);
     void* block = services()->allocate_zero_copy(detail::saturated_product(count, sizeof(T)));
     if (block == nullptr) throw std::bad_alloc{};
     return static_cast<T*>(block);

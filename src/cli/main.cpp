@@ -52,7 +52,8 @@ int main(int argc, char** argv) {
       ->type_name("SECONDS")
       ->check(CLI::Range(0.0, 366 * 86'400.0).description(""))
       ->excludes(only);
-  CLI::App* backend = add_remote("backend", "Give a library's new handles to a helper process, or take that back");
+  CLI::App* backend =
+      add_remote("backend", "Give a library's new handles to a helper process, or take that back");
   backend->callback([&] { cli::switch_backend(where, how.library, name); });
   backend->add_option("LIBRARY", how.library, "As compart status names it, such as zlib")->required();
   backend->add_option("BACKEND", name, "process, or the one that the library started with")->required();

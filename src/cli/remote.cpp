@@ -123,7 +123,9 @@ void upgrade(const target& where, const std::string& file, const upgrade_options
 }
 
 void switch_backend(const target& where, const std::string& library, const std::string& backend) {
-  fmt::print("{}\n", ask(where, {{"command", "backend"}, {"library", library}, {"name", backend}}).get<std::string>());
+  fmt::print(
+      "{}\n",
+      ask(where, {{"command", "backend"}, {"library", library}, {"name", backend}}).get<std::string>());
 }
 
 void revert(const target& where, const std::string& name) {

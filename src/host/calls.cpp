@@ -10,7 +10,11 @@ namespace {
 
 using passing = wire::call_form::passing;
 
-ffi_type* type_of(passing way) { return way == passing::integer ? &ffi_type_uint64 : way == passing::single ? &ffi_type_float : &ffi_type_double; }
+ffi_type* type_of(passing way) {
+  return way == passing::integer  ? &ffi_type_uint64
+         : way == passing::single ? &ffi_type_float
+                                  : &ffi_type_double;
+}
 
 void call_with(wire::message& request, wire::call_form form) {
   ffi_type* types[wire::most_values];
@@ -24,7 +28,8 @@ void call_with(wire::message& request, wire::call_form form) {
   ffi_type* result_type = form.has_second_result ? &pair : halves[0];
   const unsigned fixed = request.count - (form.ends_in == wire::call_form::tail::variable ? 1U : 0U);
   ffi_cif interface;
-  if (ffi_prep_cif_var(&interface, FFI_DEFAULT_ABI, fixed, request.count, result_type, types) != FFI_OK) give_up("libffi refused the form of a call");
+  if (ffi_prep_cif_var(&interface, FFI_DEFAULT_ABI, fixed, request.count, result_type, types) != FFI_OK)
+    give_up("libffi refused the form of a call");
   word result[2] = {};
   ffi_call(&interface, reinterpret_cast<void (*)()>(request.subject), result, places);
   std::copy_n(result, 2, request.values);

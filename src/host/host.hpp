@@ -48,7 +48,5 @@ void do_service(wire::message& request);
 void handle_signals();
 void prepare_thread_for_signals();
 
-
-
 }  // namespace compart::detail::host
 #pragma GCC visibility pop

@@ -29,7 +29,8 @@ void require(bool worked, const char* what) {
 // PR_SET_PDEATHSIG would follow the thread that started us, not the process. This has the kernel kill us
 // when the last writer of the pipe goes, and the policy keeps the library from undoing it.
 void end_with_parent() {
-  require(fcntl(descriptors::lifeline, F_SETOWN, getpid()) == 0 && fcntl(descriptors::lifeline, F_SETSIG, SIGKILL) == 0 &&
+  require(fcntl(descriptors::lifeline, F_SETOWN, getpid()) == 0 &&
+              fcntl(descriptors::lifeline, F_SETSIG, SIGKILL) == 0 &&
               fcntl(descriptors::lifeline, F_SETFL, O_ASYNC) == 0,
           "it cannot arrange to end with its parent");
   if (pollfd line{descriptors::lifeline, POLLIN, 0}; poll(&line, 1, 0) != 0) _exit(EXIT_FAILURE);
@@ -37,7 +38,9 @@ void end_with_parent() {
 
 void map_at(word address, std::size_t size, int protection, int descriptor) {
   void* place = reinterpret_cast<void*>(address);
-  require(mmap(place, size, protection, MAP_SHARED | MAP_FIXED_NOREPLACE | MAP_NORESERVE, descriptor, 0) == place, "it cannot map the shared memory");
+  require(
+      mmap(place, size, protection, MAP_SHARED | MAP_FIXED_NOREPLACE | MAP_NORESERVE, descriptor, 0) == place,
+      "it cannot map the shared memory");
   madvise(place, size, MADV_DONTDUMP);
   close(descriptor);
 }
@@ -61,7 +64,8 @@ void deny_files() {
   const long version = syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
   if (version < 1) return;
   constexpr int rights_in_version[] = {13, 14, 15, 15, 16};
-  const std::uint64_t handled = (std::uint64_t{1} << rights_in_version[std::min<long>(version, std::size(rights_in_version)) - 1]) - 1;
+  const std::uint64_t handled =
+      (std::uint64_t{1} << rights_in_version[std::min<long>(version, std::size(rights_in_version)) - 1]) - 1;
   const long rules = syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
   require(rules >= 0 && syscall(SYS_landlock_restrict_self, rules, 0) == 0, "Landlock failed");
   close(static_cast<int>(rules));
@@ -79,9 +83,12 @@ void confine() {
 
 [[noreturn]] void run() {
   // The header alone at first, so that what fails later can be told.
-  shared = static_cast<wire::header*>(mmap(nullptr, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, descriptors::arena, 0));
+  shared = static_cast<wire::header*>(
+      mmap(nullptr, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, descriptors::arena, 0));
   if (shared == MAP_FAILED || shared->wire_version != wire::version) {
-    (void)std::fputs("compart-host is started by the process back end of the same release of compart, not by hand.\n", stderr);
+    (void)std::fputs(
+        "compart-host is started by the process back end of the same release of compart, not by hand.\n",
+        stderr);
     _exit(2);
   }
   worker manager{shared->channels[0]};

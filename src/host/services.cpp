@@ -46,7 +46,9 @@ word own_symbol(void* handle, const char* name) {
   void* found = dlsym(handle, name);
   Dl_info unused{};
   void* owner = nullptr;
-  return found != nullptr && dladdr1(found, &unused, &owner, RTLD_DL_LINKMAP) != 0 && owner == &map_of(handle) ? number(found) : 0;
+  return found != nullptr && dladdr1(found, &unused, &owner, RTLD_DL_LINKMAP) != 0 && owner == &map_of(handle)
+             ? number(found)
+             : 0;
 }
 
 // A patch's calls go to the library, or to one that it depends on.
@@ -54,7 +56,8 @@ word connect_patch(void* patch, void* library) {
   const word exported = own_symbol(patch, "compart_patch_services");
   if (exported == 0) return 0;
   patch_services& services = **static_cast<patch_services**>(pointer(exported));
-  services = {[](void* handle, const char*, const char* function) { return dlsym(handle, function); }, library, false};
+  services = {[](void* handle, const char*, const char* function) { return dlsym(handle, function); },
+              library, false};
   return number(&services.retired);
 }
 
@@ -62,9 +65,11 @@ word start_worker(word index) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, wire::worker_stack_size);
- pthread_attr_setguardsize(&attributes, wire::worker_stack_guard);
+  pthread_attr_setguardsize(&attributes, wire::worker_stack_guard);
   pthread_t thread{};
-  const int error = pthread_create(&thread, &attributes, [](void* link) -> void* { worker{*static_cast<wire::channel*>(link)}.serve(); }, &shared->channels[index]);
+  const int error = pthread_create(
+      &thread, &attributes, [](void* link) -> void* { worker{*static_cast<wire::channel*>(link)}.serve(); },
+      &shared->channels[index]);
   pthread_attr_destroy(&attributes);
   return static_cast<word>(error);
 }
@@ -96,7 +101,8 @@ word result_of(wire::service asked, word a, word b, word c) {
 }  // namespace
 
 void do_service(wire::message& request) {
-  request.values[0] = result_of(static_cast<wire::service>(request.subject), request.values[0], request.values[1], request.values[2]);
+  request.values[0] = result_of(static_cast<wire::service>(request.subject), request.values[0],
+                                request.values[1], request.values[2]);
 }
 
 }  // namespace compart::detail::host

@@ -40,9 +40,11 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* past_handler) {
     char(&text)[sizeof shared->ending.text] = shared->ending.text;
     const std::size_t size = std::strlen(text);
     const char* file = std::strrchr(place.dli_fname, '/');
-    if (size + 200 > sizeof text || (file != nullptr && std::strstr(file, "/libffi") != nullptr)) return _URC_END_OF_STACK;
-    (void)std::snprintf(text + size, sizeof text - size, "%s (%s+%#lx)\n", place.dli_sname != nullptr ? place.dli_sname : "?",
-                        file != nullptr ? file + 1 : place.dli_fname, address - reinterpret_cast<word>(place.dli_fbase));
+    if (size + 200 > sizeof text || (file != nullptr && std::strstr(file, "/libffi") != nullptr))
+      return _URC_END_OF_STACK;
+    (void)std::snprintf(
+        text + size, sizeof text - size, "%s (%s+%#lx)\n", place.dli_sname != nullptr ? place.dli_sname : "?",
+        file != nullptr ? file + 1 : place.dli_fname, address - reinterpret_cast<word>(place.dli_fbase));
   }
   return _URC_NO_REASON;
 }
@@ -53,7 +55,8 @@ void on_crash(int signal, siginfo_t* info, void* context) {
   ending.code = info->si_code;
   ending.address = reinterpret_cast<word>(info->si_addr);
   ending.access = static_cast<std::uint8_t>(arch::signal_context{context}.faulting_access());
-  ending.is_stack_overflow = stack_top - ending.address < wire::worker_stack_size + wire::worker_stack_guard ? 1 : 0;
+  ending.is_stack_overflow =
+      stack_top - ending.address < wire::worker_stack_size + wire::worker_stack_guard ? 1 : 0;
   bool past_handler = false;
   _Unwind_Backtrace(add_frame, &past_handler);
   end();
@@ -64,13 +67,16 @@ void on_forbidden_call(int /*signal*/, siginfo_t* info, void* native) {
   const int kept_error = errno;
   const arch::signal_context context{native};
   wire::message question{wire::verb::system_call, 6, 0, static_cast<word>(info->si_syscall), 0, {}};
-  for (std::size_t index = 0; index < question.count; ++index) question.values[index] = context.system_call_argument(index);
+  for (std::size_t index = 0; index < question.count; ++index)
+    question.values[index] = context.system_call_argument(index);
   // glibc's fstat, in a form that the policy cannot tell from looking up a path.
   if (info->si_syscall == SYS_newfstatat && (question.values[3] & AT_EMPTY_PATH) != 0) {
-    context.set_system_call_result(static_cast<word>(syscall(SYS_fstat, question.values[0], question.values[2]) == 0 ? 0 : -errno));
-  } else if (info->si_syscall == SYS_tgkill && question.values[0] == static_cast<word>(getpid()) && question.values[2] == SIGABRT) {
- on_crash(SIGABRT, info, native);
- } else if (worker::current != nullptr) {
+    context.set_system_call_result(
+        static_cast<word>(syscall(SYS_fstat, question.values[0], question.values[2]) == 0 ? 0 : -errno));
+  } else if (info->si_syscall == SYS_tgkill && question.values[0] == static_cast<word>(getpid()) &&
+             question.values[2] == SIGABRT) {
+    on_crash(SIGABRT, info, native);
+  } else if (worker::current != nullptr) {
     context.set_system_call_result(worker::current->ask(question));
   } else {
     give_up("it made a forbidden system call");
@@ -94,14 +100,17 @@ void handle_signals() {
   sigaction(SIGSYS, &action, nullptr);
   action.sa_flags |= SA_ONSTACK;
   action.sa_sigaction = on_crash;
-  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT}) sigaction(signal, &action, nullptr);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT})
+    sigaction(signal, &action, nullptr);
   // A write to a closed pipe then fails, as in most servers.
   (void)std::signal(SIGPIPE, SIG_IGN);
 }
 
 void prepare_thread_for_signals() {
   stack_top = reinterpret_cast<word>(__builtin_frame_address(0));
-  const stack_t stack{mmap(nullptr, signal_stack_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0, signal_stack_size};
+  const stack_t stack{
+      mmap(nullptr, signal_stack_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0,
+      signal_stack_size};
   if (stack.ss_sp != MAP_FAILED) sigaltstack(&stack, nullptr);
 }
 

@@ -55,21 +55,26 @@ void worker::serve() {
 word worker::ask(wire::message& question) {
   question.error_number = errno;
   pthread_mutex_lock(&floor_);
-  if (innermost_ == nullptr) give_up("a thread of its own needed the application after the call that started it had returned");
+  if (innermost_ == nullptr)
+    give_up("a thread of its own needed the application after the call that started it had returned");
   link_.to_application.post(question);
-  for (receive(question); question.says == wire::verb::call || question.says == wire::verb::service; receive(question)) carry_out(question);
+  for (receive(question); question.says == wire::verb::call || question.says == wire::verb::service;
+       receive(question))
+    carry_out(question);
   open_call& call = *innermost_;
   pthread_mutex_unlock(&floor_);
   errno = question.error_number;
   if (question.says == wire::verb::answer) return question.values[0];
-  if (pthread_equal(call.thread, pthread_self()) == 0) give_up("the application left a callback of the library's own thread by a jump or an exception");
+  if (pthread_equal(call.thread, pthread_self()) == 0)
+    give_up("the application left a callback of the library's own thread by a jump or an exception");
   _longjmp(call.way_out, 1);
 }
 
 void worker::announce_death() { link_.to_application.post({wire::verb::died, 0, 0, 0, 0, {}}); }
 
 // Only the application knows the callback's type, so it gets all that might be an argument.
-extern "C" [[gnu::used]] word compart_dispatch_callback(std::size_t stub, const arch::incoming_arguments* incoming) {
+extern "C" [[gnu::used]] word compart_dispatch_callback(std::size_t stub,
+                                                        const arch::incoming_arguments* incoming) {
   if (worker::current == nullptr) give_up("it called back from a thread that no call started");
   wire::message question{wire::verb::callback, wire::most_values, 0, stub, 0, {}};
   word* next = std::copy(std::begin(incoming->integers), std::end(incoming->integers), question.values);
@@ -81,7 +86,9 @@ extern "C" [[gnu::used]] word compart_dispatch_callback(std::size_t stub, const 
 }  // namespace compart::detail::host
 
 // A library's thread speaks through the channel of the call that started it.
-extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*run)(void*), void* argument) noexcept {
+extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* thread,
+                                                             const pthread_attr_t* attributes,
+                                                             void* (*run)(void*), void* argument) noexcept {
   namespace host = compart::detail::host;
   struct start {
     void* (*run)(void*);
@@ -92,12 +99,15 @@ extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* thread, 
   auto* order = static_cast<start*>(std::malloc(sizeof(start)));
   if (order == nullptr) return EAGAIN;
   *order = {run, argument, host::worker::current};
-  const int error = create(thread, attributes, [](void* pointer) {
+  const int error = create(
+      thread, attributes,
+      [](void* pointer) {
         const start ordered = *static_cast<start*>(pointer);
         std::free(pointer);
         host::worker::current = ordered.parent;
         return ordered.run(ordered.argument);
-      }, order);
+      },
+      order);
   if (error != 0) std::free(order);
   return error;
 }

@@ -36,7 +36,8 @@ template <class... Args>
 // A helper's text, fit for one line of a log.
 inline std::string printable(std::string_view text) {
   std::string shown{text};
-  std::replace_if(shown.begin(), shown.end(), [](char each) { return each < ' ' || each > '~'; }, '?');
+  std::replace_if(
+      shown.begin(), shown.end(), [](char each) { return each < ' ' || each > '~'; }, '?');
   return shown;
 }
 

@@ -40,7 +40,8 @@ bool has_other_cores() {
 siginfo_t status_of(const owned_descriptor& process, int options) {
   constexpr auto by_descriptor = static_cast<idtype_t>(3);  // P_PIDFD, which older headers lack
   siginfo_t status{};
-  while (syscall(SYS_waitid, by_descriptor, process.get(), &status, WEXITED | options, nullptr) != 0 && errno == EINTR) {
+  while (syscall(SYS_waitid, by_descriptor, process.get(), &status, WEXITED | options, nullptr) != 0 &&
+         errno == EINTR) {
   }
   return status;
 }
@@ -56,10 +57,14 @@ std::string describe_access(const wire::last_words& ending, word address, violat
     kind = violation_kind::stack_overflow;
     return fmt::format("stack overflow at {:#x}", address);
   }
-  return fmt::format("crash on {} of {} at {:#x}", access, ending.code == SEGV_MAPERR ? "unmapped memory" : "a guard page or protected memory", address);
+  return fmt::format("crash on {} of {} at {:#x}", access,
+                     ending.code == SEGV_MAPERR ? "unmapped memory" : "a guard page or protected memory",
+                     address);
 }
 
-const char* name_of_signal(int signal) { return sigabbrev_np(signal) != nullptr ? sigabbrev_np(signal) : "?"; }
+const char* name_of_signal(int signal) {
+  return sigabbrev_np(signal) != nullptr ? sigabbrev_np(signal) : "?";
+}
 
 }  // namespace
 
@@ -69,7 +74,9 @@ region& zero_copy_region() {
 }
 
 helper::helper(const char* library_name, const filter_program& policy)
-    : library{library_name}, arena{"compart-arena", sizeof(wire::header)}, shared{*reinterpret_cast<wire::header*>(arena.at(0))} {
+    : library{library_name},
+      arena{"compart-arena", sizeof(wire::header)},
+      shared{*reinterpret_cast<wire::header*>(arena.at(0))} {
   shared.wire_version = wire::version;
   shared.arena_size = arena.pages.size;
   shared.zero_copy_size = zero_copy_region().pages.size;
@@ -82,7 +89,8 @@ helper::helper(const char* library_name, const filter_program& policy)
   // Listed from its first descriptor on, so that no forked child keeps its lifeline.
   const std::lock_guard lock{running().mutex};
   int sockets[2] = {-1, -1}, pipe_ends[2] = {-1, -1};
-  const bool made = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0 && pipe2(pipe_ends, O_CLOEXEC) == 0;
+  const bool made =
+      socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0 && pipe2(pipe_ends, O_CLOEXEC) == 0;
   control_ = owned_descriptor{sockets[0]};
   lifeline_ = owned_descriptor{pipe_ends[1]};
   const owned_descriptor its_control{sockets[1]}, its_lifeline{pipe_ends[0]};
@@ -93,15 +101,18 @@ helper::helper(const char* library_name, const filter_program& policy)
 
 void helper::spawn(const owned_descriptor& control, const owned_descriptor& lifeline) {
   // The control socket also fills the places of the standard streams.
-  const int sources[] = {control.get(), control.get(), control.get(), lifeline.get(), arena.file.get(), zero_copy_region().file.get()};
+  const int sources[] = {control.get(),  control.get(),    control.get(),
+                         lifeline.get(), arena.file.get(), zero_copy_region().file.get()};
   constexpr int count = std::size(sources);
   const int spare = std::max(*std::max_element(sources, sources + count) + 1, count);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  
+
   int error = 0;
-  for (int index = 0; index < count; ++index) error |= posix_spawn_file_actions_adddup2(&actions, sources[index], spare + index);
-  for (int index = 0; index < count; ++index) error |= posix_spawn_file_actions_adddup2(&actions, spare + index, index);
+  for (int index = 0; index < count; ++index)
+    error |= posix_spawn_file_actions_adddup2(&actions, sources[index], spare + index);
+  for (int index = 0; index < count; ++index)
+    error |= posix_spawn_file_actions_adddup2(&actions, spare + index, index);
   error |= posix_spawn_file_actions_addclosefrom_np(&actions, count);
 
   // In a session of its own, so that it has no terminal and gets none of its signals.
@@ -113,7 +124,9 @@ void helper::spawn(const owned_descriptor& control, const owned_descriptor& life
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
   const char* words[] = {"compart-host", library, nullptr};
   char* no_variables[] = {nullptr};
-  errno = error != 0 ? EMFILE : posix_spawn(&process_id, host_path().c_str(), &actions, &attributes, const_cast<char**>(words), no_variables);
+  errno = error != 0 ? EMFILE
+                     : posix_spawn(&process_id, host_path().c_str(), &actions, &attributes,
+                                   const_cast<char**>(words), no_variables);
   const std::string reason = errno != 0 ? last_error() : "";
   posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
@@ -164,8 +177,9 @@ breach helper::cause_of_death(bool is_own) const {
   } else if (!text.empty()) {
     found.what = printable(text.substr(0, 200));
   } else if (const siginfo_t status = status_of(process_, WNOWAIT | WNOHANG); status.si_pid != 0) {
-    found.what = status.si_code == CLD_EXITED ? fmt::format("its helper exited with status {}", status.si_status)
-                                              : fmt::format("its helper was killed by SIG{}", name_of_signal(status.si_status));
+    found.what = status.si_code == CLD_EXITED
+                     ? fmt::format("its helper exited with status {}", status.si_status)
+                     : fmt::format("its helper was killed by SIG{}", name_of_signal(status.si_status));
   }
   if (ending.signal != 0) found.backtrace = text;
   return found;

@@ -7,7 +7,9 @@
 namespace compart::detail::remote {
 namespace {
 
-remote_copy* make_copy(const remote_order& order, os::line& problem) try { return new program{order}; } catch (const std::runtime_error& error) {
+remote_copy* make_copy(const remote_order& order, os::line& problem) try {
+  return new program{order};
+} catch (const std::runtime_error& error) {
   problem.add("{}", error.what());
   return nullptr;
 }

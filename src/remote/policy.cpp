@@ -12,26 +12,32 @@ namespace {
 
 // These touch only the helper itself.
 constexpr const char* harmless =
-    "futex, sched_yield, brk, mprotect, madvise, exit, exit_group, restart_syscall, rt_sigaction, rt_sigprocmask, "
-    "rt_sigreturn, sigaltstack, set_robust_list, rseq, getpid, getppid, gettid, getuid, geteuid, getgid, getegid, "
+    "futex, sched_yield, brk, mprotect, madvise, exit, exit_group, restart_syscall, rt_sigaction, "
+    "rt_sigprocmask, "
+    "rt_sigreturn, sigaltstack, set_robust_list, rseq, getpid, getppid, gettid, getuid, geteuid, getgid, "
+    "getegid, "
     "getrandom, getcpu, sysinfo, time, gettimeofday, clock_gettime, clock_getres, nanosleep, clock_nanosleep";
 // For the descriptors that it has been given.
 constexpr const char* on_descriptors = "read, readv, pread64, write, writev, pwrite64, lseek, fstat, close";
 // The C library tries these, and does without.
-constexpr std::pair<const char*, unsigned> optional[] = {{"clone3", ENOSYS}, {"ioctl", ENOTTY}, {"prctl", EINVAL}, {"prlimit64", EPERM},
-                                                    {"readlink", ENOENT}, {"access", ENOENT}, {"sched_getaffinity", EPERM}};
+constexpr std::pair<const char*, unsigned> optional[] = {
+    {"clone3", ENOSYS},   {"ioctl", ENOTTY},  {"prctl", EINVAL},           {"prlimit64", EPERM},
+    {"readlink", ENOENT}, {"access", ENOENT}, {"sched_getaffinity", EPERM}};
 
 class filter {
  public:
   explicit filter(const std::string& more_calls) : more_calls_{more_calls} {
     if (context_ == nullptr) refuse("libseccomp cannot start");
     seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-    for (std::string_view list = more_calls; !list.empty();) add_always(SCMP_ACT_ALLOW, std::string{take_item(list)}, {});
+    for (std::string_view list = more_calls; !list.empty();)
+      add_always(SCMP_ACT_ALLOW, std::string{take_item(list)}, {});
   }
 
-  void add(std::uint32_t action, std::string_view names, std::initializer_list<scmp_arg_cmp> conditions = {}) {
+  void add(std::uint32_t action, std::string_view names,
+           std::initializer_list<scmp_arg_cmp> conditions = {}) {
     while (!names.empty()) {
-      if (const std::string name{take_item(names)}; !list_contains(more_calls_, name)) add_always(action, name, conditions);
+      if (const std::string name{take_item(names)}; !list_contains(more_calls_, name))
+        add_always(action, name, conditions);
     }
   }
 
@@ -45,10 +51,12 @@ class filter {
   }
 
  private:
-  void add_always(std::uint32_t action, const std::string& name, std::initializer_list<scmp_arg_cmp> conditions) {
+  void add_always(std::uint32_t action, const std::string& name,
+                  std::initializer_list<scmp_arg_cmp> conditions) {
     const int number = seccomp_syscall_resolve_name(name.c_str());
     if (number < 0) refuse("{:?} in allows_system_calls is not a system call", name);
-    if (seccomp_rule_add_array(context_.get(), action, number, static_cast<unsigned>(conditions.size()), conditions.begin()) != 0)
+    if (seccomp_rule_add_array(context_.get(), action, number, static_cast<unsigned>(conditions.size()),
+                               conditions.begin()) != 0)
       refuse("libseccomp refused the rule for {}", name);
   }
 
@@ -56,7 +64,9 @@ class filter {
   const std::string& more_calls_;
 };
 
-scmp_arg_cmp masked(unsigned argument, word mask, word value) { return {argument, SCMP_CMP_MASKED_EQ, mask, value}; }
+scmp_arg_cmp masked(unsigned argument, word mask, word value) {
+  return {argument, SCMP_CMP_MASKED_EQ, mask, value};
+}
 scmp_arg_cmp equal(unsigned argument, word value) { return {argument, SCMP_CMP_EQ, value, 0}; }
 
 filter_program make_policy(const std::string& more_calls) {
@@ -89,7 +99,8 @@ const filter_program& policy_with(const std::string& more_calls) {
 }
 
 std::string name_of_system_call(word number) {
-  const std::unique_ptr<char, void (*)(void*)> name{seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, static_cast<int>(number)), std::free};
+  const std::unique_ptr<char, void (*)(void*)> name{
+      seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, static_cast<int>(number)), std::free};
   return name != nullptr ? name.get() : fmt::format("number {}", number);
 }
 

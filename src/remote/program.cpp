@@ -44,9 +44,14 @@ void program::change_helper(bool must_run, Work work) {
 }
 
 program::program(const remote_order& order)
-    : library_name{order.library}, own_code{order.own_code}, runs_own_file{order.size == 0}, policy_{policy_with(order.system_calls)} {
-  library_ = runs_own_file ? std::make_unique<helper_image>(*this, std::filesystem::absolute(os::module_containing(own_code.data()).path()), "")
-                           : std::make_unique<helper_image>(*this, order.name, std::string{order.bytes, order.size});
+    : library_name{order.library},
+      own_code{order.own_code},
+      runs_own_file{order.size == 0},
+      policy_{policy_with(order.system_calls)} {
+  library_ = runs_own_file
+                 ? std::make_unique<helper_image>(
+                       *this, std::filesystem::absolute(os::module_containing(own_code.data()).path()), "")
+                 : std::make_unique<helper_image>(*this, order.name, std::string{order.bytes, order.size});
   images_.push_back(library_.get());
   // So that a bad file is refused now. The application's own is known to load.
   if (!runs_own_file) running_helper();
@@ -103,7 +108,8 @@ std::shared_ptr<helper> program::start_helper() {
       }
       return started;
     } catch (const breach& found) {
-      if (!found.is_bystander || tries == most_tries) refuse("its helper failed as it started: {}", found.what);
+      if (!found.is_bystander || tries == most_tries)
+        refuse("its helper failed as it started: {}", found.what);
     } catch (const unsupported& error) {
       refuse("{}", error.why);
     }
@@ -114,7 +120,8 @@ word program::resolve(loading& talk, symbol* wanted) {
   if (wanted == nullptr || wanted->image == nullptr) return 0;
   if (wanted->helper_number == talk.peer->number) return wanted->address;
   word address = talk.find(wanted->image->module_, wanted->name);
-  if (address != 0 && wanted->is_patch_entry) address = talk.read_word(address + offsetof(patch_link<void*>, entry));
+  if (address != 0 && wanted->is_patch_entry)
+    address = talk.read_word(address + offsetof(patch_link<void*>, entry));
   wanted->address = address;
   wanted->helper_number = talk.peer->number;
   return address;
@@ -200,7 +207,8 @@ void* helper_image::find(const std::string& name, bool is_patch_entry) {
   bool exists = false;
   try {
     if (bytes_.empty()) {
-      exists = os::dynamic_symbols{os::module_containing(owner_.own_code.data())}.exported_function(name.c_str()) != nullptr;
+      exists = os::dynamic_symbols{os::module_containing(owner_.own_code.data())}.exported_function(
+                   name.c_str()) != nullptr;
     } else {
       owner_.change_helper(true, [&](loading& talk) { exists = owner_.resolve(talk, added.get()) != 0; });
     }
@@ -211,13 +219,17 @@ void* helper_image::find(const std::string& name, bool is_patch_entry) {
 }
 
 void* helper_image::function(const char* name) { return find(name, false); }
-void* helper_image::patch_entry(const char* function) { return find(std::string{"compart_patch_"} + function, true); }
+void* helper_image::patch_entry(const char* function) {
+  return find(std::string{"compart_patch_"} + function, true);
+}
 
 void helper_image::send_link(loading& talk, const std::string& function) const {
   const word place = talk.find(module_, "compart_patch_" + function);
   const link_state& state = links_.at(function);
-  talk.ask_for(wire::service::store, place + offsetof(patch_link<void*>, next), owner_.resolve(talk, state.next.get()));
-  talk.ask_for(wire::service::store, place + offsetof(patch_link<void*>, instead), owner_.resolve(talk, state.instead.get()));
+  talk.ask_for(wire::service::store, place + offsetof(patch_link<void*>, next),
+               owner_.resolve(talk, state.next.get()));
+  talk.ask_for(wire::service::store, place + offsetof(patch_link<void*>, instead),
+               owner_.resolve(talk, state.instead.get()));
 }
 
 void helper_image::link(const char* function, void* next, void* instead) {

@@ -3,7 +3,6 @@
 #include <compart/table/remote.hpp>
 #include <list>
 
-
 #include "loading.hpp"
 
 #pragma GCC visibility push(hidden)
@@ -23,7 +22,8 @@ struct symbol {
 
 class helper_image final : public code_image {
  public:
-  helper_image(program& owner, std::string name, std::string bytes) : owner_{owner}, name_{std::move(name)}, bytes_{std::move(bytes)} {}
+  helper_image(program& owner, std::string name, std::string bytes)
+      : owner_{owner}, name_{std::move(name)}, bytes_{std::move(bytes)} {}
   ~helper_image() override;
 
   void* function(const char* name) override;

@@ -12,18 +12,22 @@ constexpr std::size_t most_idle = std::size_t{32} << 20;
 // It only grows, so that no helper can make the application fault.
 owned_descriptor make_file(const char* name, std::size_t size) {
   owned_descriptor file{memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
-  if (!file.is_open() || ftruncate(file.get(), static_cast<off_t>(size)) != 0 || fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0)
+  if (!file.is_open() || ftruncate(file.get(), static_cast<off_t>(size)) != 0 ||
+      fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0)
     refuse("shared memory cannot be made: {}", last_error());
   return file;
 }
 
 }  // namespace
 
-region::region(const char* name, std::size_t reserved) : file{make_file(name, reserved)}, used_{round_up(reserved, arch::page_size)} {
+region::region(const char* name, std::size_t reserved)
+    : file{make_file(name, reserved)}, used_{round_up(reserved, arch::page_size)} {
   rlimit address_space{};
   getrlimit(RLIMIT_AS, &address_space);
   // Sizes are rounded up and blocks keep theirs, so this is more than there is memory.
-  for (std::size_t size = std::min({4 * wanted_capacity(), address_space.rlim_cur / 16, wire::largest_region}); size > used_; size /= 2) {
+  for (std::size_t size =
+           std::min({4 * wanted_capacity(), address_space.rlim_cur / 16, wire::largest_region});
+       size > used_; size /= 2) {
     size = round_down(size, arch::page_size);
     void* start = mmap(nullptr, size, os::read_write, MAP_SHARED | MAP_NORESERVE, file.get(), 0);
     if (start == MAP_FAILED) continue;
@@ -54,12 +58,13 @@ region::piece region::take(std::size_t size) {
   const std::size_t start = used_, end = start + std::max(size, arch::page_size) + arch::page_size;
   if (end > pages.size || ftruncate(file.get(), static_cast<off_t>(end)) != 0) return {};
   used_ = end;
-  
+
   return {start, size, true};
 }
 
 void region::share_rest_of_page(const piece& taken) {
-  for (std::size_t offset = taken.size; offset < arch::page_size; offset += taken.size) give_back(taken.offset + offset, taken.size);
+  for (std::size_t offset = taken.size; offset < arch::page_size; offset += taken.size)
+    give_back(taken.offset + offset, taken.size);
 }
 
 void region::give_back(std::size_t offset, std::size_t size) {
@@ -81,7 +86,8 @@ void region::copy_for_child() {
   for (off_t start = 0; whole && (start = lseek(file.get(), start, SEEK_DATA)) >= 0;) {
     const off_t end = lseek(file.get(), start, SEEK_HOLE);
     whole = lseek(copy_.get(), start, SEEK_SET) == start &&
-            write_all(copy_.get(), {reinterpret_cast<const char*>(at(0)) + start, static_cast<std::size_t>(end - start)});
+            write_all(copy_.get(),
+                      {reinterpret_cast<const char*>(at(0)) + start, static_cast<std::size_t>(end - start)});
     start = end;
   }
   if (!whole) copy_ = owned_descriptor{};
@@ -89,7 +95,8 @@ void region::copy_for_child() {
 
 void region::adopt_copy() {
   if (fcntl(copy_.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0 ||
-      mmap(pages.data(), pages.size, os::read_write, MAP_SHARED | MAP_NORESERVE | MAP_FIXED, copy_.get(), 0) == MAP_FAILED)
+      mmap(pages.data(), pages.size, os::read_write, MAP_SHARED | MAP_NORESERVE | MAP_FIXED, copy_.get(),
+           0) == MAP_FAILED)
     os::die("the zero-copy buffers could not be copied for a forked child.");
   os::advise(pages, MADV_DONTDUMP);
   os::advise(pages, MADV_DONTFORK);

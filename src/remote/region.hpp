@@ -24,7 +24,8 @@ class region {
   region& operator=(const region&) = delete;
   ~region();
 
-  // A power of two in size, with an unused page after it if it is a page or more. The size is zero on failure.
+  // A power of two in size, with an unused page after it if it is a page or more. The size is zero on
+  // failure.
   piece take(std::size_t size);
   // For a new piece that is smaller than a page, once that is open.
   void share_rest_of_page(const piece& taken);

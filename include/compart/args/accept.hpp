@@ -140,9 +140,10 @@ inline std::size_t size_to_terminator(const field& what, word pointer) {
     default: break;
   }
   const bool is_sized = means.is == kind::buffer || means.is == kind::allocation;
-  const std::size_t size = means.length.from == amount::source::terminator ? size_to_terminator(what, pointer) : is_sized ? around.size(what, means.length)
-                           : means.has_record       ? means.layout->size
-                                                    : 1;
+  const std::size_t size = means.length.from == amount::source::terminator ? size_to_terminator(what, pointer)
+                           : is_sized                                      ? around.size(what, means.length)
+                           : means.has_record                              ? means.layout->size
+                                                                           : 1;
   const word accepted = accept_memory(book, what, {pointer, size}, publish);
   if (accepted != pointer) return accepted;
   if (means.has_record && means.layout->fields.pointers != 0 && flows_in(means.way)) {

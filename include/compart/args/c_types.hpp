@@ -113,7 +113,7 @@ struct c_function<Result(Parameters...)> {
   using result = Result;
   using type = Result(Parameters...);
   static constexpr std::size_t arity = sizeof...(Parameters);
- static constexpr bool is_variadic = false;
+  static constexpr bool is_variadic = false;
   static constexpr type_chain chains[] = {chain_of<Parameters>..., chain_of<Result>};
 
   template <std::size_t... Index>
@@ -139,9 +139,9 @@ using va_list_parameter = decltype(+std::declval<std::va_list&>());
 // A printf-like function is described as its v-form. The gate formats first, and passes on one zero.
 template <class Result, class... Parameters>
 struct c_function<Result(Parameters..., ...)> : c_function<Result(Parameters..., va_list_parameter)> {
- static constexpr bool is_variadic = true;
+  static constexpr bool is_variadic = true;
 
- static result_words invoke(void* function, const word* arguments) {
+  static result_words invoke(void* function, const word* arguments) {
     return to_result<Result>([&]<std::size_t... Index>(std::index_sequence<Index...>) {
       return [&] {
         return reinterpret_cast<Result (*)(Parameters..., ...)>(function)(

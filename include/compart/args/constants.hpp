@@ -28,7 +28,8 @@ struct constant_copy : registry_entry {
         known->bytes.size == bytes.size && std::memcmp(known->bytes.data(), bytes.data(), bytes.size) == 0;
     return same ? known->bytes.begin : 0;
   }
-  if (process().loaded_code->constant_bytes.fetch_add(bytes.size + sizeof(constant_copy)) > most_bytes) return 0;
+  if (process().loaded_code->constant_bytes.fetch_add(bytes.size + sizeof(constant_copy)) > most_bytes)
+    return 0;
   void* copy = std::calloc(bytes.size + 1, 1);
   if (copy == nullptr) return 0;
   auto* added = make_private<constant_copy>();

@@ -110,7 +110,8 @@ consteval mistake check_siblings(const shape& means, const field* items, std::si
   for (const std::uint8_t sibling : {means.origin, means.whole}) {
     bad_origin |= sibling != no_sibling && (sibling >= count || items[sibling].means.is != kind::handle);
   }
-  bad_origin |= means.file_mode != no_sibling && (means.file_mode >= count || items[means.file_mode].means.is != kind::text);
+  bad_origin |= means.file_mode != no_sibling &&
+                (means.file_mode >= count || items[means.file_mode].means.is != kind::text);
   const bool bad_cursor = means.moves != cursor::none && means.length.from != amount::source::sibling;
   return bad_origin || bad_cursor ? mistake::bad_sibling : mistake::none;
 }
@@ -228,7 +229,7 @@ consteval signature make_signature(const char* name, field_list parameters, cons
           ending.handles_errors,
           ending.ignores_poison,
           is_light(parameters, result),
-function::is_variadic,
+          function::is_variadic,
           ending.failure,
           ending.lowest_error,
           ending.explain,

@@ -54,7 +54,10 @@ constexpr void spell(char (&text)[Size], const field& item) {
   const shape& means = item.means;
   if (item.type.is != pointer) {
     const char* integer_letter = item.type.is_signed ? "i" : "u";
-    append(text, item.type.is == nothing ? "v" : item.type.is == floating ? "f" : item.type.is == aggregate ? "a" : integer_letter);
+    append(text, item.type.is == nothing     ? "v"
+                 : item.type.is == floating  ? "f"
+                 : item.type.is == aggregate ? "a"
+                                             : integer_letter);
     return append_number(text, item.type.size);
   }
   const bool is_struct = means.has_record && !means.layout->library_owned;

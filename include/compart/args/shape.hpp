@@ -88,7 +88,8 @@ struct shape {
   flow streams = flow::none;
   bool is_kept = false, holds_text = false, can_survive = false, has_record = false, may_pin = false;
   bool stays_in_place = false, holds_own_type = false, has_notes = false, only_reads_file = false;
-  std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling, whole = no_sibling, file_mode = no_sibling;
+  std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling, whole = no_sibling,
+               file_mode = no_sibling;
   int survives_on = 0;
   amount length{}, used_length{}, array_length{};
   const record* layout = nullptr;
@@ -130,7 +131,9 @@ struct shape {
   [[nodiscard]] constexpr shape copy_of(std::uint8_t sibling) const { return with(&shape::origin, sibling); }
   [[nodiscard]] constexpr shape part_of(std::uint8_t sibling) const { return with(&shape::whole, sibling); }
   [[nodiscard]] constexpr shape for_reading() const { return with(&shape::only_reads_file, true); }
-  [[nodiscard]] constexpr shape opened_as(std::uint8_t sibling) const { return with(&shape::file_mode, sibling); }
+  [[nodiscard]] constexpr shape opened_as(std::uint8_t sibling) const {
+    return with(&shape::file_mode, sibling);
+  }
   [[nodiscard]] constexpr shape in_place() const { return with(&shape::stays_in_place, true); }
   [[nodiscard]] constexpr shape of_own_type() const { return with(&shape::holds_own_type, true); }
   [[nodiscard]] constexpr shape noting(void (*take)(const arguments&, handle_notes&)) const {

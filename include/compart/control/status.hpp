@@ -24,8 +24,10 @@ inline nlohmann::json status_of(const build& shown, const live_library& state) {
   return {{"version", shown.version},
           {"upgrade", shown.source != nullptr ? json(shown.source->name) : json()},
           {"backend", name_of(copy.rules.kind)},
-          {"helper", copy.rules.remote != nullptr && copy.rules.remote->helper_process() != 0 ? json(copy.rules.remote->helper_process()) : json()},
-{"takes_new_handles", &shown == &state.serving()},
+          {"helper", copy.rules.remote != nullptr && copy.rules.remote->helper_process() != 0
+                         ? json(copy.rules.remote->helper_process())
+                         : json()},
+          {"takes_new_handles", &shown == &state.serving()},
           {"handles", &copy != shown.owner.first_copy ? json(copy.handles.load()) : json()},
           {"poisoned", copy.has_expired()}};
 }

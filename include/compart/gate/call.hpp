@@ -114,7 +114,9 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
 // False if the call needs the whole path, and has not been made.
 inline bool call_library_lightly(level& own, const continuation& call, const word* arguments, word& result) {
   const signature& type = call.function.type;
-  if (!type.is_light || !call.rules.is_protected() || call.rules.fails_calls() || call.rules.remote != nullptr) return false;
+  if (!type.is_light || !call.rules.is_protected() || call.rules.fails_calls() ||
+      call.rules.remote != nullptr)
+    return false;
   ledger& book = ledger_of(own);
   if (!watch_arguments(book, type, arguments, call.rules.code)) return false;
   result = run_locked_on_integers(own, type, call.target, arguments);

@@ -22,7 +22,7 @@ struct library_declaration {
     for (const library_option& each : options) {
       changed.shares_malloc |= each.shares_malloc;
       if (each.version_function != nullptr) changed.version_function = each.version_function;
- if (each.system_calls != nullptr) changed.system_calls = each.system_calls;
+      if (each.system_calls != nullptr) changed.system_calls = each.system_calls;
     }
     return changed;
   }

@@ -12,7 +12,8 @@ namespace compart::detail {
   std::atomic<const remote_services*>& services = process().libraries->remote;
   if (services != nullptr) return services;
   void* start = plug_in_function("compart-remote.so", "compart_start_remote", problem);
-  return start != nullptr ? services = reinterpret_cast<const remote_services* (*)(os::line&)>(start)(problem) : nullptr;
+  return start != nullptr ? services = reinterpret_cast<const remote_services* (*)(os::line&)>(start)(problem)
+                          : nullptr;
 }
 
 }  // namespace compart::detail

@@ -166,7 +166,7 @@ class routed_call {
       clear_default_hooks(*what, address, copy_);
     if (address == 0 || type_.failed(result)) return;
     if (is_yielded) address = load_word(bytes_at(address));
- if (address == 0) return;
+    if (address == 0) return;
 
     // Of a handle that its owner dropped.
     route* stale = listed_route(owner_, address);

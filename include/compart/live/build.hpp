@@ -19,7 +19,8 @@ struct build {
   }
 
   // With no upgrade it is the file that the loader gave.
-  build(library& of, repair_pointer upgrade, backend kind) : owner{of}, source{std::move(upgrade)}, version{build{of}.version} {
+  build(library& of, repair_pointer upgrade, backend kind)
+      : owner{of}, source{std::move(upgrade)}, version{build{of}.version} {
     compartment rules = owner.rules;
     rules.kind = kind;
     if (kind == backend::process) {
@@ -60,7 +61,8 @@ struct build {
       return loaded;
     }
     os::line problem;
-    std::unique_ptr<code_image> loaded{copy->rules.remote->add_image(added.name.c_str(), added.bytes.data(), added.bytes.size(), problem)};
+    std::unique_ptr<code_image> loaded{
+        copy->rules.remote->add_image(added.name.c_str(), added.bytes.data(), added.bytes.size(), problem)};
     if (loaded == nullptr) refuse("{}", problem.c_str());
     return loaded;
   }
@@ -77,9 +79,12 @@ struct build {
  private:
   void start_in_helper() {
     remote_order order{owner.name, owner.system_calls, owner.rules.code};
-    if (source != nullptr) order = {owner.name, owner.system_calls, owner.rules.code, source->name.c_str(), source->bytes.data(), source->bytes.size()};
+    if (source != nullptr)
+      order = {owner.name,           owner.system_calls,   owner.rules.code,
+               source->name.c_str(), source->bytes.data(), source->bytes.size()};
     os::line problem;
-    if (const remote_services* services = start_remote_services(problem)) remote.reset(services->make_copy(order, problem));
+    if (const remote_services* services = start_remote_services(problem))
+      remote.reset(services->make_copy(order, problem));
     if (remote == nullptr) refuse("{}", problem.c_str());
     if (source != nullptr) version = version_in_helper(owner, *remote, remote->library_code());
   }
@@ -93,7 +98,8 @@ struct build {
     while (named != nullptr && std::strcmp(named->name, library_name) != 0) named = named->next;
     for (const slot& wrapped : named != nullptr ? named->current.load()->slots : std::span<slot>{}) {
       if (std::strcmp(wrapped.name, function) != 0) continue;
-      return named == &base.owner && named->soname != nullptr ? base.own_function(wrapped) : bytes_at(wrapped.gate);
+      return named == &base.owner && named->soname != nullptr ? base.own_function(wrapped)
+                                                              : bytes_at(wrapped.gate);
     }
     return nullptr;
   }
@@ -110,12 +116,14 @@ struct layer {
 
   layer(repair_pointer repaired, const build* base) : source{std::move(repaired)}, on{base} {
     if (source->is == repair::kind::python) {
-      for (const repair::function& each : source->functions) *replacements.emplace_back(make_private<replacement>()) = each.in_python;
+      for (const repair::function& each : source->functions)
+        *replacements.emplace_back(make_private<replacement>()) = each.in_python;
       return;
     }
     code = on->load_beside(*source);
     for (const repair::function& each : source->functions) {
-      hooks.push_back({&each, is_patch() ? code->patch_entry(each.name.c_str()) : code->function(each.name.c_str())});
+      hooks.push_back(
+          {&each, is_patch() ? code->patch_entry(each.name.c_str()) : code->function(each.name.c_str())});
       if (hooks.back().entry == nullptr) refuse("it does not have {}", each.name);
     }
   }
@@ -129,12 +137,15 @@ struct layer {
 
   void connect() {
     for (hook& each : hooks) {
-      if (is_patch() && each.linked != each.next) code->link(each.function->name.c_str(), each.linked = each.next, each.next);
+      if (is_patch() && each.linked != each.next)
+        code->link(each.function->name.c_str(), each.linked = each.next, each.next);
     }
   }
 
   [[nodiscard]] bool covers(const layer& inner) const {
-    return std::ranges::any_of(hooks, [&](const hook& each) { return std::ranges::find(inner.hooks, each.linked, &hook::entry) != inner.hooks.end(); });
+    return std::ranges::any_of(hooks, [&](const hook& each) {
+      return std::ranges::find(inner.hooks, each.linked, &hook::entry) != inner.hooks.end();
+    });
   }
 
   // Under another patch, a change of table does not take a patch out, and that one's links change one by one.

@@ -33,7 +33,7 @@ class image final : public code_image {
     });
     rebind_imports(rules, symbols);
     listed_ = process().loaded_code->add(range);
- if (listed_ == nullptr) refuse("too many patches are loaded");
+    if (listed_ == nullptr) refuse("too many patches are loaded");
   }
   image(const image&) = delete;
   image& operator=(const image&) = delete;
@@ -52,7 +52,8 @@ class image final : public code_image {
   void* function(const char* name) override { return function_in(module(), name); }
 
   void* patch_entry(const char* function) override {
-    const auto* found = links_[function] = static_cast<patch_link<void*>*>(own_symbol(std::string{"compart_patch_"} + function));
+    const auto* found = links_[function] =
+        static_cast<patch_link<void*>*>(own_symbol(std::string{"compart_patch_"} + function));
     return found != nullptr ? found->entry : nullptr;
   }
 

@@ -18,9 +18,7 @@ class live_library {
     std::string waiting_for;
   };
 
-  explicit live_library(library& owner) : owner_{owner} {
-    serving_ = &builds_.emplace_back(owner);
-  }
+  explicit live_library(library& owner) : owner_{owner} { serving_ = &builds_.emplace_back(owner); }
 
   // Innermost first. If it throws, nothing has changed.
   void reconcile(const std::vector<repair_pointer>& wanted, backend kind) {
@@ -106,8 +104,9 @@ class live_library {
     for (const repair_pointer& each : wanted) {
       if (each->is == repair::kind::upgrade) upgrade = each;
     }
-    const auto found = std::ranges::find_if(
-        builds_, [&](const build& each) { return each.source == upgrade && each.copy->rules.kind == kind && !each.copy->has_expired(); });
+    const auto found = std::ranges::find_if(builds_, [&](const build& each) {
+      return each.source == upgrade && each.copy->rules.kind == kind && !each.copy->has_expired();
+    });
     return found != builds_.end() ? *found : fresh.emplace_back(owner_, upgrade, kind);
   }
 
@@ -173,8 +172,8 @@ class live_library {
         layer* found = source->is == kind ? find_layer(layers_, source, &base) : nullptr;
         for (layer::hook& each : found != nullptr ? std::span{found->hooks} : std::span<layer::hook>{}) {
           void*& target = targets[each.function->slot_index];
- each.next = target;
- if (target != nullptr) target = each.entry;
+          each.next = target;
+          if (target != nullptr) target = each.entry;
         }
       }
     }
@@ -200,8 +199,7 @@ class live_library {
       for (std::size_t position = 0; position < targets.size(); ++position)
         draft.slots()[position].destinations[index].target = targets[position];
     }
-    for (slot& each : draft.slots())
-      each.chooses_copy = router_of(each);
+    for (slot& each : draft.slots()) each.chooses_copy = router_of(each);
 
     std::vector<replacement*> adding, removing;
     for (layer* each : arriving) {
@@ -214,8 +212,9 @@ class live_library {
         return other->on == each.on && other->source->name == each.source->name;
       });
       if (successor != arriving.end()) (*successor)->tables.first = each.tables.first;
-      if (each.is_patch() && std::ranges::any_of(layers_, [&](const layer& outer) { return outer.covers(each); }))
- each.retire(successor != arriving.end() ? *successor : nullptr);
+      if (each.is_patch() &&
+          std::ranges::any_of(layers_, [&](const layer& outer) { return outer.covers(each); }))
+        each.retire(successor != arriving.end() ? *successor : nullptr);
       each.tables.end = generation;
       removing.insert(removing.end(), each.replacements.begin(), each.replacements.end());
     }

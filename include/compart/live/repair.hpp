@@ -24,10 +24,14 @@ struct repair_order {
   std::optional<os::nanoseconds> deadline{};
 };
 
-inline std::string version_in(std::string_view said) { return std::string{said.substr(std::min(said.find_first_of("0123456789"), said.size()))}; }
+inline std::string version_in(std::string_view said) {
+  return std::string{said.substr(std::min(said.find_first_of("0123456789"), said.size()))};
+}
 
 inline std::string version_in_helper(const library& owner, remote_copy& helper, code_image& code) {
-  return owner.version_function != nullptr ? version_in(helper.text_from(code, owner.version_function).c_str()) : "unknown";
+  return owner.version_function != nullptr
+             ? version_in(helper.text_from(code, owner.version_function).c_str())
+             : "unknown";
 }
 
 // As the library says, or else as its file's name does.
@@ -147,8 +151,7 @@ class repair {
       refuse("it has no COMPART_PATCH, and its soname {:?} is not a wrapped library's", soname);
     is = order.only.empty() ? kind::upgrade : kind::splice;
     for (const std::string& each : order.only) add_function(each);
-    if (is == kind::splice && owner->version_function != nullptr)
-      versions = own_version();
+    if (is == kind::splice && owner->version_function != nullptr) versions = own_version();
   }
 
   // Code that is meant for a helper never runs here.
@@ -156,7 +159,8 @@ class repair {
     remote_copy* helper = owner->rules.remote;
     if (helper == nullptr) return version_of(*owner, image{bytes, name, owner->rules}.module());
     os::line problem;
-    const std::unique_ptr<code_image> code{helper->add_image(name.c_str(), bytes.data(), bytes.size(), problem)};
+    const std::unique_ptr<code_image> code{
+        helper->add_image(name.c_str(), bytes.data(), bytes.size(), problem)};
     if (code == nullptr) refuse("{}", problem.c_str());
     return version_in_helper(*owner, *helper, *code);
   }

@@ -141,7 +141,8 @@ struct limit {
   char* rest = nullptr;
   const std::int64_t value = std::strtoll(text.data(), &rest, 10);
   if (rest == text.data() + text.size() && value > 0 && value <= most) return {value};
-  os::refuse_to_start("{} has the unknown value {:?}. Use a whole number from 1 to {}, or none.", setting.variable(), text.substr(0, 100), most);
+  os::refuse_to_start("{} has the unknown value {:?}. Use a whole number from 1 to {}, or none.",
+                      setting.variable(), text.substr(0, 100), most);
 }
 
 inline bool list_contains(std::string_view list, std::string_view name) {
@@ -159,8 +160,8 @@ struct options {
         access{"COMPART_ACCESS", code.access, "deny", code.forbid_weakening},
         on_violation{"COMPART_ON_VIOLATION", code.on_violation, "abort", code.forbid_weakening},
         allow_ungated{"COMPART_ALLOW_UNGATED", code.allow_ungated, "", code.forbid_weakening},
- time_limit{"COMPART_TIME_LIMIT", code.time_limit, "60000", code.forbid_weakening},
- memory_limit{"COMPART_MEMORY_LIMIT", code.memory_limit, "4096", code.forbid_weakening} {}
+        time_limit{"COMPART_TIME_LIMIT", code.time_limit, "60000", code.forbid_weakening},
+        memory_limit{"COMPART_MEMORY_LIMIT", code.memory_limit, "4096", code.forbid_weakening} {}
 };
 
 // The exemptions from the start-up check. Any that the code does not have is a weakening.

@@ -106,7 +106,8 @@ inline bool has_handles(const signature& type) {
 [[gnu::cold]] inline router router_of(const slot& function) {
   const signature& type = *function.type;
   const bool is_remote = function.destinations.front().copy->rules.remote != nullptr;
-  if (function.destinations.size() > 1 && (is_remote || has_handles(type))) return process().libraries->routes_calls;
+  if (function.destinations.size() > 1 && (is_remote || has_handles(type)))
+    return process().libraries->routes_calls;
   const field* remade = type.find_handle(
       [](const shape& means) { return means.part != role::uses && means.layout->remade_by != nullptr; });
   return remade != nullptr ? remade->means.layout->remade_by : nullptr;

@@ -75,8 +75,9 @@ inline std::size_t row_size(const arguments& call) {
 
 // A copy of the rows from png_set_rows has the size that the header gives.
 inline int transforms_resize(const arguments& call) {
-  constexpr int keep_size = PNG_TRANSFORM_PACKSWAP | PNG_TRANSFORM_INVERT_MONO | PNG_TRANSFORM_SHIFT | PNG_TRANSFORM_BGR |
-                            PNG_TRANSFORM_SWAP_ALPHA | PNG_TRANSFORM_SWAP_ENDIAN | PNG_TRANSFORM_INVERT_ALPHA;
+  constexpr int keep_size = PNG_TRANSFORM_PACKSWAP | PNG_TRANSFORM_INVERT_MONO | PNG_TRANSFORM_SHIFT |
+                            PNG_TRANSFORM_BGR | PNG_TRANSFORM_SWAP_ALPHA | PNG_TRANSFORM_SWAP_ENDIAN |
+                            PNG_TRANSFORM_INVERT_ALPHA;
   return (call.get<int>(2) & ~keep_size) != 0 ? 1 : -1;
 }
 
