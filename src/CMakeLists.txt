@@ -1,5 +1,24 @@
-add_executable(compart_cli cli/main.cpp cli/doctor.cpp cli/remote.cpp cli/signing.cpp cli/subprocess.cpp)
-target_link_libraries(compart_cli PRIVATE CLI11::CLI11 compart::control)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(FFI REQUIRED IMPORTED_TARGET libffi)
+pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
+find_path(ZYDIS_INCLUDE_DIR Zydis/Zydis.h REQUIRED)
+find_library(ZYDIS_LIBRARY Zydis REQUIRED)
+
+# Names a module compart-NAME.so, and puts it among the helpers.
+function(place_plug_in name)
+  set_target_properties(compart_${name} PROPERTIES PREFIX "" OUTPUT_NAME compart-${name} CXX_VISIBILITY_PRESET hidden
+    LIBRARY_OUTPUT_DIRECTORY "${compart_HELPER_DIR}")
+  set(helpers ${helpers} compart_${name} PARENT_SCOPE)
+endfunction()
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(compart_cli ${cli_sources})
+set_target_properties(compart_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# It waits for others, so the time that optimising takes would buy nothing.
+target_compile_options(compart_cli PRIVATE -O0)
+# The headers bring the gate's assembly with them, and it refers to a runtime that the command does not have.
+target_link_options(compart_cli PRIVATE LINKER:--gc-sections)
+target_link_libraries(compart_cli PRIVATE CLI11::CLI11 compart::control PkgConfig::SECCOMP)
 target_compile_definitions(compart_cli PRIVATE
   "COMPART_VERSION=\"${PROJECT_VERSION}\"" "COMPART_HELPER_DIR=\"${bin_to_helpers}\"")
 set_target_properties(compart_cli PROPERTIES OUTPUT_NAME compart RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
@@ -10,11 +29,7 @@ target_link_libraries(compart_probe PRIVATE compart::zlib)
 target_compile_options(compart_probe PRIVATE -O2)
 set_target_properties(compart_probe PROPERTIES
   OUTPUT_NAME compart-probe RUNTIME_OUTPUT_DIRECTORY "${compart_HELPER_DIR}")
-set(helpers compart_probe)
-
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(FFI REQUIRED IMPORTED_TARGET libffi)
-pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
+set(helpers compart_probe compart_host)
 
 add_executable(compart_host host/calls.cpp host/main.cpp host/services.cpp host/signals.cpp host/worker.cpp)
 target_compile_features(compart_host PRIVATE cxx_std_20)
@@ -32,9 +47,40 @@ add_library(compart_remote MODULE ${remote_sources})
 target_include_directories(compart_remote PRIVATE .)
 target_link_libraries(compart_remote PRIVATE compart::compart PkgConfig::SECCOMP)
 target_compile_options(compart_remote PRIVATE -O2)
-set_target_properties(compart_remote PROPERTIES PREFIX "" OUTPUT_NAME compart-remote UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8
-  CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY "${compart_HELPER_DIR}")
-list(APPEND helpers compart_host compart_remote)
+set_target_properties(compart_remote PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+place_plug_in(remote)
+
+add_library(compart_redirect MODULE
+  redirect/imports.cpp redirect/plugin.cpp redirect/safe_point.cpp redirect/symbols.cpp redirect/x86_64/detour.cpp)
+target_include_directories(compart_redirect SYSTEM PRIVATE "${ZYDIS_INCLUDE_DIR}")
+target_link_libraries(compart_redirect PRIVATE compart::compart "${ZYDIS_LIBRARY}")
+set_target_properties(compart_redirect PROPERTIES UNITY_BUILD ON)
+place_plug_in(redirect)
+
+foreach(wrapper IN ITEMS zlib zstd minizip png expat)
+  if(compart_${wrapper}_FOUND)
+    list(APPEND preloaded_headers compart/${wrapper}.hpp)
+    list(APPEND preloaded_targets compart::${wrapper})
+  endif()
+endforeach()
+compart_add_preload(compart_preload HEADERS ${preloaded_headers} LIBRARIES ${preloaded_targets})
+target_sources(compart_preload PRIVATE preload/children.cpp preload/lookups.cpp preload/openssl.cpp preload/start.cpp)
+set_target_properties(compart_preload PROPERTIES UNITY_BUILD ON)
+# Most programs have no C++ library, and loading the whole of one would take a megabyte of each.
+target_compile_options(compart_preload PRIVATE -O2 -ffunction-sections -fdata-sections -fno-sanitize=all)
+target_compile_definitions(compart_preload PRIVATE FMT_HEADER_ONLY)
+target_link_options(compart_preload PRIVATE -fno-sanitize=all -static-libstdc++ LINKER:--as-needed,--gc-sections,--exclude-libs,ALL)
+place_plug_in(preload)
+
+add_library(compart_control MODULE preload/control.cpp)
+target_link_libraries(compart_control PRIVATE compart::control)
+target_compile_options(compart_control PRIVATE -O1)
+place_plug_in(control)
+
+add_library(compart_wiping MODULE preload/wiping.c)
+target_compile_options(compart_wiping PRIVATE -O2 -fno-builtin -fno-sanitize=all)
+target_link_options(compart_wiping PRIVATE -fno-sanitize=all LINKER:-z,now)
+place_plug_in(wiping)
 
 pkg_check_modules(PYTHON QUIET IMPORTED_TARGET python3-embed pybind11)
 if(PYTHON_FOUND)
@@ -44,9 +90,8 @@ if(PYTHON_FOUND)
   target_compile_definitions(compart_python PRIVATE "COMPART_PYTHON_HOME=\"${python_home}\"")
   target_include_directories(compart_python SYSTEM PRIVATE ${PYTHON_INCLUDE_DIRS})
   target_link_libraries(compart_python PRIVATE compart::compart PkgConfig::PYTHON)
-  set_target_properties(compart_python PROPERTIES PREFIX "" OUTPUT_NAME compart-python UNITY_BUILD ON
-    CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY "${compart_HELPER_DIR}")
-  list(APPEND helpers compart_python)
+  set_target_properties(compart_python PROPERTIES UNITY_BUILD ON)
+  place_plug_in(python)
 else()
   message(WARNING "Python patches are left out. On Debian they need: python3-dev pybind11-dev")
 endif()

@@ -13,6 +13,7 @@ target_compile_definitions(test_main PUBLIC CATCH_MAJOR_VERSION=${Catch2_VERSION
 
 add_subdirectory(patches)
 add_subdirectory(programs)
+add_subdirectory(unmodified)
 
 file(GLOB test_sources CONFIGURE_DEPENDS
   *.cpp args/*.cpp control/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp live/*.cpp lock/*.cpp remote/*.cpp  state/*.cpp table/*.cpp wrappers/*.cpp)
@@ -73,6 +74,25 @@ if(NOT COMPART_SANITIZE MATCHES thread)
     set_tests_properties(${backend}_server ${backend}_repair PROPERTIES
       ENVIRONMENT "COMPART_BACKEND=${backend};ASAN_OPTIONS=replace_intrin=0" LABELS ${backend} SKIP_RETURN_CODE 77)
   endforeach()
+endif()
+
+# For the tests that only drive other programs. Debian's Python has CPython's own tests.
+find_program(COMPART_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
+function(add_driver name backend module)
+  add_test(NAME ${name} COMMAND "${COMPART_TEST_PYTHON}" -B -m unittest --verbose ${module} ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS ${backend} ENVIRONMENT
+    "COMPART_TEST_BACKEND=${backend};COMPART_BUILD=${PROJECT_BINARY_DIR};COMPART_OLD_ZLIB=${COMPART_OLD_ZLIB};PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts:${CMAKE_CURRENT_SOURCE_DIR}")
+endfunction()
+
+if(COMPART_SANITIZE)
+  message(WARNING "Skipped under a sanitizer: the tests of compart run, whose programs have no runtime for one.")
+else()
+  foreach(backend IN ITEMS pkey mprotect process)
+    add_driver(${backend}_nginx ${backend} unmodified.test_nginx)
+    add_driver(${backend}_programs ${backend} unmodified.test_programs unmodified.test_workers)
+  endforeach()
+  add_driver(none_programs none unmodified.test_programs)
+  add_driver(run mprotect unmodified.test_run unmodified.test_redirects unmodified.test_system_calls)
 endif()
 
 # These compile much and exercise little, so one configuration is enough for them.

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include <compart/control/service.hpp>
+#include <compart/control/host.hpp>
 
 namespace compart {
 
@@ -15,7 +15,8 @@ struct control_settings {
   std::string patch_dir{};     ///< COMPART_PATCH_DIR
   std::string trusted_keys{};  ///< COMPART_TRUSTED_KEYS
   bool forbid_weakening =
-      false;  ///< refuse a variable that would change the keys, or open a socket that is off
+      false;                   ///< refuse a variable that would change the keys, or open a socket that is off
+  bool serves_workers = true;  ///< give each forked child a thread through which repairs reach it
 };
 
 /// Serves the compart command and the watched folder while it lives. Patches stay in force after that.
@@ -26,12 +27,13 @@ class control_server {
     const shared_scope sharing;
     const bool firm = settings.forbid_weakening;
     try {
-      service_ = new detail::control_service{
-          detail::control_setting("COMPART_CONTROL_SOCKET", settings.socket,
-                                  firm && detail::same_name(settings.socket, "off")),
-          detail::control_setting("COMPART_PATCH_DIR", settings.patch_dir, false),
-          detail::control_setting("COMPART_TRUSTED_KEYS", settings.trusted_keys,
-                                  firm && !settings.trusted_keys.empty())};
+      host_ = new detail::control_host{
+          {detail::control_setting("COMPART_CONTROL_SOCKET", settings.socket,
+                                   firm && detail::same_name(settings.socket, "off")),
+           detail::control_setting("COMPART_PATCH_DIR", settings.patch_dir, false),
+           detail::control_setting("COMPART_TRUSTED_KEYS", settings.trusted_keys,
+                                   firm && !settings.trusted_keys.empty())},
+          settings.serves_workers};
     } catch (const std::runtime_error& error) {
       detail::refuse("compart: {}.", error.what());
     }
@@ -39,13 +41,10 @@ class control_server {
 
   control_server(const control_server&) = delete;
   control_server& operator=(const control_server&) = delete;
-  ~control_server() {
-    auto* service = static_cast<detail::control_service*>(service_);
-    if (service->is_of_this_process()) delete service;
-  }
+  ~control_server() { delete static_cast<detail::control_host*>(host_); }
 
  private:
-  void* service_;  // of a hidden type, which a visible class may not name
+  void* host_;  // of a hidden type, which a visible class may not name
 };
 
 /// Whether the patch or upgrade with this name is in force for new handles, for a readiness probe.

@@ -13,27 +13,10 @@
 #include <system_error>
 
 #include <compart/compart.hpp>
+#include <compart/run/openssl_hooks.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
-
-inline void* openssl_malloc(std::size_t size, const char* /*file*/, int /*line*/) noexcept {
-  try {
-    return size != 0 ? safe_alloc(size) : nullptr;
-  } catch (const std::bad_alloc&) {
-    return nullptr;
-  }
-}
-
-inline void openssl_free(void* block, const char* /*file*/, int /*line*/) noexcept { safe_free(block); }
-
-inline void* openssl_realloc(void* block, std::size_t size, const char* file, int line) noexcept {
-  void* moved = openssl_malloc(size, file, line);
-  if (moved == nullptr && size != 0) return nullptr;
-  if (moved != nullptr && block != nullptr) std::memcpy(moved, block, within_block(address_of(block), size));
-  safe_free(block);
-  return moved;
-}
 
 // Whichever module has seen to it.
 inline bool openssl_is_in_safe() {

@@ -28,35 +28,40 @@ consteval patch_note function_note(const wrapped_function& function) {
   return note;
 }
 
-template <class... Versions>
-consteval patch_note versions_note(std::string_view library, const Versions&... versions) {
-  static_assert(sizeof...(versions) != 0 && (sizeof versions + ... + 0) < sizeof(patch_claim::text),
-                "compart: name at least one version, in at most 250 characters");
-  patch_note note{patch_claim::type::versions, library};
-  ((append(note.claim.text, note.claim.text[0] != '\0' ? "," : ""), append(note.claim.text, versions)), ...);
+template <class... Items>
+consteval patch_note list_note(patch_claim::type of, std::string_view library, const Items&... items) {
+  static_assert(sizeof...(items) != 0 && (sizeof items + ... + 0) < sizeof(patch_claim::text),
+                "compart: give at least one name, and at most 250 characters in all");
+  patch_note note{of, library};
+  ((append(note.claim.text, note.claim.text[0] != '\0' ? "," : ""), append(note.claim.text, items)), ...);
   return note;
 }
 
-template <auto Function, auto& Body,
-          class Type = typename c_function<std::remove_pointer_t<decltype(Function)>>::type>
-struct patch_entry;
-
-template <auto Function, auto& Body, class Result, class... Parameters>
-struct patch_entry<Function, Body, Result(Parameters...)> {
-  using pointer = Result (*)(Parameters...);
+template <auto Function>
+consteval bool can_be_patched() {
   static_assert(
       requires { wrapper_of<Function>::function; },
-      "compart: this function is not wrapped. Include its wrapper");
+      "compart: this function is not wrapped. Include its wrapper, or use COMPART_PATCH_IMPORT or "
+      "COMPART_PATCH_SYMBOL");
   static_assert(!takes_format(wrapper_of<Function>::function->type),
                 "compart: a function with printf arguments cannot be patched");
+  return true;
+}
+
+template <auto& Body, class Type>
+struct patch_entry;
+
+template <auto& Body, class Result, class... Parameters>
+struct patch_entry<Body, Result(Parameters...)> {
+  using pointer = Result (*)(Parameters...);
   static_assert(std::is_invocable_r_v<Result, decltype(Body), pointer, Parameters...>,
                 "compart: a patch takes (auto next, the function's parameters...) and returns its result");
 
   template <patch_link<pointer>* Link>
   static Result run(Parameters... values) {
     if (__atomic_load_n(&compart_own_patch_services.retired, __ATOMIC_ACQUIRE)) [[unlikely]]
-      return __atomic_load_n(&Link->instead, __ATOMIC_ACQUIRE)(values...);
-    return Body(__atomic_load_n(&Link->next, __ATOMIC_ACQUIRE), values...);
+      return __atomic_load_n(&Link->instead, __ATOMIC_ACQUIRE)(std::forward<Parameters>(values)...);
+    return Body(__atomic_load_n(&Link->next, __ATOMIC_ACQUIRE), std::forward<Parameters>(values)...);
   }
 };
 
@@ -73,24 +78,52 @@ extern "C" {
 /// Runs `body(next, arguments...)` in place of a library's function, inside the compartment.
 #define COMPART_PATCH(function, ...) COMPART_DETAIL_PATCH(function, __VA_ARGS__)
 
+/// The same for a function with no wrapper that the program or its libraries import. It runs with no lock.
+#define COMPART_PATCH_IMPORT(function, ...) COMPART_DETAIL_PATCH_UNWRAPPED(imported, function, __VA_ARGS__)
+
+/// The same for a function in the program's symbol table. Declare it, and name the build.
+#define COMPART_PATCH_SYMBOL(function, ...) COMPART_DETAIL_PATCH_UNWRAPPED(symbol, function, __VA_ARGS__)
+
+/// The builds of the program that the file is for, as compart status or readelf -n shows them.
+#define COMPART_PATCH_BUILD_ID(...)                                                 \
+  COMPART_DETAIL_PATCH_NOTE compart_patch_build_ids = ::compart::detail::list_note( \
+      ::compart::detail::patch_claim::type::build_ids, ::compart::detail::program_name, __VA_ARGS__)
+
 /// Limits the file to these versions of the library: COMPART_PATCH_VERSIONS(zlib, "1.2.11", "1.2.12");
-#define COMPART_PATCH_VERSIONS(library, ...)                                           \
-  COMPART_DETAIL_PATCH_NOTE compart_patch_versions = ::compart::detail::versions_note( \
-      ::compart::words::library_##library::compart_library.name, __VA_ARGS__)
+#define COMPART_PATCH_VERSIONS(library, ...)                                       \
+  COMPART_DETAIL_PATCH_NOTE compart_patch_versions =                               \
+      ::compart::detail::list_note(::compart::detail::patch_claim::type::versions, \
+                                   ::compart::words::library_##library::compart_library.name, __VA_ARGS__)
 
 #define COMPART_DETAIL_PATCH_NOTE                                \
   [[gnu::used, gnu::retain, gnu::section(".note.compart.patch"), \
     gnu::aligned(4)]] static constexpr ::compart::detail::patch_note
 
-#define COMPART_DETAIL_PATCH(name, ...)                                                                 \
-  namespace {                                                                                           \
-  auto compart_body_##name = __VA_ARGS__;                                                               \
-  }                                                                                                     \
-  using compart_entry_##name = ::compart::detail::patch_entry<&::name, compart_body_##name>;            \
-  extern "C" {                                                                                          \
-  [[gnu::used,                                                                                          \
-    gnu::visibility("default")]] constinit ::compart::detail::patch_link<compart_entry_##name::pointer> \
-      compart_patch_##name{compart_entry_##name::run<&compart_patch_##name>, nullptr, nullptr};         \
-  }                                                                                                     \
-  COMPART_DETAIL_PATCH_NOTE compart_note_##name =                                                       \
+#define COMPART_DETAIL_PATCH(name, ...)                        \
+  static_assert(::compart::detail::can_be_patched<&::name>()); \
+  COMPART_DETAIL_PATCH_LINK(name, __VA_ARGS__)                 \
+  COMPART_DETAIL_PATCH_NOTE compart_note_##name =              \
       ::compart::detail::function_note(*::compart::detail::wrapper_of<&::name>::function)
+
+// clang-format off
+#define COMPART_DETAIL_PATCH_UNWRAPPED(kind, name, ...)                                       \
+  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wignored-attributes\"")   \
+  static_assert(!::compart::detail::c_function<decltype(::name)>::is_variadic,                \
+                "compart: a function with variable arguments cannot be patched");             \
+  COMPART_DETAIL_PATCH_LINK(name, __VA_ARGS__)                                                \
+  _Pragma("GCC diagnostic pop")                                                               \
+  COMPART_DETAIL_PATCH_NOTE compart_note_##name = ::compart::detail::list_note(               \
+      ::compart::detail::patch_claim::type::kind, ::compart::detail::program_name, #name)
+// clang-format on
+
+#define COMPART_DETAIL_PATCH_LINK(name, ...)                                                               \
+  namespace {                                                                                              \
+  auto compart_body_##name = __VA_ARGS__;                                                                  \
+  }                                                                                                        \
+  using compart_entry_##name = ::compart::detail::patch_entry<                                             \
+      compart_body_##name, ::compart::detail::c_function<std::remove_pointer_t<decltype(&::name)>>::type>; \
+  extern "C" {                                                                                             \
+  [[gnu::used,                                                                                             \
+    gnu::visibility("default")]] constinit ::compart::detail::patch_link<compart_entry_##name::pointer>    \
+      compart_patch_##name{compart_entry_##name::run<&compart_patch_##name>, nullptr, nullptr};            \
+  }

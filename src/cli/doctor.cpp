@@ -5,9 +5,9 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <filesystem>
 #include <fstream>
 
+#include "places.hpp"
 #include "subprocess.hpp"
 
 namespace compart::cli {
@@ -20,8 +20,7 @@ std::vector<std::string> own_environment() {
 }
 
 ending probe(const char* task, const std::vector<std::string>& variables) {
-  const auto folder = std::filesystem::read_symlink("/proc/self/exe").parent_path() / COMPART_HELPER_DIR;
-  return run_to_end({(folder / "compart-probe").lexically_normal(), task}, variables);
+  return run_to_end({helper_folder() / "compart-probe", task}, variables);
 }
 
 // What a probe that did not finish said last, without the words that only repeat the question.

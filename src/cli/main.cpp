@@ -4,6 +4,7 @@
 
 #include "doctor.hpp"
 #include "remote.hpp"
+#include "run.hpp"
 #include "signing.hpp"
 
 namespace cli = compart::cli;
@@ -23,7 +24,7 @@ int main(int argc, char** argv) {
   bool as_json = false;
   const auto add_remote = [&](const char* command, const char* help) {
     CLI::App* added = app.add_subcommand(command, help);
-    added->add_option("PID", where.process, "A process that has a compart::control_server")
+    added->add_option("PID", where.process, "A process that has a control server; its forked workers follow")
         ->required()
         ->check(CLI::Range(1, INT_MAX).description(""));
     added->add_option("--socket", where.socket, "Where it listens, if it was told to listen elsewhere");
@@ -61,6 +62,35 @@ int main(int argc, char** argv) {
       ->callback([&] { cli::revert(where, name); })
       ->add_option("NAME", name, "Its file's name up to the first dot")
       ->required();
+
+  cli::run_options running;
+  CLI::App* run = app.add_subcommand("run", "Run an unmodified program with its libraries wrapped");
+  run->footer("The program and its arguments come last: compart run [OPTIONS] -- COMMAND...");
+  run->allow_extras()->callback([&] {
+    if (running.command.empty() || !run->remaining().empty())
+      throw CLI::ValidationError{"Write compart run [OPTIONS] -- COMMAND..."};
+    cli::run(running);
+  });
+  run->add_flag("--control", running.control, "Start the control server");
+  run->add_option("--safe", running.safe, "Keep this library's memory in SAFE")
+      ->check(CLI::IsMember({"openssl"}));
+  run->add_option("--preload", running.preloads, "More wrappers, from compart_add_preload")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  run->add_option("--stats", running.statistics_file,
+                  "Each process adds a line of JSON with its call counts as it exits")
+      ->type_name("FILE");
+  CLI::Option* policy = run->add_option("--system-calls", running.policy_file,
+                                        "Allow only the system calls that this file names")
+                            ->type_name("FILE");
+  run->add_flag("--log-only", running.log_only, "Name the other system calls, but let them through")
+      ->needs(policy);
+  // CLI11 would split a word in brackets at its commas, so it does not see the program's.
+  char** const separator = std::find(argv, argv + argc, std::string_view{"--"});
+  if (argc > 1 && argv[1] == std::string_view{"run"} && separator != argv + argc) {
+    running.command.assign(separator + 1, argv + argc);
+    argc = static_cast<int>(separator - argv);
+  }
 
   app.add_subcommand("keygen", "Write a secret NAME.key, and NAME.pub for COMPART_TRUSTED_KEYS")
       ->callback([&] { cli::generate_key(name); })

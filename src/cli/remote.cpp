@@ -1,7 +1,7 @@
 #include "remote.hpp"
 
 #include <cmath>
-#include <compart/control/protocol.hpp>
+#include <compart/control/client.hpp>
 #include <compart/control/signature.hpp>
 #include <csignal>
 #include <fstream>
@@ -21,43 +21,23 @@ std::string usual_socket(pid_t process) {
   return detail::default_socket(process);
 }
 
-detail::owned_descriptor connect_to(const target& where) {
+json ask(const target& where, const detail::control_request& asked) {
   if (kill(where.process, 0) != 0 && errno == ESRCH) refuse("there is no process {}", where.process);
   const std::string place = where.socket.empty() ? usual_socket(where.process) : where.socket;
-  const detail::socket_address address{place};
-  detail::owned_descriptor link{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-  const timeval patience{.tv_sec = 30, .tv_usec = 0};
-  for (const int way : {SO_SNDTIMEO, SO_RCVTIMEO})
-    setsockopt(link.get(), SOL_SOCKET, way, &patience, sizeof patience);
-  if (connect(link.get(), address.get(), address.size) != 0) {
-    if (errno != ECONNREFUSED && errno != ENOENT)
-      refuse("cannot reach {:?}: {}", place, detail::last_error());
+  const detail::owned_descriptor link = detail::connect_to_server(place, where.process, 30);
+  if (!link.is_open()) {
     refuse(
-        "process {} has no control server at {:?}. It needs a compart::control_server; if that listens "
-        "elsewhere, use --socket",
+        "process {} has no control server at {:?}. It needs a compart::control_server or compart run "
+        "--control; if that listens elsewhere, use --socket",
         where.process, place);
   }
-  // Anyone can take a name in the abstract namespace.
-  if (const pid_t owner = detail::peer_of(link.get()).pid; owner != where.process)
-    refuse("{:?} belongs to process {}, not {}", place, owner, where.process);
-  return link;
+  const std::optional<json> answer = detail::exchange(link, asked);
+  if (!answer) refuse("process {} did not answer. It may be stopped, or have ended", where.process);
+  return *answer;
 }
 
-json ask(const target& where, json request, std::string_view file = {}) {
-  const detail::owned_descriptor link = connect_to(where);
-  request["version"] = detail::protocol_version;
-  request["size"] = file.size();
-  // If this fails, the answer may say why.
-  if (detail::send_all(link.get(), detail::json_line(request))) detail::send_all(link.get(), file);
-  std::string text;
-  char chunk[4096];
-  for (ssize_t size = 0; !text.ends_with('\n') && (size = recv(link.get(), chunk, sizeof chunk, 0)) > 0;)
-    text.append(chunk, static_cast<std::size_t>(size));
-  const json answer = json::parse(text, nullptr, false);
-  if (answer.contains("error")) refuse("{}", answer["error"].get<std::string>());
-  if (!answer.contains("result"))
-    refuse("process {} did not answer. It may be stopped, or have ended", where.process);
-  return answer["result"];
+void change(const target& where, const detail::control_request& asked) {
+  fmt::print("{}\n", ask(where, asked).get<std::string>());
 }
 
 std::string text_in(const json& object, const char* key) {
@@ -82,23 +62,35 @@ void show_library(const json& library) {
   }
 }
 
-void send_file(const target& where, json request, const std::string& file) {
-  const std::string content = detail::read_file(file, detail::largest_patch);
-  request["name"] = detail::patch_name_of(file);
-  detail::check_patch_name(request["name"]);
+void show_worker(const json& worker) {
+  if (worker.contains("error"))
+    return fmt::print("worker {}: {}\n", text_in(worker, "pid"), text_in(worker, "error"));
+  std::vector<std::string> names;
+  for (const json& each : worker.at("patches")) names.push_back(fmt::format(", {:?}", text_in(each, "name")));
+  fmt::print("worker {}: {} calls, {} violations{}\n", text_in(worker, "pid"), text_in(worker, "calls"),
+             text_in(worker, "violations"), fmt::join(names, ""));
+  for (const json& each : worker.at("workers")) show_worker(each);
+}
+
+void send_file(const target& where, detail::control_request asked, const std::string& file) {
+  asked.file = detail::read_file(file, detail::largest_patch);
+  asked.name = detail::patch_name_of(file);
+  detail::check_patch_name(asked.name);
   if (access((file + ".sig").c_str(), F_OK) == 0)
-    request["signature"] = detail::read_file(file + ".sig", detail::largest_signature);
-  fmt::print("{}\n", ask(where, request, content).get<std::string>());
+    asked.signature = detail::read_file(file + ".sig", detail::largest_signature);
+  change(where, asked);
 }
 
 }  // namespace
 
 void show_status(const target& where, bool as_json) {
-  const json status = ask(where, {{"command", "status"}});
+  const json status = ask(where, {.command = "status"});
   if (as_json) return fmt::print("{}\n", status.dump(2));
   fmt::print(
       "process {}: {}, {}\n", where.process, text_in(status, "backend"),
       status.at("signatures_required").get<bool>() ? "signed patches only" : "unsigned patches allowed");
+  if (const std::string build = text_in(status, "build_id"); !build.empty())
+    fmt::print("build ID {}\n", build);
   for (const json& each : status.at("libraries")) show_library(each);
   for (const json& each : status.at("patches")) {
     const auto functions = each.at("functions").get<std::vector<std::string>>();
@@ -110,27 +102,27 @@ void show_status(const target& where, bool as_json) {
   }
   for (const json& each : status.at("unloading"))
     fmt::print("unloading {:?} waits for {}\n", text_in(each, "name"), text_in(each, "waiting_for"));
+  for (const json& each : status.at("workers")) show_worker(each);
 }
 
 void apply(const target& where, const std::string& file) {
-  send_file(where, {{"command", file.ends_with(".py") ? "apply-python" : "apply"}}, file);
+  send_file(where, {.command = file.ends_with(".py") ? "apply-python" : "apply"}, file);
 }
 
 void upgrade(const target& where, const std::string& file, const upgrade_options& options) {
-  json request{{"command", "upgrade"}, {"library", options.library}, {"only", options.only}};
-  if (options.deadline_seconds >= 0) request["deadline"] = std::llround(options.deadline_seconds * 1'000);
-  send_file(where, request, file);
+  const std::int64_t deadline =
+      options.deadline_seconds >= 0 ? std::llround(options.deadline_seconds * 1'000) : -1;
+  send_file(where,
+            {.command = "upgrade", .library = options.library, .only = options.only, .deadline = deadline},
+            file);
 }
 
 void switch_backend(const target& where, const std::string& library, const std::string& backend) {
-  fmt::print(
-      "{}\n",
-      ask(where, {{"command", "backend"}, {"library", library}, {"name", backend}}).get<std::string>());
+  change(where, {.command = "backend", .name = backend, .library = library});
 }
 
 void revert(const target& where, const std::string& name) {
-  fmt::print("{}\n",
-             ask(where, {{"command", "revert"}, {"name", detail::patch_name_of(name)}}).get<std::string>());
+  change(where, {.command = "revert", .name = detail::patch_name_of(name)});
 }
 
 }  // namespace compart::cli

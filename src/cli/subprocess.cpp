@@ -8,7 +8,6 @@
 #include <system_error>
 
 namespace compart::cli {
-namespace {
 
 std::vector<char*> c_strings(const std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -16,8 +15,6 @@ std::vector<char*> c_strings(const std::vector<std::string>& strings) {
   pointers.push_back(nullptr);
   return pointers;
 }
-
-}  // namespace
 
 std::string ending::last_line() const {
   const std::string text = output.substr(0, output.find_last_not_of('\n') + 1);

@@ -14,6 +14,9 @@ struct ending {
   [[nodiscard]] std::string last_line() const;
 };
 
+// Ended by a null pointer.
+std::vector<char*> c_strings(const std::vector<std::string>& strings);
+
 // `variables` is the whole environment. Throws std::system_error.
 ending run_to_end(const std::vector<std::string>& command, const std::vector<std::string>& variables);
 

@@ -37,7 +37,7 @@ bool has_other_cores() {
 }
 
 // Without WNOWAIT this reaps it. The application may have done that already, and then nothing is known.
-siginfo_t status_of(const owned_descriptor& process, int options) {
+siginfo_t status_of(const kept_descriptor& process, int options) {
   constexpr auto by_descriptor = static_cast<idtype_t>(3);  // P_PIDFD, which older headers lack
   siginfo_t status{};
   while (syscall(SYS_waitid, by_descriptor, process.get(), &status, WEXITED | options, nullptr) != 0 &&
@@ -77,6 +77,7 @@ helper::helper(const char* library_name, const filter_program& policy)
     : library{library_name},
       arena{"compart-arena", sizeof(wire::header)},
       shared{*reinterpret_cast<wire::header*>(arena.at(0))} {
+  zero_copy_region().replace_lost_file();
   shared.wire_version = wire::version;
   shared.arena_size = arena.pages.size;
   shared.zero_copy_size = zero_copy_region().pages.size;
@@ -91,8 +92,8 @@ helper::helper(const char* library_name, const filter_program& policy)
   int sockets[2] = {-1, -1}, pipe_ends[2] = {-1, -1};
   const bool made =
       socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0 && pipe2(pipe_ends, O_CLOEXEC) == 0;
-  control_ = owned_descriptor{sockets[0]};
-  lifeline_ = owned_descriptor{pipe_ends[1]};
+  control_ = kept_descriptor{sockets[0]};
+  lifeline_ = kept_descriptor{pipe_ends[1]};
   const owned_descriptor its_control{sockets[1]}, its_lifeline{pipe_ends[0]};
   if (!made) refuse("a helper's descriptors cannot be made: {}", last_error());
   spawn(its_control, its_lifeline);
@@ -132,7 +133,7 @@ void helper::spawn(const owned_descriptor& control, const owned_descriptor& life
   posix_spawnattr_destroy(&attributes);
   if (!reason.empty()) refuse("{:?} cannot be started: {}", host_path(), reason);
 
-  process_ = owned_descriptor{static_cast<int>(syscall(SYS_pidfd_open, process_id, 0))};
+  process_ = kept_descriptor{static_cast<int>(syscall(SYS_pidfd_open, process_id, 0))};
   if (process_.is_open() || errno == ESRCH) return;
   const std::string failure = last_error();
   kill(process_id, SIGKILL);
@@ -147,7 +148,7 @@ bool helper::end() {
     const std::lock_guard lock{running().mutex};
     running().all.erase(this);
     // This kills it too, even if the application has since become another user.
-    lifeline_ = owned_descriptor{};
+    lifeline_ = {};
   }
   syscall(SYS_pidfd_send_signal, process_.get(), SIGKILL, nullptr, 0);
   for (wire::channel& each : std::span{shared.channels, line_count.load()}) each.to_application.wake();
@@ -157,7 +158,7 @@ bool helper::end() {
 
 bool helper::has_exited() const {
   pollfd ended{process_.get(), POLLIN, 0};
-  return !process_.is_open() || syscall(SYS_poll, &ended, 1, 0) > 0;
+  return ended.fd < 0 || syscall(SYS_poll, &ended, 1, 0) > 0;
 }
 
 breach helper::cause_of_death(bool is_own) const {
@@ -199,7 +200,7 @@ bool helper::send_descriptor(int descriptor) const {
 void helper::abandon_in_child() {
   lifetime->is_over = true;
   arena.pages = {};
-  for (owned_descriptor* each : {&control_, &lifeline_, &process_, &arena.file}) *each = owned_descriptor{};
+  for (kept_descriptor* each : {&control_, &lifeline_, &process_, &arena.file}) *each = {};
 }
 
 void helper::prepare_for_forks() {

@@ -75,7 +75,7 @@ class helper {
   void abandon_in_child();
 
   static inline std::atomic<word> started;
-  owned_descriptor control_, lifeline_, process_;
+  kept_descriptor control_, lifeline_, process_;
 };
 
 }  // namespace remote

@@ -15,6 +15,7 @@ remote_copy* make_copy(const remote_order& order, os::line& problem) try {
 }
 
 void* allocate_zero_copy(std::size_t size) {
+  zero_copy_region().replace_lost_file();
   const region::piece taken = zero_copy_region().take(size);
   if (taken.is_new) zero_copy_region().share_rest_of_page(taken);
   return taken.size != 0 ? zero_copy_region().at(taken.offset) : nullptr;

@@ -10,8 +10,8 @@ namespace {
 constexpr std::size_t most_idle = std::size_t{32} << 20;
 
 // It only grows, so that no helper can make the application fault.
-owned_descriptor make_file(const char* name, std::size_t size) {
-  owned_descriptor file{memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+kept_descriptor make_file(const char* name, std::size_t size) {
+  kept_descriptor file{memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
   if (!file.is_open() || ftruncate(file.get(), static_cast<off_t>(size)) != 0 ||
       fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0)
     refuse("shared memory cannot be made: {}", last_error());
@@ -79,9 +79,30 @@ void region::give_back(std::size_t offset, std::size_t size) {
   free_[rank].push_back(offset);
 }
 
+bool region::adopt(kept_descriptor& other) {
+  if (fcntl(other.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0 ||
+      mmap(pages.data(), pages.size, os::read_write, MAP_SHARED | MAP_NORESERVE | MAP_FIXED, other.get(),
+           0) == MAP_FAILED)
+    return false;
+  os::advise(pages, MADV_DONTDUMP);
+  os::advise(pages, MADV_DONTFORK);
+  std::swap(file, other);
+  return true;
+}
+
+void region::replace_lost_file() {
+  const std::lock_guard lock{mutex_};
+  if (file.is_open()) return;
+  kept_descriptor fresh{memfd_create("compart-zero-copy", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+  if (!write_all(fresh.get(), {reinterpret_cast<const char*>(at(0)), used_}) || !adopt(fresh))
+    os::die("the program closed compart's descriptors, and the zero-copy buffers cannot be moved: {}.",
+            last_error());
+}
+
 void region::copy_for_child() {
+  replace_lost_file();
   mutex_.lock();
-  copy_ = owned_descriptor{memfd_create("compart-zero-copy", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+  copy_ = kept_descriptor{memfd_create("compart-zero-copy", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
   bool whole = copy_.is_open() && ftruncate(copy_.get(), static_cast<off_t>(used_)) == 0;
   for (off_t start = 0; whole && (start = lseek(file.get(), start, SEEK_DATA)) >= 0;) {
     const off_t end = lseek(file.get(), start, SEEK_HOLE);
@@ -90,22 +111,16 @@ void region::copy_for_child() {
                       {reinterpret_cast<const char*>(at(0)) + start, static_cast<std::size_t>(end - start)});
     start = end;
   }
-  if (!whole) copy_ = owned_descriptor{};
+  if (!whole) copy_ = {};
 }
 
 void region::adopt_copy() {
-  if (fcntl(copy_.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0 ||
-      mmap(pages.data(), pages.size, os::read_write, MAP_SHARED | MAP_NORESERVE | MAP_FIXED, copy_.get(),
-           0) == MAP_FAILED)
-    os::die("the zero-copy buffers could not be copied for a forked child.");
-  os::advise(pages, MADV_DONTDUMP);
-  os::advise(pages, MADV_DONTFORK);
-  std::swap(file, copy_);
+  if (!adopt(copy_)) os::die("the zero-copy buffers could not be copied for a forked child.");
   drop_copy();
 }
 
 void region::drop_copy() {
-  copy_ = owned_descriptor{};
+  copy_ = {};
   mutex_.unlock();
 }
 

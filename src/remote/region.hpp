@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compart/live/kept_descriptor.hpp>
 #include <compart/os/memory.hpp>
 #include <mutex>
 #include <vector>
@@ -33,22 +34,27 @@ class region {
 
   [[nodiscard]] std::byte* at(std::size_t offset) const { return pages.data() + offset; }
 
+  // If the program has closed the file, the content moves to a new one.
+  void replace_lost_file();
+
   // Around a fork, so that the child has its own copy of what is in use.
   void copy_for_child();
   void adopt_copy();
   void drop_copy();
 
   address_range pages;  // empty in a child that does not have them
-  owned_descriptor file;
+  kept_descriptor file;
 
  private:
   static constexpr std::size_t smallest = 64;
+
+  bool adopt(kept_descriptor& other);
 
   std::mutex mutex_;
   std::size_t used_, idle_bytes_ = 0;
   std::vector<std::size_t> free_[64];  // by the logarithm of the size
   std::vector<std::size_t> emptied_[64];
-  owned_descriptor copy_;
+  kept_descriptor copy_;
 };
 
 }  // namespace remote

@@ -79,7 +79,9 @@ TEST_CASE("a poisoned gzFile answers gzerror, and closing it closes its descript
           EXPECT(std::string_view{gzerror(file, &number)}.starts_with("compart") && number == Z_DATA_ERROR);
           EXPECT(gzclose(file) == Z_DATA_ERROR);
         }
-        EXPECT(fcntl(given, F_GETFD) == -1 && fcntl(next, F_GETFD) == -1);
+        // The first backtrace opens a pipe, which may get a number that is free by then.
+        struct stat reused {};
+        EXPECT(fcntl(given, F_GETFD) == -1 && (fstat(next, &reused) == -1 || S_ISFIFO(reused.st_mode)));
       },
       failing));
 }

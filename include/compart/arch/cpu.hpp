@@ -17,3 +17,4 @@
 // These refer to the gate, so only the gate includes them.
 #define COMPART_DETAIL_CALLBACK_STUBS <compart/arch/x86_64/callback_stubs.hpp>
 #define COMPART_DETAIL_PLAIN_CALL <compart/arch/x86_64/plain_call.hpp>
+#define COMPART_DETAIL_LOOKUP_STUBS <compart/arch/x86_64/lookup_stubs.hpp>

@@ -13,14 +13,16 @@ namespace compart::detail {
 
 inline constexpr char patch_note_owner[] = "compart-patch";
 inline constexpr std::uint32_t patch_format = 1;
+// In place of a library, for functions that have no wrapper.
+inline constexpr char program_name[] = "the program";
 
 // The content of a note whose type is the format's number.
 struct patch_claim {
-  enum class type : std::uint32_t { function = 1, versions = 2 };
+  enum class type : std::uint32_t { function = 1, versions = 2, imported = 3, symbol = 4, build_ids = 5 };
   type of;
   char library[36];
   char function[88];
-  char text[256];  // the function's signature, or versions with commas
+  char text[256];  // a wrapped function's signature, another's name, or a list with commas
 };
 
 // Exported as compart_patch_FUNCTION. The process sets `next`, and `instead` before it retires the patch.

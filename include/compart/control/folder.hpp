@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/inotify.h>
+#include <compart/live/kept_descriptor.hpp>
 
 #include <filesystem>
 #include <map>
@@ -16,12 +17,19 @@ namespace compart::detail {
 class watched_folder {
  public:
   watched_folder(const std::string& path, const control_commands& commands)
-      : path_{std::filesystem::absolute(path)},
-        commands_{commands},
-        events_{inotify_init1(IN_CLOEXEC | IN_NONBLOCK)} {
+      : path_{path}, commands_{commands} {
+    open_events();
     if (!events_.is_open() || !watch()) refuse("cannot watch the folder {:?}: {}", path, last_error());
+    is_lost_ = false;
     synchronise();
   }
+
+  void open_events() {
+    if (events_.is_open()) return;
+    events_ = kept_descriptor{inotify_init1(IN_CLOEXEC | IN_NONBLOCK)};
+    is_lost_ = true;
+  }
+  void close_events() { events_ = {}; }
 
   [[nodiscard]] int descriptor() const { return events_.get(); }
 
@@ -66,16 +74,15 @@ class watched_folder {
     for (const auto& [name, file] : files) consider(name, file);
     std::erase_if(seen_, [&](const auto& each) {
       if (files.contains(each.first)) return false;
-      if (each.second.was_applied && repair_set::of_process().has(each.first))
-        control_commands::revert(each.first, who);
-      return true;
+      return !each.second.was_applied || !repair_set::of_process().has(each.first) ||
+             succeeds({.command = "revert", .name = each.first});
     });
   }
 
   // Each state of a file and its signature is tried once, so a bad one is logged once.
   void consider(const std::string& name, const std::string& file) {
     entry& known = seen_[name];
-    control_request asked{.name = name};
+    control_request asked{.command = file.ends_with(".py") ? "apply-python" : "apply-object", .name = name};
     try {
       check_patch_name(name);
       asked.file = read_file(file, largest_patch);
@@ -88,13 +95,15 @@ class watched_folder {
     if (std::string state = sha256_of(asked.file) + asked.signature;
         std::exchange(known.state, state) == state)
       return;
-    try {
-      using enum repair_order::file_type;
-      (void)commands_.apply(std::move(asked), file.ends_with(".py") ? python : any_object, who);
-      known.was_applied = true;
-    } catch (const std::runtime_error&) {
-      // It has been logged, and any earlier version stays in force.
-    }
+    known.was_applied |= succeeds(std::move(asked));
+  }
+
+  // A refusal has been logged, and any earlier version stays in force.
+  [[nodiscard]] bool succeeds(control_request asked) const try {
+    commands_.change(std::move(asked), {"the watched folder"});
+    return true;
+  } catch (const std::runtime_error&) {
+    return false;
   }
 
   struct entry {
@@ -102,11 +111,9 @@ class watched_folder {
     bool was_applied = false;
   };
 
-  static constexpr const char* who = "the watched folder";
-
   std::filesystem::path path_;
   const control_commands& commands_;
-  owned_descriptor events_;
+  kept_descriptor events_;
   std::map<std::string, entry> seen_;
   bool is_lost_ = false;
 };

@@ -82,6 +82,20 @@ struct control_request {
   std::string library{};
   std::vector<std::string> only{};
   std::int64_t deadline = -1;  // in milliseconds; negative for none
+  // Names a change that a process passes on to its workers, until it tells them to keep or undo it.
+  std::uint64_t change = 0;
+
+  [[nodiscard]] std::string first_line() const {
+    return json_line({{"version", protocol_version},
+                      {"command", command},
+                      {"name", name},
+                      {"signature", signature},
+                      {"library", library},
+                      {"only", only},
+                      {"deadline", deadline},
+                      {"change", change},
+                      {"size", file.size()}});
+  }
 };
 
 class request_reader {
@@ -115,6 +129,7 @@ class request_reader {
       request.library = fields.value("library", "");
       request.only = fields.value("only", request.only);
       request.deadline = std::min(fields.value("deadline", request.deadline), longest_deadline);
+      request.change = fields.value("change", request.change);
       size_ = fields.contains("size") ? fields.at("size").get<std::size_t>() : 0;
     } catch (const nlohmann::json::exception&) {
       refuse("that is not a request of the compart command");

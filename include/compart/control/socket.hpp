@@ -1,6 +1,7 @@
 #pragma once
 
 #include <poll.h>
+#include <compart/live/kept_descriptor.hpp>
 
 #include <list>
 
@@ -9,24 +10,50 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// Serves the process's own user and root. It never waits for one client, so a stalled one holds up nobody.
+// A worker often has another user than its parent, whose other processes must not gain by it what the kernel
+// denies them.
+struct socket_access {
+  uid_t first_user;
+  pid_t parent;  // zero unless this is a worker
+  bool serves_operators;
+
+  [[nodiscard]] uid_t user() const { return parent != 0 ? first_user : geteuid(); }
+  [[nodiscard]] bool is_parent(const ucred& peer) const {
+    return peer.pid == parent && parent == getppid() &&
+           (peer.uid == 0 || peer.uid == first_user || peer.uid == geteuid());
+  }
+  [[nodiscard]] bool admits(const ucred& peer) const {
+    return is_parent(peer) || (serves_operators && (peer.uid == 0 || peer.uid == user()));
+  }
+};
+
+// It never waits for one client, so a stalled one holds up nobody.
 class control_socket {
  public:
-  control_socket(const std::string& place, const control_commands& commands)
-      : commands_{commands}, listener_{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)} {
-    const socket_address address{place};
-    if (!place.starts_with('@')) remove_if_stale(place, address);
-    if (!listener_.is_open() || fchmod(listener_.get(), S_IRUSR | S_IWUSR) != 0 ||
-        bind(listener_.get(), address.get(), address.size) != 0 || listen(listener_.get(), SOMAXCONN) != 0) {
-      refuse("cannot listen on {:?}: {}", place, last_error());
-    }
-    if (!place.starts_with('@')) file_ = std::filesystem::absolute(place);
+  control_socket(std::string place, const control_commands& commands, socket_access access)
+      : place_{std::move(place)}, commands_{commands}, access_{access} {
+    listen_again();
   }
 
   control_socket(const control_socket&) = delete;
   control_socket& operator=(const control_socket&) = delete;
   ~control_socket() {
-    if (!file_.empty()) unlink(file_.c_str());
+    if (!place_.starts_with('@')) unlink(place_.c_str());
+  }
+
+  [[nodiscard]] bool is_listening() const { return listener_.is_open(); }
+  void close_listener() { listener_ = {}; }
+
+  void listen_again() {
+    if (is_listening()) return;
+    const socket_address address{place_};
+    if (!place_.starts_with('@')) remove_if_stale(place_, address);
+    kept_descriptor made{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+    if (!made.is_open() || fchmod(made.get(), S_IRUSR | S_IWUSR) != 0 ||
+        bind(made.get(), address.get(), address.size) != 0 || listen(made.get(), SOMAXCONN) != 0) {
+      refuse("cannot listen on {:?}: {}", place_, last_error());
+    }
+    listener_ = std::move(made);
   }
 
   void add_descriptors(std::vector<pollfd>& watched) const {
@@ -46,7 +73,7 @@ class control_socket {
   static constexpr os::nanoseconds patience = 5 * os::second;
 
   struct client {
-    owned_descriptor socket;
+    kept_descriptor socket;
     ucred peer;
     os::nanoseconds deadline;
     request_reader reader{};
@@ -67,15 +94,18 @@ class control_socket {
   }
 
   void admit() {
-    client added{owned_descriptor{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)},
+    client added{kept_descriptor{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)},
                  {},
                  os::now() + patience};
     // Out of descriptors, the listener would stay ready and the thread would spin.
     is_resting_ = !added.socket.is_open() && errno != EAGAIN;
     if (!added.socket.is_open()) return;
     added.peer = peer_of(added.socket.get());
-    if (added.peer.uid != 0 && added.peer.uid != geteuid()) {
-      answer(added, "error", fmt::format("only root and user {} may control this process", geteuid()));
+    if (!access_.admits(added.peer)) {
+      answer(added, "error",
+             access_.serves_operators
+                 ? fmt::format("only root and user {} may control this process", access_.user())
+                 : "this worker listens only to its parent");
       return;
     }
     if (clients_.size() == most_clients) {
@@ -94,7 +124,8 @@ class control_socket {
         if (!asking.reader.add({chunk, static_cast<std::size_t>(size)})) continue;
         return answer(asking, "result",
                       commands_.serve(std::move(asking.reader.request),
-                                      fmt::format("user {}, process {}", asking.peer.uid, asking.peer.pid)));
+                                      {fmt::format("user {}, process {}", asking.peer.uid, asking.peer.pid),
+                                       access_.is_parent(asking.peer)}));
       }
       if (size == 0 || errno != EAGAIN) refuse("the request ended early");
       if (os::now() > asking.deadline) refuse("the request took more than 5 s to arrive");
@@ -104,9 +135,10 @@ class control_socket {
     }
   }
 
+  std::string place_;
   const control_commands& commands_;
-  owned_descriptor listener_;
-  std::string file_;
+  socket_access access_;
+  kept_descriptor listener_;
   std::list<client> clients_;
   bool is_resting_ = false;
 };

@@ -14,7 +14,7 @@ inline nlohmann::json status_of(const repair& shown) {
   return {{"name", shown.name},
           {"kind", shown.kind_name()},
           {"sha256", shown.sha256},
-          {"library", shown.owner->name},
+          {"library", shown.library_name()},
           {"functions", shown.function_names()}};
 }
 
@@ -61,8 +61,13 @@ inline nlohmann::json process_status() {
           unloading.back()["waiting_for"] = waiting_for;
         }
       });
+  for (const repair_pointer& each : repair_set::of_process().of_program()) {
+    patches.push_back(status_of(*each));
+    patches.back()["in_force"] = true;
+  }
   const statistics all = stats();
   return {{"pid", getpid()},
+          {"build_id", program_build_id().c_str()},
           {"backend", backend_name()},
           {"calls", all.calls},
           {"violations", all.violations},

@@ -164,8 +164,9 @@ inline std::span<const wrapped_function* const> functions_of_module() {
     const os::locked lock{process().libraries->mutex};
     if (is_patch(module) || process().loaded_code->containing(module.extent().begin) != nullptr) return;
     if (module.base() == self.base()) {
-      for (const wrapped_function* each : functions_of_module())
-        check_own_definition(*each, self, own_exports);
+      for (const wrapped_function* each : functions_of_module()) {
+        if (each->bound->owner != nullptr) check_own_definition(*each, self, own_exports);
+      }
     }
     for (const library* owner = process().libraries->first; owner != nullptr; owner = owner->next) {
       if (!owner->rules.is_protected() || owner->rules.code.begin == module.extent().begin) continue;
@@ -174,26 +175,43 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   });
 }
 
-inline constinit std::atomic<bool> module_is_bound;
-
-// It may run twice, or within itself from a library's constructor, so each step can be repeated.
-[[gnu::cold, gnu::noinline]] inline void bind_module() {
-  start();
-  if (module_is_bound || functions_of_module().empty()) return;
+// Binds the libraries that `is_wanted`. It may run twice, or within itself from a library's constructor, so
+// each step can be repeated.
+template <class Choice>
+[[gnu::cold]] void bind_libraries(Choice is_wanted) {
   const os::errno_keeper keeper;
   const key_opened open;
   find_pthread_create();
   // The tables will point into this module.
   os::module_containing(&compart_module).pin();
+  const library_declaration* passed_over = nullptr;
   for (const wrapped_function* each : functions_of_module()) {
-    if (each->bound->owner == nullptr) bind_library(*each->declared_in);
+    if (each->bound->owner != nullptr || each->declared_in == passed_over) continue;
+    if (is_wanted(*each->declared_in)) {
+      bind_library(*each->declared_in);
+    } else {
+      passed_over = each->declared_in;
+    }
   }
   check_coverage();
-  module_is_bound = true;
 }
 
+#ifdef COMPART_DETAIL_PRELOAD
+// <compart/run/preload.hpp> defines it.
+inline void bind_module(const library_declaration* called = nullptr);
+#else
+inline constinit std::atomic<bool> module_is_bound;
+
+[[gnu::cold, gnu::noinline]] inline void bind_module(const library_declaration* /*called*/ = nullptr) {
+  start();
+  if (module_is_bound || functions_of_module().empty()) return;
+  bind_libraries([](const library_declaration&) { return true; });
+  module_is_bound = true;
+}
+#endif
+
 inline library& library_of(const wrapped_function& function) {
-  if (function.bound->owner.load(std::memory_order_acquire) == nullptr) bind_module();
+  if (function.bound->owner.load(std::memory_order_acquire) == nullptr) bind_module(function.declared_in);
   return *function.bound->owner.load(std::memory_order_acquire);
 }
 

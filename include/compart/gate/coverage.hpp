@@ -16,14 +16,14 @@ inline bool is_exempt(const char* function, const os::elf_module& module) {
          list_contains(process().allow_ungated, os::file_name(module.path()));
 }
 
-[[gnu::cold]] inline void refuse_ungated(const library& owner, const char* function,
+[[gnu::cold]] inline void refuse_ungated(const char* library_name, const char* function,
                                          const os::elf_module& module, const char* problem,
                                          const char* remedy) {
   if (is_exempt(function, module)) return;
   os::refuse_to_start(
       "calls to {}:{} would go round the gate: {} {}. {}, or name the function or the module in "
       "COMPART_ALLOW_UNGATED.",
-      owner.name, function, module.path(), problem, remedy);
+      library_name, function, module.path(), problem, remedy);
 }
 
 // Of the module that holds the declaration.
@@ -33,12 +33,12 @@ inline bool is_exempt(const char* function, const os::elf_module& module) {
   if (!owner.rules.is_protected()) return;
   const char* name = function.site.function;
   if (function.symbol() != function.gate()) {
-    refuse_ungated(owner, name, self, "has a definition of its own, from a static or vendored copy",
+    refuse_ungated(owner.name, name, self, "has a definition of its own, from a static or vendored copy",
                    "Link the shared library instead");
   }
   const bool installed = owner.current.load()->slot_at(function.bound->index)->original != nullptr;
   if (installed && self.is_executable() && exports.exported_function(name) == nullptr) {
-    refuse_ungated(owner, name, self, "does not export the gate to modules that it loads",
+    refuse_ungated(owner.name, name, self, "does not export the gate to modules that it loads",
                    "Keep the library on the link line with --no-as-needed, hide none of its names");
   }
 }
@@ -51,7 +51,7 @@ inline bool is_exempt(const char* function, const os::elf_module& module) {
   const bool has_gates = page_of(module) != nullptr;
   for (const slot& each : slots) {
     if (!has_gates && symbols.exported_function(each.name) != nullptr) {
-      refuse_ungated(owner, each.name, module, "has a definition of its own",
+      refuse_ungated(owner.name, each.name, module, "has a definition of its own",
                      "Link it to the shared library");
     }
   }
@@ -61,7 +61,7 @@ inline bool is_exempt(const char* function, const os::elf_module& module) {
       return std::strcmp(each.name, imported.name) == 0;
     });
     if (wrapped == slots.end()) {
-      refuse_ungated(owner, imported.name, module, "imports it, and the wrapper lacks it",
+      refuse_ungated(owner.name, imported.name, module, "imports it, and the wrapper lacks it",
                      "Add a COMPART_WRAP line");
     } else if (!is_exempt(imported.name, module)) {
       // Needed where the gates are in a plug-in, which comes too late for the loader to choose them.

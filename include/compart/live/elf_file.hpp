@@ -11,15 +11,16 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// A shared object that is not loaded, and may be damaged in any way.
+// A shared object or a program that is not loaded, and may be damaged in any way.
 class elf_file {
  public:
-  explicit elf_file(std::string_view bytes) : bytes_{std::as_bytes(std::span{bytes})} {
+  explicit elf_file(std::string_view bytes, bool may_be_program = false)
+      : bytes_{std::as_bytes(std::span{bytes})} {
     if (!bytes.starts_with(ELFMAG)) refuse("it is not a shared object");
     const auto header = read<Elf64_Ehdr>(0);
     if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != arch::elf_machine)
       refuse("it was built for another CPU");
-    if (header.e_type != ET_DYN || header.e_phentsize != sizeof(Elf64_Phdr))
+    if ((header.e_type != ET_DYN && !may_be_program) || header.e_phentsize != sizeof(Elf64_Phdr))
       refuse("it is not a shared object");
     // The table of sections comes last, so it shows a file that was cut anywhere.
     (void)part(header.e_shoff, std::size_t{header.e_shnum} * header.e_shentsize);
@@ -36,6 +37,28 @@ class elf_file {
       if (each.p_type == PT_NOTE &&
           !os::for_each_note(part(each.p_offset, each.p_filesz), each.p_align, owner, visit))
         refuse("its notes are damaged");
+    }
+  }
+
+  // Calls visit(name, symbol) for each function in its symbol tables.
+  template <class Visit>
+  void for_each_function(Visit visit) const {
+    const auto header = read<Elf64_Ehdr>(0);
+    const auto section = [&](std::size_t index) {
+      return read<Elf64_Shdr>(header.e_shoff + index * sizeof(Elf64_Shdr));
+    };
+    for (std::size_t index = 0; index < header.e_shnum; ++index) {
+      const Elf64_Shdr table = section(index);
+      if (table.sh_type != SHT_SYMTAB && table.sh_type != SHT_DYNSYM) continue;
+      const auto names = part(section(table.sh_link).sh_offset, section(table.sh_link).sh_size);
+      for (std::size_t offset = 0; offset + sizeof(Elf64_Sym) <= table.sh_size; offset += sizeof(Elf64_Sym)) {
+        const auto symbol = read<Elf64_Sym>(table.sh_offset + offset);
+        if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF ||
+            symbol.st_name >= names.size())
+          continue;
+        const auto* name = reinterpret_cast<const char*>(names.data()) + symbol.st_name;
+        visit(std::string_view{name, strnlen(name, names.size() - symbol.st_name)}, symbol);
+      }
     }
   }
 

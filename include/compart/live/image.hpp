@@ -62,7 +62,8 @@ class image final : public code_image {
     __atomic_store_n(&links_.at(function)->instead, instead, __ATOMIC_RELEASE);
   }
 
-  void retire() override { __atomic_store_n(&services_->retired, true, __ATOMIC_RELEASE); }
+  void retire() override { set_retired(true); }
+  void set_retired(bool is_retired) { __atomic_store_n(&services_->retired, is_retired, __ATOMIC_RELEASE); }
 
   // False if the loader keeps it all the same.
   bool unload() {

@@ -18,7 +18,9 @@ class live_library {
     std::string waiting_for;
   };
 
-  explicit live_library(library& owner) : owner_{owner} { serving_ = &builds_.emplace_back(owner); }
+  explicit live_library(library& owner) : owner_{owner}, backend_{owner.rules.kind} {
+    serving_ = &builds_.emplace_back(owner);
+  }
 
   // Innermost first. If it throws, nothing has changed.
   void reconcile(const std::vector<repair_pointer>& wanted, backend kind) {
@@ -34,6 +36,7 @@ class live_library {
     serving_ = &serving;
     serving.copy->deadline = 0;
     wanted_ = wanted;
+    backend_ = kind;
     publish(added);
     collect();
   }
@@ -61,6 +64,7 @@ class live_library {
     return worth_retrying;
   }
 
+  [[nodiscard]] backend backend_asked_for() const { return backend_; }
   [[nodiscard]] const build& serving() const { return *serving_; }
   [[nodiscard]] const std::list<build>& builds() const { return builds_; }
 
@@ -225,6 +229,7 @@ class live_library {
   }
 
   library& owner_;
+  backend backend_;
   std::vector<repair_pointer> wanted_;
   std::list<build> builds_, old_builds_;
   std::list<layer> layers_, old_layers_;

@@ -14,6 +14,7 @@ class patch_manifest {
  public:
   struct function {
     std::string name, signature;
+    patch_claim::type kind;
   };
 
   // It has no functions if the file is not a patch.
@@ -22,7 +23,8 @@ class patch_manifest {
   }
 
   std::string library;
-  std::string versions;  // with commas; empty for any
+  std::string versions;   // with commas; empty for any
+  std::string build_ids;  // the same
   std::vector<function> functions;
 
  private:
@@ -48,16 +50,20 @@ class patch_manifest {
     if (named.empty()) refuse_damaged();
     if (library.empty()) library = named;
     if (library != named) refuse("it is for both {} and {}. Make one file for each library", library, named);
-    if (claim.of == patch_claim::type::versions) {
-      versions += (versions.empty() ? "" : ",") + text_of(claim.text);
+    using type = patch_claim::type;
+    if (claim.of == type::versions || claim.of == type::build_ids) {
+      std::string& list = claim.of == type::versions ? versions : build_ids;
+      list += (list.empty() ? "" : ",") + text_of(claim.text);
       return;
     }
-    const std::string name = text_of(claim.function);
+    const bool is_unwrapped = claim.of == type::imported || claim.of == type::symbol;
+    const std::string name = is_unwrapped ? text_of(claim.text) : text_of(claim.function);
     // A function that came twice would be its own `next`.
     const bool repeated = std::ranges::find(functions, name, &function::name) != functions.end();
-    if (claim.of != patch_claim::type::function || repeated || functions.size() == most_patched_functions)
+    if ((library == program_name ? !is_unwrapped : claim.of != type::function) || repeated ||
+        functions.size() == most_patched_functions)
       refuse_damaged();
-    functions.push_back({name, text_of(claim.text)});
+    functions.push_back({name, text_of(claim.text), claim.of});
   }
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <compart/gate/preloads.hpp>
+#include <compart/live/redirect.hpp>
 #include <memory>
 #include <optional>
 
@@ -8,7 +10,7 @@
 #include <compart/live/python_patch.hpp>
 #include <compart/state/helpers.hpp>
 
-// A named change to one library, checked against this process but not yet in force.
+// A named change to one library or to the program, checked against this process but not yet in force.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -57,6 +59,7 @@ inline std::vector<library*> wrapped_libraries() {
 }
 
 inline library& library_named(const std::string& wanted) {
+  tell_preloads(wanted.c_str());
   for (library* each : wrapped_libraries()) {
     if (same_name(wanted, each->name)) return *each;
   }
@@ -72,13 +75,14 @@ inline std::vector<slot> slots_of(const library& owner) {
 
 class repair {
  public:
-  enum class kind : std::uint8_t { patch, python, upgrade, splice };
+  enum class kind : std::uint8_t { patch, python, upgrade, splice, redirect };
 
   struct function {
     std::string name;
     std::size_t slot_index = 0;
     const signature* type = nullptr;
     replacement in_python{};
+    redirect_site* site = nullptr;  // if it has no wrapper
   };
 
   explicit repair(repair_order order)
@@ -93,13 +97,19 @@ class repair {
     if (order.type == upgrade && !manifest.functions.empty()) refuse("it is a patch. Use compart apply");
     if (order.type == patch && manifest.functions.empty())
       refuse("it is not a patch: it has no COMPART_PATCH");
-    manifest.functions.empty() ? read_build(file.soname(), order) : read_patch(manifest);
+    if (manifest.functions.empty()) {
+      read_build(file.soname(), order);
+    } else {
+      manifest.library == program_name ? read_redirects(manifest) : read_patch(manifest);
+    }
   }
 
   [[nodiscard]] const char* kind_name() const {
-    constexpr const char* names[] = {"patch", "python", "upgrade", "splice"};
+    constexpr const char* names[] = {"patch", "python", "upgrade", "splice", "patch"};
     return names[static_cast<std::size_t>(is)];
   }
+
+  [[nodiscard]] const char* library_name() const { return owner != nullptr ? owner->name : program_name; }
 
   [[nodiscard]] bool fits(const std::string& version) const {
     return versions.empty() || list_contains(versions, version);
@@ -113,8 +123,8 @@ class repair {
 
   std::string name, sha256, bytes;
   kind is = kind::patch;
-  library* owner = nullptr;
-  std::string versions;  // with commas; empty for any
+  library* owner = nullptr;  // null for the program
+  std::string versions;      // with commas; empty for any
   std::vector<function> functions;
 
  private:
@@ -141,7 +151,38 @@ class repair {
     }
   }
 
+  void read_redirects(const patch_manifest& manifest) {
+    is = kind::redirect;
+    const bool has_symbols = std::ranges::find(manifest.functions, patch_claim::type::symbol,
+                                               &patch_manifest::function::kind) != manifest.functions.end();
+    const std::string here = program_build_id().c_str();
+    if (has_symbols && here.empty())
+      refuse(
+          "this program has no build ID, so nothing shows that its functions are those that the patch was "
+          "made for");
+    if (has_symbols && manifest.build_ids.empty())
+      refuse(
+          "it replaces a function of the program, so it must name the build. Add "
+          "COMPART_PATCH_BUILD_ID({:?})",
+          here);
+    if (!manifest.build_ids.empty() && (here.empty() || !list_contains(manifest.build_ids, here)))
+      refuse("it was made for the build {}, and this program is {}", manifest.build_ids,
+             here.empty() ? "without a build ID" : here);
+    os::line problem;
+    const auto find =
+        reinterpret_cast<site_finder>(plug_in_function("compart-redirect.so", "compart_find_site", problem));
+    if (find == nullptr)
+      refuse("the plug-in for functions with no wrapper cannot be loaded: {}", problem.c_str());
+    tell_preloads(nullptr);
+    for (const patch_manifest::function& each : manifest.functions) {
+      if (image::gate_named(each.name.c_str()) != 0) refuse("{} has a wrapper. Use COMPART_PATCH", each.name);
+      functions.push_back({.name = each.name, .site = find(each.kind, each.name.c_str(), problem)});
+      if (functions.back().site == nullptr) refuse("{}", problem.c_str());
+    }
+  }
+
   void read_build(const std::string& soname, const repair_order& order) {
+    tell_preloads(soname.c_str());
     for (library* each : wrapped_libraries()) {
       if (each->soname != nullptr && soname == os::file_name(each->soname)) owner = each;
     }
@@ -209,6 +250,7 @@ class repair {
   }
 
   static library& library_with(const std::string& function_name) {
+    tell_preloads(function_name.c_str());
     for (library* each : wrapped_libraries()) {
       if (std::ranges::any_of(slots_of(*each),
                               [&](const slot& wrapped) { return function_name == wrapped.name; }))

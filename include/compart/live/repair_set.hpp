@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compart/live/program_patches.hpp>
 #include <mutex>
 
 #include <compart/live/live_library.hpp>
@@ -21,27 +22,36 @@ class repair_set {
     const bool is_known = updates && is_same(**old, order);
     const repair_pointer added = is_known ? *old : std::make_shared<repair>(std::move(order));
     if (updates && (*old)->owner != added->owner)
-      refuse("one of that name is in force for {}. Revert it first", (*old)->owner->name);
-    live_library& target = state_of(*added->owner);
-    const std::string version_before = target.serving().version;
-    const bool was_in_force = is_known && target.is_in_force(*added);
-    check_fit(*added, target.serving());
-
+      refuse("one of that name is in force for {}. Revert it first", (*old)->library_name());
     if (updates && added->is != repair::kind::upgrade) {
       *old = added;
     } else {
       if (updates) wanted.erase(old);
       wanted.push_back(added);
     }
-    adopt(std::move(wanted), *added->owner);
-    if (deadline) target.set_deadline(*deadline);
+    const char* const usual_outcome = updates ? "updated" : "applied";
+    if (added->owner == nullptr) {
+      adopt(std::move(wanted), nullptr);
+      return is_known ? "was in force already" : usual_outcome;
+    }
+
+    live_library& target = state_of(*added->owner);
+    const std::string version_before = target.serving().version;
+    const bool was_in_force = is_known && target.is_in_force(*added);
+    check_fit(*added, target.serving());
+    adopt(std::move(wanted), added->owner);
+    if (deadline && pending_) {
+      pending_->deadlines[&target] = *deadline;
+    } else if (deadline) {
+      target.set_deadline(*deadline);
+    }
 
     if (was_in_force) return "was in force already";
     if (added->is == repair::kind::upgrade) return describe_upgrade(*added->owner, version_before);
     if (!target.is_in_force(*added))
       return fmt::format("skipped: it is for {} {}, and this process has {}", added->owner->name,
                          added->versions, version_before);
-    return updates ? "updated" : "applied";
+    return usual_outcome;
   }
 
   repair_pointer revert(const std::string& name) {
@@ -51,7 +61,7 @@ class repair_set {
     if (old == wanted.end()) refuse("this process has no patch or upgrade of that name");
     repair_pointer reverted = *old;
     wanted.erase(old);
-    adopt(std::move(wanted), *reverted->owner);
+    adopt(std::move(wanted), reverted->owner);
     return reverted;
   }
 
@@ -66,8 +76,38 @@ class repair_set {
              name_of(owner.rules.kind));
     if (!os::fence_all_threads()) refuse("that needs the membarrier system call: {}", last_error());
     const backend kind = to_helper ? backend::process : owner.rules.kind;
-    state_of(owner).reconcile(repairs_of(repairs_, owner), kind);
+    state_of(owner).reconcile(repairs_of(repairs_, &owner), kind);
     return fmt::format("{} gives new handles to the {} back end", owner.name, name_of(kind));
+  }
+
+  // Keeps what is needed to undo all that follows. A forked child has that too, so the same number may come
+  // twice.
+  void begin_change(std::uint64_t number) {
+    const section locked{*this};
+    if (pending_ && pending_->number == number) return;
+    pending_ = {number, repairs_, {}, {}};
+    for (const auto& [owner, state] : libraries_) pending_->backends[owner] = state.backend_asked_for();
+  }
+
+  void end_change(std::uint64_t number, bool keep) {
+    const section locked{*this};
+    if (!pending_ || pending_->number != number) return;
+    const pending_change ended = *std::exchange(pending_, std::nullopt);
+    if (keep) {
+      for (const auto& [state, deadline] : ended.deadlines) state->set_deadline(deadline);
+      return;
+    }
+    for (auto& [owner, state] : libraries_) {
+      const backend kind = ended.backends.contains(owner) ? ended.backends.at(owner) : owner->rules.kind;
+      if (kind != state.backend_asked_for() || repairs_of(ended.before, owner) != repairs_of(repairs_, owner))
+        state.reconcile(repairs_of(ended.before, owner), kind);
+    }
+    adopt(ended.before, nullptr);
+  }
+
+  std::vector<repair_pointer> of_program() {
+    const section locked{*this};
+    return repairs_of(repairs_, nullptr);
   }
 
   bool has(std::string_view name) {
@@ -79,20 +119,21 @@ class repair_set {
   std::string caveat_for(std::string_view name) {
     const section locked{*this};
     const auto found = find(repairs_, name);
-    return found != repairs_.end() ? unreached(*(*found)->owner) : "";
+    return found != repairs_.end() && (*found)->owner != nullptr ? unreached(*(*found)->owner) : "";
   }
 
   // For new handles.
   bool is_in_force(std::string_view name) {
     const section locked{*this};
     const auto found = find(repairs_, name);
-    return found != repairs_.end() && state_of(*(*found)->owner).is_in_force(**found);
+    return found != repairs_.end() &&
+           ((*found)->owner == nullptr || state_of(*(*found)->owner).is_in_force(**found));
   }
 
   // Unloads what it can. Returns whether a later try may unload more.
   bool collect() {
     const section locked{*this};
-    bool worth_retrying = false;
+    bool worth_retrying = program_.close_idle_sites();
     for (auto& [owner, state] : libraries_) worth_retrying |= state.collect();
     return worth_retrying;
   }
@@ -103,7 +144,7 @@ class repair_set {
     const section locked{*this};
     for (library* each : wrapped_libraries()) {
       state_of(*each).collect();
-      visit(*each, std::as_const(state_of(*each)), repairs_of(repairs_, *each));
+      visit(*each, std::as_const(state_of(*each)), repairs_of(repairs_, each));
     }
   }
 
@@ -136,15 +177,15 @@ class repair_set {
     return std::ranges::find_if(repairs, [&](const repair_pointer& each) { return each->name == name; });
   }
 
-  static std::vector<repair_pointer> repairs_of(std::vector<repair_pointer> repairs, const library& owner) {
-    std::erase_if(repairs, [&](const repair_pointer& each) { return each->owner != &owner; });
+  static std::vector<repair_pointer> repairs_of(std::vector<repair_pointer> repairs, const library* owner) {
+    std::erase_if(repairs, [&](const repair_pointer& each) { return each->owner != owner; });
     return repairs;
   }
 
   static bool is_same(const repair& known, const repair_order& order) {
     using enum repair_order::file_type;
     if (known.bytes != order.bytes) return false;
-    if (known.is == repair::kind::patch || known.is == repair::kind::python) return order.type != upgrade;
+    if (known.is != repair::kind::upgrade && known.is != repair::kind::splice) return order.type != upgrade;
     const bool names_it =
         order.type == any_object || (order.type == upgrade && same_name(order.library, known.owner->name));
     return names_it && known.function_names() == order.only;
@@ -163,8 +204,12 @@ class repair_set {
 
   live_library& state_of(library& owner) { return libraries_.try_emplace(&owner, owner).first->second; }
 
-  void adopt(std::vector<repair_pointer> wanted, library& changed) {
-    state_of(changed).reconcile(repairs_of(wanted, changed), state_of(changed).serving().copy->rules.kind);
+  void adopt(std::vector<repair_pointer> wanted, library* changed) {
+    if (changed != nullptr) {
+      state_of(*changed).reconcile(repairs_of(wanted, changed), state_of(*changed).backend_asked_for());
+    } else {
+      program_.reconcile(repairs_of(wanted, nullptr));
+    }
     repairs_ = std::move(wanted);
   }
 
@@ -172,7 +217,7 @@ class repair_set {
     const live_library& state = state_of(owner);
     std::string text =
         fmt::format("moved {} from version {} to {}", owner.name, version_before, state.serving().version);
-    for (const repair_pointer& each : repairs_of(repairs_, owner)) {
+    for (const repair_pointer& each : repairs_of(repairs_, &owner)) {
       if (each->is != repair::kind::upgrade && !state.is_in_force(*each))
         text += fmt::format("; {:?} is not for that version", each->name);
     }
@@ -198,7 +243,16 @@ class repair_set {
     return text;
   }
 
+  struct pending_change {
+    std::uint64_t number;
+    std::vector<repair_pointer> before;
+    std::map<const library*, backend> backends;
+    std::map<live_library*, os::nanoseconds> deadlines;  // poison cannot be undone, so they wait
+  };
+
   std::mutex mutex_;
+  std::optional<pending_change> pending_;
+  program_patches program_;
   std::vector<repair_pointer> repairs_;  // innermost first
   std::map<const library*, live_library> libraries_;
 };

@@ -23,12 +23,17 @@ class dynamic_symbols {
 
   // The function that the module itself defines under this name, if any. dlsym would search its
   // dependencies too, and may not be called while the module list is locked.
-  [[nodiscard, gnu::cold]] const Elf64_Sym* exported_function(const char* name) const {
+  [[nodiscard, gnu::cold]] const Elf64_Sym* exported_function(const char* name, int type = STT_FUNC) const {
     const auto [first, last] = candidates(name);
     for (const Elf64_Sym& symbol : std::span{symbols_ + first, symbols_ + last}) {
-      if (defines(symbol, STT_FUNC) && std::strcmp(names_ + symbol.st_name, name) == 0) return &symbol;
+      if (defines(symbol, type) && std::strcmp(names_ + symbol.st_name, name) == 0) return &symbol;
     }
     return nullptr;
+  }
+
+  // The name that other modules ask for it by.
+  [[nodiscard]] std::string_view soname() const {
+    return entry(DT_SONAME) != 0 ? names_ + entry(DT_SONAME) : file_name(module_.path());
   }
 
   struct import {
@@ -36,7 +41,26 @@ class dynamic_symbols {
     word* slot;
     word own_definition;  // zero unless the module imports a function of its own
     word own_object;      // the same for data
+    const Elf64_Rela* relocation;
   };
+
+  // Null if it asks for none.
+  [[nodiscard]] const char* version_of(const import& imported) const {
+    const auto* numbers = table<Elf64_Half>(DT_VERSYM);
+    word file = address_of(table<Elf64_Verneed>(DT_VERNEED));
+    for (word files = numbers != nullptr ? entry(DT_VERNEEDNUM) : 0; files != 0; --files) {
+      const auto* needed = reinterpret_cast<const Elf64_Verneed*>(file);
+      word next = file + needed->vn_aux;
+      for (unsigned count = 0; count < needed->vn_cnt; ++count) {
+        const auto* version = reinterpret_cast<const Elf64_Vernaux*>(next);
+        if (version->vna_other == numbers[ELF64_R_SYM(imported.relocation->r_info)])
+          return names_ + version->vna_name;
+        next += version->vna_next;
+      }
+      file += needed->vn_next;
+    }
+    return nullptr;
+  }
 
   template <class Visit>
   void for_each_import(Visit visit) const {
@@ -46,7 +70,7 @@ class dynamic_symbols {
         const Elf64_Sym& symbol = symbols_[ELF64_R_SYM(relocation.r_info)];
         visit(import{names_ + symbol.st_name, reinterpret_cast<word*>(module_.base() + relocation.r_offset),
                      defines(symbol, STT_FUNC) ? module_.base() + symbol.st_value : 0,
-                     defines(symbol, STT_OBJECT) ? module_.base() + symbol.st_value : 0});
+                     defines(symbol, STT_OBJECT) ? module_.base() + symbol.st_value : 0, &relocation});
       }
     }
   }
@@ -140,4 +164,12 @@ class dynamic_symbols {
 // here; it is set in assembly because a library's header may already have declared the default.
 #define COMPART_DETAIL_EXPORT(name, definition)                                                      \
   extern "C" [[gnu::weak, gnu::visibility("default"), gnu::alias(#definition)]] decltype(name) name; \
-  asm(".protected " #name)
+  COMPART_DETAIL_PROTECT(name)
+
+// The loader warns if a program without PIE takes the address of a protected function, so a preload library
+// is linked with -Bsymbolic-functions instead.
+#ifdef COMPART_DETAIL_PRELOAD
+#define COMPART_DETAIL_PROTECT(name) static_assert(true)
+#else
+#define COMPART_DETAIL_PROTECT(name) asm(".protected " #name)
+#endif

@@ -44,13 +44,15 @@ class elf_module {
     return {};
   }
 
-  // One of this owner's, or one with no content.
-  [[nodiscard]] elf_note find_note(std::string_view owner) const {
+  // One of this owner's, or one with no content. A type of zero stands for any.
+  [[nodiscard]] elf_note find_note(std::string_view owner, Elf64_Word type = 0) const {
     elf_note found;
     for (const auto& segment : segments_) {
       if (segment.p_type != PT_NOTE) continue;
       for_each_note({bytes_at(base_ + segment.p_vaddr), segment.p_memsz}, segment.p_align, owner,
-                    [&](const elf_note& note) { found = note; });
+                    [&](const elf_note& note) {
+                      if (type == 0 || note.type == type) found = note;
+                    });
     }
     return found;
   }
@@ -93,6 +95,18 @@ inline void with_module_list_locked(void (*work)()) {
         return 1;
       },
       reinterpret_cast<void*>(work));
+}
+
+// It grows with each module that is loaded.
+inline std::uint64_t modules_ever_loaded() {
+  std::uint64_t count = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t, void* context) {
+        *static_cast<std::uint64_t*>(context) = info->dlpi_adds;
+        return 1;
+      },
+      &count);
+  return count;
 }
 
 [[gnu::cold]] inline elf_module module_containing(const void* address) {

@@ -9,6 +9,7 @@ extern "C" {
 [[gnu::weak]] void __lsan_register_root_region(const void*, std::size_t);
 [[gnu::weak]] void __sanitizer_start_switch_fiber(void**, const void*, std::size_t);
 [[gnu::weak]] void __sanitizer_finish_switch_fiber(void*, const void**, std::size_t*);
+[[gnu::weak]] void __tsan_acquire(void*);
 // NOLINTEND(bugprone-reserved-identifier)
 }
 
@@ -16,6 +17,8 @@ extern "C" {
 namespace compart::detail::os {
 
 inline bool has_address_sanitizer() { return __asan_unpoison_memory_region != nullptr; }
+
+inline bool has_thread_sanitizer() { return __tsan_acquire != nullptr; }
 
 // For frames that were left without returning.
 inline void forget_frames(address_range stack) {

@@ -98,7 +98,12 @@ struct thread_slot {
   std::uint64_t retried_after;
 };
 
+#ifdef COMPART_DETAIL_PATCH_FILE
+// The loader has room for only a few modules with the faster model.
+inline constinit thread_local thread_slot own_thread_slot{};
+#else
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local thread_slot own_thread_slot{};
+#endif
 
 inline thread_slot& this_thread() {
   return *reinterpret_cast<thread_slot*>(arch::thread_pointer() + process().anchor.thread_slot);

@@ -46,6 +46,8 @@ class signal_context {
 
   [[nodiscard]] word instruction() const { return static_cast<word>(registers()[REG_RIP]); }
 
+  [[nodiscard]] word stack() const { return static_cast<word>(registers()[REG_RSP]); }
+
   // Of a system call that seccomp has trapped.
   [[nodiscard]] word system_call_argument(std::size_t index) const {
     constexpr int places[] = {REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9};

@@ -1,0 +1,1 @@
+"""Starts real programs on loopback and loads them, for the tests and the benchmarks."""

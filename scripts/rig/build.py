@@ -1,0 +1,33 @@
+"""The build that COMPART_BUILD names, and its compart command."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+BUILD = Path(os.environ.get("COMPART_BUILD", "build/tests")).resolve()
+COMPART = BUILD / "bin/compart"
+
+Word = str | int | Path
+
+
+def compart(*words: Word) -> str:
+    """Returns what it printed. Raises RuntimeError with the reason if it refuses."""
+    ended = subprocess.run([COMPART, *map(str, words)], capture_output=True, text=True, check=False)
+    if ended.returncode != 0:
+        raise RuntimeError(ended.stderr)
+    return ended.stdout
+
+
+def status(pid: int) -> Any:
+    return json.loads(compart("status", pid, "--json"))
+
+
+def protected(backend: str, *options: Word) -> list[Word]:
+    """What goes before a command."""
+    return ["env", f"COMPART_BACKEND={backend}", COMPART, "run", *options, "--"]
+
+
+def has_protection_keys() -> bool:
+    return "ospke" in Path("/proc/cpuinfo").read_text().split()

@@ -1,0 +1,45 @@
+"""Load from wrk, with every answer checked."""
+
+import json
+import signal
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from .server import Server
+
+
+@dataclass
+class Outcome:
+    requests: int
+    failed: int
+    seconds: float
+    p50_us: int
+    p99_us: int
+
+    @property
+    def rate(self) -> float:
+        return self.requests / self.seconds
+
+
+class Load:
+    """Any of `answers` is right. With a `body` the requests are POSTs."""
+
+    def __init__(
+        self, server: Server, path: str, answers: list[bytes], seconds: int, body: bytes = b"", connections: int = 16
+    ) -> None:
+        files = [server.folder / f"load-{index}" for index in range(len(answers) + 1)]
+        for file, content in zip(files, [body, *answers], strict=True):
+            file.write_bytes(content)
+        options = f"--threads 1 --connections {connections} --duration {seconds}s --timeout 60s".split()
+        script = Path(__file__).with_name("load.lua")
+        self.process = subprocess.Popen(
+            ["wrk", *options, "--script", script, server.url(path), "--", *files], stdout=subprocess.PIPE, text=True
+        )
+
+    def finish(self) -> Outcome:
+        return Outcome(**json.loads(self.process.communicate()[0].splitlines()[-1]))
+
+    def stop(self) -> Outcome:
+        self.process.send_signal(signal.SIGINT)
+        return self.finish()

@@ -1,0 +1,67 @@
+"""Debian's web servers, with TLS and gzip, on files of text."""
+
+import os
+import random
+import stat
+import subprocess
+from collections.abc import Sequence
+
+from .build import BUILD, Word
+from .server import Server, children_of, installed, wait_until
+
+
+def sample_text(size: int) -> bytes:
+    """Words with the skewed frequencies of prose, which deflate to about a third."""
+    chance = random.Random(1)
+    words = ["".join(chance.choices("etaoinshrdlucmfwyp", k=chance.randint(2, 9))) for _ in range(2_000)]
+    weights = [1 / rank for rank in range(1, len(words) + 1)]
+    return " ".join(chance.choices(words, weights, k=size // 3 + 1)).encode()[:size]
+
+
+class WebServer(Server):
+    """Serves /1.txt, /8.txt, /64.txt and /1024.txt, named for their KiB."""
+
+    scheme = "https"
+
+    def __init__(self) -> None:
+        super().__init__()
+        (self.folder / "www").mkdir()
+        text = sample_text(1_024 << 10)
+        for size in (1, 8, 64, 1_024):
+            file = self.folder / f"www/{size}.txt"
+            file.write_bytes(text[: size << 10])
+            os.utime(file, (1e9, 1e9))
+        request = "req -x509 -newkey rsa:2048 -noenc -keyout key.pem -out cert.pem -subj /CN=localhost"
+        subprocess.run(
+            ["openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1"],
+            cwd=self.folder,
+            capture_output=True,
+            check=True,
+        )
+
+
+class Nginx(WebServer):
+    def __init__(self, gzip_level: int = 6) -> None:
+        super().__init__()
+        # Workers load compart's plug-ins themselves.
+        is_public = all(each.stat().st_mode & stat.S_IXOTH for each in (BUILD, *BUILD.parents))
+        scratch = " ".join(
+            f"{each}_temp_path scratch;" for each in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        )
+        (self.folder / "nginx.conf").write_text(f"""
+            daemon off; worker_processes 2; pid nginx.pid; error_log stderr warn;
+            {"user root;" if os.geteuid() == 0 and not is_public else ""}
+            events {{}}
+            http {{
+              access_log off; keepalive_requests 100000000; {scratch}
+              gzip on; gzip_types text/plain; gzip_comp_level {gzip_level};
+              server {{
+                listen 127.0.0.1:{self.port} ssl reuseport; root www;
+                ssl_certificate cert.pem; ssl_certificate_key key.pem;
+              }}
+            }}""")
+        self.command: list[Word] = [installed("nginx"), "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
+
+    def start(self, prefix: Sequence[Word] = ()) -> None:
+        self.launch([*prefix, *self.command])
+        wait_until(lambda: len(children_of(self.pid)) == 2)

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace compart::cli {
+
+struct run_options {
+  std::vector<std::string> command, preloads;
+  std::string safe, statistics_file, policy_file;
+  bool control = false, log_only = false;
+};
+
+// Becomes the program. Throws std::runtime_error if it cannot be protected or started.
+[[noreturn]] void run(const run_options& options);
+
+}  // namespace compart::cli

@@ -1,0 +1,70 @@
+// What the options of compart run ask for at the program's start and end.
+
+#include <compart/gate/preloads.hpp>
+#include <compart/monitor.hpp>
+#include <compart/state/helpers.hpp>
+
+#include "openssl.hpp"
+#include "variables.hpp"
+
+namespace compart::detail {
+namespace {
+
+constinit path_text statistics_file;
+
+bool is_first_process() {
+  const char* number = std::getenv(run_variables::first_process);
+  return number != nullptr && std::strtol(number, nullptr, 10) == getpid();
+}
+
+void start_openssl() {
+  os::for_each_module([](const os::elf_module& module) {
+    if (module.is_executable() && function_in(module, "free") != nullptr) {
+      os::refuse_to_start(
+          "{} has a malloc of its own, so freed copies of keys cannot be wiped. Leave out --safe openssl.",
+          module.path());
+    }
+  });
+  if (!keep_loaded_openssl_in_safe() && is_first_process()) {
+    os::say(
+        "{:?} has no shared OpenSSL so far. --safe openssl covers one that it or its children load, and no "
+        "static copy.",
+        program_invocation_short_name);
+  }
+}
+
+void start_control() {
+  os::line problem;
+  void* serve = plug_in_function("compart-control.so", "compart_serve", problem);
+  if (serve == nullptr) os::refuse_to_start("the control server cannot be loaded: {}.", problem.c_str());
+  reinterpret_cast<void (*)(bool)>(serve)(is_first_process());
+}
+
+[[gnu::constructor(102)]] void start_run() {
+  const os::errno_keeper keeper;
+  if (const char* file = std::getenv(run_variables::statistics_file)) statistics_file.add("{}", file);
+  if (std::getenv(run_variables::safe_openssl) != nullptr) start_openssl();
+  if (std::getenv(run_variables::control) != nullptr) start_control();
+}
+
+// One write, so that the lines of several processes stay apart.
+[[gnu::destructor(102)]] void write_statistics() {
+  if (statistics_file.size() == 0) return;
+  const key_opened open;
+  os::text<8'192> line;
+  line.add(R"({{"pid":{},"libraries":[)", getpid());
+  for (const library* each = process().libraries->first; each != nullptr; each = each->next) {
+    const library_statistics counted = stats(each->name);
+    line.add(R"({{"name":"{}","backend":"{}","calls":{},"violations":{},"bytes_copied":{}}}{})", each->name,
+             name_of(each->rules.kind), counted.calls, counted.violations, counted.bytes_copied,
+             each->next != nullptr ? "," : "");
+  }
+  line.add("]}}\n");
+  const int file = ::open(statistics_file.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+  if (file < 0 || write(file, line.c_str(), line.size()) < 0)
+    os::say("cannot add to {:?} ({}).", statistics_file.c_str(), os::error_name(errno));
+  if (file >= 0) close(file);
+}
+
+}  // namespace
+}  // namespace compart::detail

@@ -1,0 +1,12 @@
+#pragma once
+
+// How compart run tells the preload library what to do. The program's children inherit them.
+
+namespace compart::detail::run_variables {
+
+inline constexpr char first_process[] = "COMPART_RUN_PID";
+inline constexpr char control[] = "COMPART_RUN_CONTROL";
+inline constexpr char safe_openssl[] = "COMPART_RUN_SAFE_OPENSSL";
+inline constexpr char statistics_file[] = "COMPART_RUN_STATS";
+
+}  // namespace compart::detail::run_variables

@@ -1,0 +1,31 @@
+# Programs that know nothing of compart, and what the tests give them.
+
+add_executable(forking forking.c)
+target_link_libraries(forking PRIVATE "${COMPART_zlib_LIBRARY}")
+
+add_executable(prologues prologues.c)
+target_link_options(prologues PRIVATE LINKER:--build-id=0x0123456789abcdef)
+add_library(late_caller MODULE late_caller.c)
+
+add_executable(static_program late_caller.c)
+target_compile_definitions(static_program PRIVATE calls_import=main)
+target_compile_options(static_program PRIVATE -fno-sanitize=all)
+target_link_options(static_program PRIVATE -static -fno-sanitize=all)
+
+add_executable(greeted greeted.c)
+target_link_libraries(greeted PRIVATE greeter)
+compart_add_preload(greeter_preload HEADERS ../../examples/greeter/greeter.hpp)
+
+# The system's zlib, with a deflate that looks around first.
+find_library(COMPART_STATIC_ZLIB libz.a REQUIRED)
+add_custom_command(OUTPUT renamed_zlib.a DEPENDS "${COMPART_STATIC_ZLIB}"
+  COMMAND "${CMAKE_OBJCOPY}" --redefine-sym deflate=honest_deflate "${COMPART_STATIC_ZLIB}" renamed_zlib.a)
+add_library(scanning_zlib SHARED scanning_zlib.c renamed_zlib.a)
+target_link_options(scanning_zlib PRIVATE
+  "LINKER:-Bsymbolic,--whole-archive,${CMAKE_CURRENT_BINARY_DIR}/renamed_zlib.a,--no-whole-archive")
+set_target_properties(scanning_zlib PROPERTIES OUTPUT_NAME z SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY scanning)
+
+foreach(patch IN ITEMS redirects imports)
+  compart_add_patch(${patch} SOURCES ${patch}.cpp)
+  target_compile_options(${patch} PRIVATE -O0)
+endforeach()

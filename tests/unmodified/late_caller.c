@@ -1,0 +1,3 @@
+#include <unistd.h>
+
+int calls_import(void) { return (int)getpgrp(); }
