@@ -8,3 +8,5 @@ target_link_libraries(compart_benchmarks PRIVATE compart::zlib compart::zstd com
 target_include_directories(compart_benchmarks PRIVATE "${PROJECT_SOURCE_DIR}/tests" "${PROJECT_SOURCE_DIR}/src")
 target_compile_definitions(compart_benchmarks PRIVATE
   "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"" "BUILD_DIR=\"${PROJECT_BINARY_DIR}\"" "COMPILER=\"${CMAKE_CXX_COMPILER}\"")
+
+add_subdirectory(studies)

@@ -98,6 +98,7 @@ _compart_add_wrapper(zstd zstd.h zstd)
 _compart_add_wrapper(minizip minizip/zip.h minizip compart::zlib)
 _compart_add_wrapper(png png.h png16 compart::zlib)
 _compart_add_wrapper(expat expat.h expat)
+_compart_add_wrapper(stb_image stb/stb_image.h stb)
 # Programs that use minizip include <zip.h>.
 if(compart_minizip_FOUND)
   target_include_directories(compart::minizip INTERFACE "${COMPART_minizip_INCLUDE_DIR}/minizip")

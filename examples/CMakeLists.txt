@@ -31,3 +31,6 @@ if(COMPART_NGINX)
   compart_add_patch(no_dates SOURCES nginx/no_dates.cpp)
   target_compile_definitions(no_dates PRIVATE "NGINX_BUILD_ID=\"${CMAKE_MATCH_1}\"")
 endif()
+
+add_executable(decode images/decode.cpp)
+target_link_libraries(decode PRIVATE compart::stb_image)

@@ -28,7 +28,7 @@ need() {
 # shellcheck disable=SC2034 # for the scripts that source this
 to_build=(g++ cmake ninja-build libboost-dev libfmt-dev libunwind-dev zlib1g-dev libzstd-dev
   libminizip-dev libpng-dev libexpat1-dev libssl-dev libcli11-dev libsodium-dev nlohmann-json3-dev
-  pkg-config python3-dev pybind11-dev libffi-dev libseccomp-dev libzydis-dev)
+  pkg-config python3-dev pybind11-dev libffi-dev libseccomp-dev libzydis-dev libstb-dev)
 
 # configure NAME [CMAKE_OPTION...]: sets up $build_root/NAME.
 configure() {
@@ -43,6 +43,19 @@ build_targets() { cmake --build "$build_root/$1" --parallel "$(nproc)" --target 
 build() {
   configure "$@"
   build_targets "$1" all
+}
+
+# unpack PACKAGE...: puts the files of Debian packages under $unpacked, and installs nothing.
+unpacked=$build_root/debian
+# shellcheck disable=SC2034 # for the scripts that source this
+with_images=(povray-doc povray-examples)
+unpack() {
+  local package
+  mkdir -p "$unpacked"
+  for package; do
+    [[ -d $unpacked/usr/share/doc/$package ]] ||
+      (cd "$unpacked" && apt-get -qq download "$package" 2>/dev/null && dpkg-deb --extract "$package"_*.deb .) || return
+  done
 }
 
 has_protection_keys() { grep -qw ospke /proc/cpuinfo; }

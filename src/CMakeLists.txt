@@ -11,11 +11,12 @@ function(place_plug_in name)
   set(helpers ${helpers} compart_${name} PARENT_SCOPE)
 endfunction()
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp variants/*.cpp)
 add_executable(compart_cli ${cli_sources})
 set_target_properties(compart_cli PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # It waits for others, so the time that optimising takes would buy nothing.
 target_compile_options(compart_cli PRIVATE -O0)
+target_include_directories(compart_cli PRIVATE .)
 # The headers bring the gate's assembly with them, and it refers to a runtime that the command does not have.
 target_link_options(compart_cli PRIVATE LINKER:--gc-sections)
 target_link_libraries(compart_cli PRIVATE CLI11::CLI11 compart::control PkgConfig::SECCOMP)
@@ -31,16 +32,26 @@ set_target_properties(compart_probe PROPERTIES
   OUTPUT_NAME compart-probe RUNTIME_OUTPUT_DIRECTORY "${compart_HELPER_DIR}")
 set(helpers compart_probe compart_host)
 
-add_executable(compart_host host/calls.cpp host/main.cpp host/services.cpp host/signals.cpp host/worker.cpp)
-target_compile_features(compart_host PRIVATE cxx_std_20)
-target_include_directories(compart_host PRIVATE . ${compart_INCLUDE_DIRS})
-target_link_libraries(compart_host PRIVATE PkgConfig::FFI)
-# It leaves calls by longjmp from any stack, and a sanitizer's runtime would need what its policy forbids.
-target_compile_options(compart_host PRIVATE -O2 -U_FORTIFY_SOURCE -fno-sanitize=all)
-target_link_options(compart_host PRIVATE -fno-sanitize=all LINKER:--as-needed,--gc-sections,-z,now,--export-dynamic-symbol=pthread_create)
+add_library(compart_host_code OBJECT
+  host/calls.cpp host/sanitizers.cpp host/services.cpp host/signals.cpp host/start.cpp host/worker.cpp)
+target_compile_features(compart_host_code PRIVATE cxx_std_20)
+target_include_directories(compart_host_code PRIVATE . ${compart_INCLUDE_DIRS})
+target_link_libraries(compart_host_code PUBLIC PkgConfig::FFI)
+set_target_properties(compart_host_code PROPERTIES POSITION_INDEPENDENT_CODE ON)
+# It leaves calls by longjmp from any stack, and a variant brings its own sanitizer.
+target_compile_options(compart_host_code PUBLIC -O2 -U_FORTIFY_SOURCE -fno-sanitize=all -ftls-model=initial-exec)
+target_link_options(compart_host_code PUBLIC -fno-sanitize=all LINKER:--as-needed,--gc-sections,-z,now)
+
+add_executable(compart_host host/main.cpp)
+target_link_libraries(compart_host PRIVATE compart_host_code)
+target_link_options(compart_host PRIVATE -pie LINKER:--export-dynamic-symbol=pthread_create)
 set_target_properties(compart_host PROPERTIES OUTPUT_NAME compart-host POSITION_INDEPENDENT_CODE ON
   RUNTIME_OUTPUT_DIRECTORY "${compart_HELPER_DIR}")
-target_link_options(compart_host PRIVATE -pie)
+
+# The same, to be preloaded into a program that has a sanitizer's runtime.
+add_library(compart_hosted MODULE)
+target_link_libraries(compart_hosted PRIVATE compart_host_code)
+place_plug_in(hosted)
 
 file(GLOB remote_sources CONFIGURE_DEPENDS remote/*.cpp)
 add_library(compart_remote MODULE ${remote_sources})
@@ -57,7 +68,7 @@ target_link_libraries(compart_redirect PRIVATE compart::compart "${ZYDIS_LIBRARY
 set_target_properties(compart_redirect PROPERTIES UNITY_BUILD ON)
 place_plug_in(redirect)
 
-foreach(wrapper IN ITEMS zlib zstd minizip png expat)
+foreach(wrapper IN ITEMS zlib zstd minizip png expat stb_image)
   if(compart_${wrapper}_FOUND)
     list(APPEND preloaded_headers compart/${wrapper}.hpp)
     list(APPEND preloaded_targets compart::${wrapper})
@@ -72,7 +83,7 @@ target_compile_definitions(compart_preload PRIVATE FMT_HEADER_ONLY)
 target_link_options(compart_preload PRIVATE -fno-sanitize=all -static-libstdc++ LINKER:--as-needed,--gc-sections,--exclude-libs,ALL)
 place_plug_in(preload)
 
-add_library(compart_control MODULE preload/control.cpp)
+add_library(compart_control MODULE control/plugin.cpp)
 target_link_libraries(compart_control PRIVATE compart::control)
 target_compile_options(compart_control PRIVATE -O1)
 place_plug_in(control)

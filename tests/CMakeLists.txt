@@ -14,6 +14,7 @@ target_compile_definitions(test_main PUBLIC CATCH_MAJOR_VERSION=${Catch2_VERSION
 add_subdirectory(patches)
 add_subdirectory(programs)
 add_subdirectory(unmodified)
+add_subdirectory(hardening)
 
 file(GLOB test_sources CONFIGURE_DEPENDS
   *.cpp args/*.cpp control/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp live/*.cpp lock/*.cpp remote/*.cpp  state/*.cpp table/*.cpp wrappers/*.cpp)
@@ -23,7 +24,7 @@ set_target_properties(compart_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_
 # With _FORTIFY_SOURCE, longjmp aborts if it seems to go to a frame that is gone.
 target_compile_options(compart_tests PRIVATE -O1 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 target_link_libraries(compart_tests PRIVATE test_main test_children compart::zlib compart::zstd
-  compart::minizip compart::png compart::expat compart::openssl compart::control OpenSSL::SSL)
+  compart::minizip compart::png compart::expat compart::stb_image compart::openssl compart::control OpenSSL::SSL)
 compart_link_wrapped(compart_tests PRIVATE faulty)
 compart_link_wrapped(compart_tests PRIVATE hostile)
 compart_link_wrapped(compart_tests PRIVATE tally)
@@ -46,7 +47,7 @@ function(add_suite name filter)
     endif()
     set(filter "[table]${filter},[heap]${filter}")
   endif()
-  add_test(NAME ${name} COMMAND compart_tests "${filter}")
+  add_test(NAME ${name} COMMAND compart_tests --filenames-as-tags "${filter}")
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${ARGN}")
   if(name MATCHES "^pkey")
     set_tests_properties(${name} PROPERTIES LABELS pkey)
@@ -61,6 +62,12 @@ add_suite(pkey_fail     "[any]"              COMPART_BACKEND=pkey COMPART_ON_VIO
 add_suite(mprotect_fail "[any]"              COMPART_BACKEND=mprotect COMPART_ON_VIOLATION=fail)
 add_suite(process       "~[once]~[pkey]~[mprotect]~[in_process]" COMPART_BACKEND=process)
 add_suite(process_fail  "[any]~[in_process]" COMPART_BACKEND=process COMPART_ON_VIOLATION=fail)
+# zstd's worker threads make progress at their own pace, so two copies disagree.
+set(wrappers zlib_streams zlib_files zstd minizip png png_files expat stb_image streams)
+list(TRANSFORM wrappers REPLACE ".+" "[#\\0][any]~[in_process]~[timing]")
+string(JOIN "," wrappers ${wrappers})
+add_suite(strict        "${wrappers}"        COMPART_BACKEND=process COMPART_ON_VIOLATION=fail ${strict_twins})
+add_suite(selective     "${wrappers}"        COMPART_BACKEND=mprotect ${selective_twins})
 add_suite(none           "[any]"              COMPART_BACKEND=none)
 add_suite(start         "[once]"             COMPART_BACKEND=)
 
@@ -76,21 +83,24 @@ if(NOT COMPART_SANITIZE MATCHES thread)
   endforeach()
 endif()
 
+set(COMPART_IMAGES "" CACHE PATH "A folder with hundreds of PNG and JPEG files")
 # For the tests that only drive other programs. Debian's Python has CPython's own tests.
 find_program(COMPART_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
 function(add_driver name backend module)
   add_test(NAME ${name} COMMAND "${COMPART_TEST_PYTHON}" -B -m unittest --verbose ${module} ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS ${backend} ENVIRONMENT
-    "COMPART_TEST_BACKEND=${backend};COMPART_BUILD=${PROJECT_BINARY_DIR};COMPART_OLD_ZLIB=${COMPART_OLD_ZLIB};PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts:${CMAKE_CURRENT_SOURCE_DIR}")
+    "COMPART_TEST_BACKEND=${backend};COMPART_BUILD=${PROJECT_BINARY_DIR};COMPART_OLD_ZLIB=${COMPART_OLD_ZLIB};COMPART_IMAGES=${COMPART_IMAGES};PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts:${CMAKE_CURRENT_SOURCE_DIR}")
 endfunction()
 
 if(COMPART_SANITIZE)
-  message(WARNING "Skipped under a sanitizer: the tests of compart run, whose programs have no runtime for one.")
+  message(WARNING "Skipped under a sanitizer: the tests of compart run and of variants, whose programs have no runtime for one.")
 else()
   foreach(backend IN ITEMS pkey mprotect process)
     add_driver(${backend}_nginx ${backend} unmodified.test_nginx)
     add_driver(${backend}_programs ${backend} unmodified.test_programs unmodified.test_workers)
   endforeach()
+  add_driver(hardening mprotect hardening.test_seeded hardening.test_lockstep hardening.test_server)
+  add_driver(hardened_images mprotect hardening.test_images)
   add_driver(none_programs none unmodified.test_programs)
   add_driver(run mprotect unmodified.test_run unmodified.test_redirects unmodified.test_system_calls)
 endif()

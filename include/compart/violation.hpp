@@ -12,7 +12,9 @@ enum class violation_kind : std::uint8_t {
   abort,
   bad_result,
   system_call,
-  time_limit
+  time_limit,
+  sanitizer,
+  disagreement
 };
 
 /// What compart does next: the process ends, the call fails, or the access goes through.

@@ -9,6 +9,8 @@ from typing import Any
 BUILD = Path(os.environ.get("COMPART_BUILD", "build/tests")).resolve()
 COMPART = BUILD / "bin/compart"
 
+OLD_ZLIB = Path(os.environ.get("COMPART_OLD_ZLIB", "")) / "libz.so.1.2.11"
+
 Word = str | int | Path
 
 
@@ -31,3 +33,8 @@ def protected(backend: str, *options: Word) -> list[Word]:
 
 def has_protection_keys() -> bool:
     return "ospke" in Path("/proc/cpuinfo").read_text().split()
+
+
+def system_zlib() -> Path:
+    found = subprocess.run(["cc", "-print-file-name=libz.so.1"], capture_output=True, text=True, check=True)
+    return Path(found.stdout.strip())

@@ -3,8 +3,10 @@
 import json
 import signal
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from .server import Server
 
@@ -28,7 +30,8 @@ class Load:
     def __init__(
         self, server: Server, path: str, answers: list[bytes], seconds: int, body: bytes = b"", connections: int = 16
     ) -> None:
-        files = [server.folder / f"load-{index}" for index in range(len(answers) + 1)]
+        folder = Path(tempfile.mkdtemp(dir=server.folder))
+        files = [folder / str(index) for index in range(len(answers) + 1)]
         for file, content in zip(files, [body, *answers], strict=True):
             file.write_bytes(content)
         options = f"--threads 1 --connections {connections} --duration {seconds}s --timeout 60s".split()
@@ -39,6 +42,14 @@ class Load:
 
     def finish(self) -> Outcome:
         return Outcome(**json.loads(self.process.communicate()[0].splitlines()[-1]))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.process.returncode is None:
+            self.process.kill()
+            self.process.communicate()
 
     def stop(self) -> Outcome:
         self.process.send_signal(signal.SIGINT)

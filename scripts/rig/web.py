@@ -65,3 +65,30 @@ class Nginx(WebServer):
     def start(self, prefix: Sequence[Word] = ()) -> None:
         self.launch([*prefix, *self.command])
         wait_until(lambda: len(children_of(self.pid)) == 2)
+
+
+class Apache(WebServer):
+    scheme = "http"
+
+    def __init__(self, model: str) -> None:
+        """`model` is prefork or event."""
+        super().__init__()
+        modules = (f"mpm_{model}", "authz_core", "filter", "deflate")
+        loads = "\n".join(f"LoadModule {each}_module /usr/lib/apache2/modules/mod_{each}.so" for each in modules)
+        workers = "StartServers 16\nMaxSpareServers 32" if model == "prefork" else "StartServers 2\nServerLimit 2"
+        (self.folder / "apache.conf").write_text(f"""{loads}
+            {workers}
+            MaxRequestWorkers {17 if model == "prefork" else 50}
+            {"User nobody" if os.geteuid() == 0 else ""}
+            {"Group nogroup" if os.geteuid() == 0 else ""}
+            Listen 127.0.0.1:{self.port}
+            ServerName localhost
+            PidFile apache.pid
+            ErrorLog log
+            DocumentRoot www
+            MaxKeepAliveRequests 0
+            SetOutputFilter DEFLATE
+            """)
+
+    def start(self, prefix: Sequence[Word] = ()) -> None:
+        self.launch([*prefix, installed("apache2"), "-d", self.folder, "-f", "apache.conf", "-DFOREGROUND"])

@@ -13,12 +13,6 @@
 namespace compart::cli {
 namespace {
 
-std::vector<std::string> own_environment() {
-  std::vector<std::string> variables;
-  for (char** each = environ; *each != nullptr; ++each) variables.emplace_back(*each);
-  return variables;
-}
-
 ending probe(const char* task, const std::vector<std::string>& variables) {
   return run_to_end({helper_folder() / "compart-probe", task}, variables);
 }

@@ -2,7 +2,7 @@
 
 #include <cmath>
 #include <compart/control/client.hpp>
-#include <compart/control/signature.hpp>
+#include <compart/control/requests.hpp>
 #include <csignal>
 #include <fstream>
 
@@ -59,6 +59,11 @@ void show_library(const json& library) {
                : each.at("poisoned").get<bool>()        ? "its handles are poisoned"
                                                         : "finishes its handles",
                each.at("handles").is_null() ? "" : ", " + text_in(each, "handles") + " open");
+    for (const json& variant : each.at("variants")) {
+      fmt::print("    variant {:?}: {}\n", text_in(variant, "name"),
+                 variant.at("helper").is_null() ? "starts with the next call"
+                                                : "process " + text_in(variant, "helper"));
+    }
   }
 }
 
@@ -73,12 +78,7 @@ void show_worker(const json& worker) {
 }
 
 void send_file(const target& where, detail::control_request asked, const std::string& file) {
-  asked.file = detail::read_file(file, detail::largest_patch);
-  asked.name = detail::patch_name_of(file);
-  detail::check_patch_name(asked.name);
-  if (access((file + ".sig").c_str(), F_OK) == 0)
-    asked.signature = detail::read_file(file + ".sig", detail::largest_signature);
-  change(where, asked);
+  change(where, detail::with_file(std::move(asked), file));
 }
 
 }  // namespace
@@ -117,12 +117,19 @@ void upgrade(const target& where, const std::string& file, const upgrade_options
             file);
 }
 
+void harden(const target& where, const std::string& folder, const upgrade_options& options) {
+  send_file(
+      where,
+      {.command = "harden", .library = options.library, .only = options.only, .selective = options.selective},
+      folder);
+}
+
 void switch_backend(const target& where, const std::string& library, const std::string& backend) {
   change(where, {.command = "backend", .name = backend, .library = library});
 }
 
 void revert(const target& where, const std::string& name) {
-  change(where, {.command = "revert", .name = detail::patch_name_of(name)});
+  change(where, {.command = "revert", .name = detail::patch_name_of(detail::named_path(name))});
 }
 
 }  // namespace compart::cli

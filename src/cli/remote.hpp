@@ -18,11 +18,13 @@ struct upgrade_options {
   std::string library;
   std::vector<std::string> only;
   double deadline_seconds = -1;  // negative for none
+  bool selective = false;
 };
 
 void show_status(const target& where, bool as_json);
 void apply(const target& where, const std::string& file);
 void upgrade(const target& where, const std::string& file, const upgrade_options& options);
+void harden(const target& where, const std::string& folder, const upgrade_options& options);
 void switch_backend(const target& where, const std::string& library, const std::string& backend);
 void revert(const target& where, const std::string& name);
 

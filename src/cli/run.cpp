@@ -81,7 +81,12 @@ void set_variables(const run_options& options) {
   for (const std::string& each : options.preloads) preload(each, true);
   preload(helper_folder() / "compart-preload.so", true);
   setenv("COMPART_HELPER_DIR", helper_folder().c_str(), 1);
-  for (const char* variable : {"COMPART_PATCH_DIR", "COMPART_TRUSTED_KEYS"}) make_absolute(variable);
+  for (const std::string& each : own_environment()) {
+    const std::string name = each.substr(0, each.find('='));
+    if (name == "COMPART_PATCH_DIR" || name == "COMPART_TRUSTED_KEYS" ||
+        (name.starts_with("COMPART_") && name.ends_with("_HARDEN")))
+      make_absolute(name.c_str());
+  }
 }
 
 }  // namespace

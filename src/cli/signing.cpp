@@ -1,7 +1,6 @@
 #include "signing.hpp"
 
-#include <compart/control/protocol.hpp>
-#include <compart/control/signature.hpp>
+#include <compart/control/requests.hpp>
 
 namespace compart::cli {
 namespace {
@@ -47,11 +46,12 @@ void generate_key(const std::string& name) {
   fmt::print("wrote {:?}, which is secret, and {:?}\n", name + ".key", name + ".pub");
 }
 
-void sign(const std::string& key_file, const std::string& file, const std::string& expires) {
+void sign(const std::string& key_file, const std::string& path, const std::string& expires) {
+  const std::string file = detail::named_path(path);
   detail::start_sodium();
   const detail::key_pair key{detail::read_keys(key_file, detail::secret_key_word).front()};
   const detail::signed_claim claim{detail::patch_name_of(file),
-                                   detail::sha256_of(detail::read_file(file, detail::largest_patch)),
+                                   detail::sha256_of(detail::content_to_sign(file)),
                                    expires.empty() ? 0 : parse_expiry(expires)};
   detail::check_patch_name(claim.name);
   // In one step, since a process may be watching the folder.

@@ -16,6 +16,12 @@ std::vector<char*> c_strings(const std::vector<std::string>& strings) {
   return pointers;
 }
 
+std::vector<std::string> own_environment() {
+  std::vector<std::string> variables;
+  for (char** each = environ; *each != nullptr; ++each) variables.emplace_back(*each);
+  return variables;
+}
+
 std::string ending::last_line() const {
   const std::string text = output.substr(0, output.find_last_not_of('\n') + 1);
   return text.substr(text.rfind('\n') + 1);

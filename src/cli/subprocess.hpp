@@ -17,6 +17,8 @@ struct ending {
 // Ended by a null pointer.
 std::vector<char*> c_strings(const std::vector<std::string>& strings);
 
+std::vector<std::string> own_environment();
+
 // `variables` is the whole environment. Throws std::system_error.
 ending run_to_end(const std::vector<std::string>& command, const std::vector<std::string>& variables);
 

@@ -16,6 +16,12 @@ ffi_type* type_of(passing way) {
                                   : &ffi_type_double;
 }
 
+std::uint64_t own_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<std::uint64_t>(time.tv_sec * os::second + time.tv_nsec);
+}
+
 void call_with(wire::message& request, wire::call_form form) {
   ffi_type* types[wire::most_values];
   void* places[wire::most_values];
@@ -31,7 +37,14 @@ void call_with(wire::message& request, wire::call_form form) {
   if (ffi_prep_cif_var(&interface, FFI_DEFAULT_ABI, fixed, request.count, result_type, types) != FFI_OK)
     give_up("libffi refused the form of a call");
   word result[2] = {};
+  set_library_running(true);
+  const std::uint64_t start = profile != nullptr ? own_time() : 0;
   ffi_call(&interface, reinterpret_cast<void (*)()>(request.subject), result, places);
+  if (profile != nullptr) {
+    __atomic_fetch_add(&profile->nanoseconds, own_time() - start, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&profile->calls, 1, __ATOMIC_RELAXED);
+  }
+  set_library_running(false);
   std::copy_n(result, 2, request.values);
 }
 

@@ -10,6 +10,7 @@ namespace compart::detail::host {
 using arch::word;
 
 inline wire::header* shared = nullptr;
+inline wire::profile* profile = nullptr;
 
 // One channel, as the helper sees it.
 class worker {
@@ -44,6 +45,14 @@ void make_call(wire::message& request);
 void do_service(wire::message& request);
 
 [[noreturn]] void give_up(const char* reason, int error = 0);
+
+[[noreturn]] void end_with_finding();
+
+// These do nothing more than their plain work unless the helper has a sanitizer's runtime.
+void connect_sanitizer();
+bool set_library_running(bool is_running);  // returns what it was
+void copy_unchecked(void* to, const void* from, std::size_t size);
+void inspect(const void* bytes, std::size_t size);
 
 void handle_signals();
 void prepare_thread_for_signals();

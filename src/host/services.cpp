@@ -77,7 +77,8 @@ word start_worker(word index) {
 word result_of(wire::service asked, word a, word b, word c) {
   using enum wire::service;
   switch (asked) {
-    case copy: return number(std::memcpy(pointer(a), pointer(b), c));
+    case copy: copy_unchecked(pointer(a), pointer(b), c); return 0;
+    case inspect: host::inspect(pointer(a), b); return 0;
     case reallocate: return number(std::realloc(pointer(a), b));
     case release: std::free(pointer(a)); return 0;
     case open_pages: return static_cast<word>(mprotect(pointer(a), b, PROT_READ | PROT_WRITE));

@@ -93,6 +93,11 @@ void give_up(const char* reason, int error) {
   end();
 }
 
+void end_with_finding() {
+  claim_last_words().is_finding = 1;
+  end();
+}
+
 void handle_signals() {
   struct sigaction action {};
   action.sa_flags = SA_SIGINFO | SA_NODEFER;

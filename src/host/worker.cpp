@@ -45,6 +45,7 @@ void worker::carry_out(wire::message& request) {
 
 void worker::serve() {
   current = this;
+  set_library_running(false);
   prepare_thread_for_signals();
   for (wire::message request;;) {
     receive(request);
@@ -54,6 +55,7 @@ void worker::serve() {
 
 word worker::ask(wire::message& question) {
   question.error_number = errno;
+  const bool was_running = set_library_running(false);
   pthread_mutex_lock(&floor_);
   if (innermost_ == nullptr)
     give_up("a thread of its own needed the application after the call that started it had returned");
@@ -63,6 +65,7 @@ word worker::ask(wire::message& question) {
     carry_out(question);
   open_call& call = *innermost_;
   pthread_mutex_unlock(&floor_);
+  set_library_running(was_running && question.says == wire::verb::answer);
   errno = question.error_number;
   if (question.says == wire::verb::answer) return question.values[0];
   if (pthread_equal(call.thread, pthread_self()) == 0)

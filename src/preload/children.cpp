@@ -52,7 +52,7 @@ bool preloads_us(char* const* variables) {
 void check_child(const char* path, char* const* variables) {
   const os::errno_keeper keeper;
   // A shell tries each folder of PATH in turn.
-  if (path == nullptr || access(path, X_OK) != 0 || os::file_name(path) == "compart-host") return;
+  if (path == nullptr || access(path, X_OK) != 0) return;
   os::line problem = obstacle_to_preloading(path);
   if (problem.size() == 0 && !preloads_us(variables))
     problem.add("{:?} is started without compart in LD_PRELOAD", path);
@@ -104,7 +104,8 @@ int fexecve(int file, char* const words[], char* const variables[]) noexcept {
 
 int posix_spawn(pid_t* child, const char* path, const posix_spawn_file_actions_t* actions,
                 const posix_spawnattr_t* attributes, char* const words[], char* const variables[]) {
-  check_child(path, variables);
+  const bool is_helper = words[0] != nullptr && std::strcmp(words[0], "compart-host") == 0;
+  if (!is_helper) check_child(path, variables);
   return real().posix_spawn(child, path, actions, attributes, words, variables);
 }
 

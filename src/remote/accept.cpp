@@ -106,8 +106,10 @@ word remote_call::within_loan(const field& what, word pointer, std::size_t size,
   if (size > room)
     bad_result("{} runs {} bytes past the end of the buffer that it points into", label(what).c_str(),
                size - room);
-  if (publish && source->is_written && source->bytes != nullptr)
+  if (publish && source->is_written && source->bytes != nullptr) {
+    followers.expect_bytes(what, pointer, 0, bytes_in(source->bytes + offset, size));
     copy_counted(bytes_at(original), source->bytes + offset, size);
+  }
   return original;
 }
 

@@ -20,7 +20,12 @@ struct breach {
   std::string what;
   word address = 0;
   std::string backtrace{};
-  bool is_bystander = false;  // another call, or none, was at fault
+  bool is_bystander = false;         // another call, or none, was at fault
+  std::string variant{}, finding{};  // its name, and all that its sanitizer wrote
+
+  [[nodiscard]] std::string described() const {
+    return variant.empty() ? what : fmt::format("variant {:?}: {}", variant, what);
+  }
 };
 
 // The call cannot be made in a helper. The helper is not at fault.

@@ -5,6 +5,7 @@
 #include <bit>
 #include <compart/gate/recipe.hpp>
 
+#include "lockstep.hpp"
 #include "program.hpp"
 
 namespace compart::detail::remote {
@@ -92,6 +93,27 @@ void remote_call::find_handles() {
   }
 }
 
+void remote_call::start_followers() {
+  replay::plan planned{call_.function.site,
+                       type_,
+                       call_.rules.fails_calls(),
+                       program_.may_differ_in(type_),
+                       subject() != nullptr ? subject()->number : 0,
+                       &own_line()};
+  for (const std::shared_ptr<helper>& each : with_followers(peer))
+    planned.targets[each->rank] = program_.address_of_target(each, call_.target);
+  followers.start(peer->followers, planned);
+}
+
+bool remote_call::can_be_repeated(bool even_if_begun) const {
+  if (has_called_back_) return false;
+  if (even_if_begun || !is_sent_ || (is_unanswered_ && !was_heard())) return true;
+  // Variants end far more often than a plain helper does, and the call at fault will fail again.
+  return peer->is_variant() && (is_unanswered_ || std::ranges::none_of(loans_, [](const lent_memory& each) {
+                                  return each.is_written && flows_in(each.what->means.way);
+                                }));
+}
+
 result_words remote_call::make() {
   wire::message request;
   request.says = wire::verb::call;
@@ -100,10 +122,14 @@ result_words remote_call::make() {
   find_handles();
   request.subject = program_.address_of_target(peer, call_.target);
   request.form = std::bit_cast<word>(form());
+  if (peer->followers != nullptr) start_followers();
   lend_arguments(request.values);
+  show_new_loans();
   forget_reads();
   is_sent_ = is_unanswered_ = true;
+  followers.call(request);
   exchange(request);
+  followers.expect_result(request);
   is_unanswered_ = false;
   forget_reads();
 
@@ -114,6 +140,8 @@ result_words remote_call::make() {
       type_.result.means.layout->fields.pointers != 0)
     throw unsupported{"its result is a struct with pointers"};
   result.first = settle(result.first);
+  if (type_.find_handle([](const shape& means) { return means.part == role::destroys; }) != nullptr)
+    followers.await();
   commit(result.first);
   errno = request.error_number;
   return result;
@@ -136,6 +164,7 @@ void remote_call::commit(word result) {
     remote_handle::list(created_.state);
     commit_to(*created_.state, created_.what->means, result);
   } else if (created_.state != nullptr) {
+    followers.forget_handle(created_.state->number);
     created_.state->end();
   } else if (!handles_.empty() && handles_.front().what->means.part != role::destroys &&
              handles_.front().state->is_listed) {
@@ -147,9 +176,7 @@ void remote_call::commit(word result) {
         peer->loose_callbacks[each.what] = each.value;
     }
   }
-  for (const grant& each : grants_) {
-    if (each.stream != 0) ask_for(wire::service::close_stream, each.stream);
-  }
+  for (const grant& each : grants_) close_stream(each);
   for (const used_handle& each : handles_) {
     if (each.what->means.part == role::destroys && !each.what->means.survives(result))
       end_handle_in_helper(*each.state);
@@ -158,9 +185,8 @@ void remote_call::commit(word result) {
 
 void remote_call::end_handle_in_helper(remote_handle& ended) {
   if (ended.home == peer->lifetime) {
-    for (const grant& each : std::exchange(ended.grants, {})) {
-      if (each.stream != 0) ask_for(wire::service::close_stream, each.stream);
-    }
+    for (const grant& each : std::exchange(ended.grants, {})) close_stream(each);
+    followers.forget_handle(ended.number);
     for (const auto& [stand_in, each] : ended.shared.use_count() == 1
                                             ? std::exchange(ended.shared->hooked, {})
                                             : decltype(holdings::hooked){}) {

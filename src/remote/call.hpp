@@ -26,9 +26,7 @@ class remote_call final : public conversation {
   void abandon() noexcept;
 
   // After the helper has died.
-  [[nodiscard]] bool can_be_repeated(bool even_if_begun) const {
-    return !has_called_back_ && (even_if_begun || !is_sent_ || (is_unanswered_ && !was_heard()));
-  }
+  [[nodiscard]] bool can_be_repeated(bool even_if_begun) const;
 
  private:
   struct used_handle {
@@ -38,6 +36,7 @@ class remote_call final : public conversation {
 
   // call.cpp
   void find_handles();
+  void start_followers();
   [[nodiscard]] wire::call_form form() const;
   void commit(word result);
   void commit_to(remote_handle& subject, const shape& means, word result);
@@ -62,9 +61,6 @@ class remote_call final : public conversation {
   void lend_in_place(const record& type, std::byte* bytes);
   word lend_record(const field& what, word pointer, const block* shadow, const remote_handle* handle);
   word lend_field(const field& item, const lent_memory& owner, const remote_handle* handle);
-  word lend_cursor(const field& what, const siblings& around, const lent_memory& owner);
-  word lend_pinned(const field& what, word pointer, std::size_t size, std::size_t skipped,
-                   const lent_memory& owner);
   word lend_handle(const field& what, word pointer);
   word lend_callback(const field& what, word function);
   word lend_indirect(const field& what, word pointer, const siblings& around, const lent_memory* parent);
@@ -72,9 +68,17 @@ class remote_call final : public conversation {
   word lend_back(const field& what, word pointer);
   void add_grant(const field& what, word value);
   void refresh_standing_loans();
+  void show_new_loans();
+  void show_to_followers(const lent_memory& lent);
+
+  // cursors.cpp
+  word lend_cursor(const field& what, const siblings& around, const lent_memory& owner);
+  word lend_pinned(const field& what, word pointer, std::size_t size, std::size_t skipped,
+                   const lent_memory& owner);
 
   // settle.cpp
   word settle(word result);
+  void bring_back(const lent_memory& lent, std::size_t size);
   void settle_bytes(lent_memory& lent, const siblings& around);
   void settle_record(lent_memory& lent);
   word settle_field(const lent_memory& lent, const field& item, std::byte* after);
@@ -111,12 +115,16 @@ class remote_call final : public conversation {
   word lend_file(const field& what, word file);
   bool serve_path(wire::message& message);
   bool serve_stream(wire::message& message);
+  word serve_transfer(const grant& given, const wire::message& message);
+  word relay_descriptor(const field& what, int descriptor, owned_descriptor opened = owned_descriptor{});
+  void close_stream(const grant& given);
 
   program& program_;
   const continuation& call_;
   const signature& type_;
   word values_[most_parameters] = {};  // as the caller passed them
   word scratch_length_ = 0;
+  std::size_t hook_allocations_ = 0;
   const field* argument_ = nullptr;  // the one that is being lent
   std::vector<used_handle> handles_;
   used_handle created_{};

@@ -1,6 +1,7 @@
 // A helper may call only those functions of the application's that the call or its handles were given.
 
 #include "call.hpp"
+#include "incoming.hpp"
 
 namespace compart::detail::remote {
 
@@ -35,27 +36,25 @@ void remote_call::on_callback(wire::message& message) {
     bad_result("its callbacks are nested {} deep", innermost_level().depth);
   const callback_registry::entry& entry = granted_callback(message.subject);
   const signature& type = *entry.type;
-  arch::incoming_arguments incoming{};
-  const word* floats = message.values + arch::integer_argument_registers;
-  std::copy_n(message.values, arch::integer_argument_registers, incoming.integers);
-  std::copy_n(floats, arch::floating_argument_registers, incoming.floats);
-  incoming.on_stack = floats + arch::floating_argument_registers;
-  arch::argument_reader reader{incoming};
   word given[most_parameters] = {}, values[most_parameters] = {}, yielded[most_parameters] = {};
-  for (const field& item : std::span{type.parameters.items, type.parameters.count})
-    given[item.index] = extended(reader.next(item.type.is == type_facts::category::floating), item.type);
+  read_arguments(type, message, given);
   has_called_back_ = true;
-  if (type.result.means.is == kind::allocation || frees_blocks(type)) {
+  if (is_allocator_hook(type)) {
     message.values[0] = serve_allocator_hook(entry, given);
+    if (type.result.means.is == kind::allocation && (++hook_allocations_, message.values[0] == 0))
+      followers.refuse_allocation(hook_allocations_);
     return;
   }
 
+  followers.expect_callback(type, message);
   accept_arguments(type, given, values, yielded);
   errno = message.error_number;
   const word result = run_callback(entry, values);
   message.error_number = errno;
   if (!type.returns) os::die("the callback {} returned, but its library expects it not to.", type.name);
   message.values[0] = lend_results(type, given, values, result);
+  show_new_loans();
+  followers.answer(message);
 }
 
 word remote_call::run_callback(const callback_registry::entry& entry, const word* values) {
@@ -95,6 +94,7 @@ void remote_call::accept_arguments(const signature& type, const word* given, wor
                  subject() != nullptr) {
         // A handler may keep the message for after its jump.
         subject()->last_message = read_text(value, 4'096);
+        followers.expect_text(item, value, subject()->last_message);
         value = address_of(subject()->last_message.c_str());
       } else {
         value = accept(item, value, around, true);
@@ -115,7 +115,7 @@ void remote_call::publish_partial_outputs() {
     if (!is_buffer || each.is_finished || !each.is_written || each.parent != nullptr ||
         each.what->means.way != flow::both)
       continue;
-    copy_out(each, each.size);
+    bring_back(each, each.size);
     each.is_finished = true;
   }
 }
@@ -128,10 +128,10 @@ word remote_call::lend_results(const signature& type, const word* given, word* v
     if (place == nullptr) return;
     if (means.behind == indirection::yields) {
       const word lent = lend_answer(item, load_word(place), around);
-      write(given[item.index], &lent, sizeof lent);
+      write(given[item.index], &lent, sizeof lent, true);
     } else if (means.is == kind::record && flows_out(means.way)) {
       answering(item, [&] { lend_in_place(*means.layout, place); });
-      write(given[item.index], place, means.layout->size);
+      write(given[item.index], place, means.layout->size, true);
     }
   });
   for_callback_.write_back_changes(*this);

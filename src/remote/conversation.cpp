@@ -4,11 +4,13 @@
 
 #include <compart/fault/report.hpp>
 
+#include "lockstep.hpp"
+
 namespace compart::detail::remote {
 
 block::block(const std::shared_ptr<helper>& owner, region::piece taken, std::size_t start)
     : bytes{owner->arena.at(taken.offset + start)},
-      address{wire::arena_in_helper + taken.offset + start},
+      address{owner->arena_address + taken.offset + start},
       room{taken.size - start},
       owner_{owner},
       piece_{taken} {}
@@ -27,6 +29,7 @@ block::~block() {
   const std::shared_ptr<helper> owner = bytes != nullptr ? owner_.lock() : nullptr;
   if (owner == nullptr || owner->is_over()) return;
   explicit_bzero(bytes, secret_bytes);
+  if (owner->followers != nullptr) owner->followers->give_back(piece_, {address, secret_bytes});
   owner->arena.give_back(piece_.offset, piece_.size);
 }
 
@@ -65,6 +68,12 @@ line& conversation::find_line() {
       return each;
     }
   }
+  line& added = add_line();
+  added.owner = self;
+  return added;
+}
+
+line& conversation::add_line() {
   const std::size_t index = peer->lines.size();
   if (index == wire::most_channels)
     throw unsupported{fmt::format("more than {} threads use one helper", index - 1)};
@@ -78,7 +87,6 @@ line& conversation::find_line() {
     throw breach{violation_kind::crash,
                  "its helper cannot start another thread. COMPART_MEMORY_LIMIT may be too low"};
   line& added = peer->lines.emplace_back(peer->shared.channels[index], manager.spinner);
-  added.owner = self;
   peer->line_count = index + 1;
   return added;
 }
@@ -159,10 +167,17 @@ void conversation::unwind() {
   wire::message request{wire::verb::unwind, 0, 0, 0, 0, {}};
   services_open_ = 1;
   exchange(request);
+  followers.unwind();
 }
 
 bool conversation::was_heard() const {
   return line_ != nullptr && peer->arena.pages.size != 0 && line_->link.calls_begun.load() == line_->sent;
+}
+
+void conversation::open_pages(const region::piece& taken) {
+  if (ask_for(wire::service::open_pages, peer->arena_address + taken.offset,
+              std::max(taken.size, arch::page_size)) != 0)
+    throw breach{violation_kind::crash, "its helper cannot open more shared memory. Raise vm.max_map_count"};
 }
 
 block conversation::allocate(std::size_t size, placement where) {
@@ -172,10 +187,7 @@ block conversation::allocate(std::size_t size, placement where) {
   if (taken.size == 0)
     throw unsupported{fmt::format("there is no shared memory for a copy of {} bytes", size)};
   if (taken.is_new) {
-    if (ask_for(wire::service::open_pages, wire::arena_in_helper + taken.offset,
-                std::max(taken.size, arch::page_size)) != 0)
-      throw breach{violation_kind::crash,
-                   "its helper cannot open more shared memory. Raise vm.max_map_count"};
+    open_pages(taken);
     peer->arena.share_rest_of_page(taken);
   }
   return {peer, taken, where == placement::before_guard ? taken.size - size : 0};
@@ -198,19 +210,9 @@ const conversation::page& conversation::page_at(word address) {
 }
 
 void conversation::read(void* to, word from, std::size_t size) {
-  constexpr std::size_t largest_piece = std::size_t{256} << 10;
-  for (auto* next = static_cast<std::byte*>(to); size != 0;) {
-    std::size_t piece = std::min(size, largest_piece);
-    if (size > arch::page_size) {
-      const block carrier = allocate(piece);
-      ask_for(wire::service::copy, carrier.address, from, piece);
-      std::memcpy(next, carrier.bytes, piece);
-    } else {
-      piece = std::min(size, arch::page_size - from % arch::page_size);
-      std::memcpy(next, page_at(from).data() + from % arch::page_size, piece);
-    }
-    next += piece, from += piece, size -= piece;
-  }
+  read_in_pieces(from, size, [&](const std::byte* piece, std::size_t done, std::size_t count) {
+    std::memcpy(static_cast<std::byte*>(to) + done, piece, count);
+  });
 }
 
 word conversation::read_word(word from) {
@@ -232,12 +234,21 @@ std::string conversation::read_text(word from, std::size_t limit) {
   }
 }
 
-void conversation::write(word to, const void* from, std::size_t size) {
+void conversation::write(word to, const void* from, std::size_t size, bool holds_pointers) {
   if (size == 0) return;
-  const block carrier = allocate(size);
-  std::memcpy(carrier.bytes, from, size);
-  ask_for(wire::service::copy, to, carrier.address, size);
+  followers.write(to, bytes_in(from, size), holds_pointers);
+  write_alone(to, bytes_in(from, size));
+}
+
+void conversation::write_alone(word to, std::string_view bytes) {
+  const block carrier = allocate(bytes.size());
+  std::memcpy(carrier.bytes, bytes.data(), bytes.size());
+  ask_for(wire::service::copy, to, carrier.address, bytes.size());
   forget_reads();
+}
+
+void conversation::inspect(word start, std::size_t size) {
+  if (peer->has_sanitizer) ask_for(wire::service::inspect, start, size);
 }
 
 int conversation::give_descriptor(int descriptor) {
@@ -267,11 +278,25 @@ void conversation::relay_output(wire::message& message) {
   }
   if (text.ends_with('\n')) text.pop_back();
   static report_limiter limiter;
-  if (!text.empty() && limiter.admits()) os::say("{} wrote: {}", peer->library, printable(text));
+  if (!text.empty() && peer->rank == 0 && limiter.admits())
+    os::say("{} wrote: {}", peer->library, printable(text));
   message.values[0] = written;
 }
 
+std::string conversation::random_bytes(std::size_t size) {
+  std::string bytes(size, '\0');
+  if (getentropy(bytes.data(), size) != 0)
+    throw unsupported{"it needs random bytes, and the kernel gives none"};
+  followers.offer_random_bytes(bytes);
+  return bytes;
+}
+
 void conversation::on_system_call(wire::message& message) {
+  if (message.subject == SYS_getrandom) {
+    const std::string bytes = random_bytes(std::min<word>(message.values[1], 256));
+    write_alone(std::exchange(message.values[0], bytes.size()), bytes);
+    return;
+  }
   const bool is_standard = message.values[0] == STDOUT_FILENO || message.values[0] == STDERR_FILENO;
   if (is_standard && (message.subject == SYS_write || message.subject == SYS_writev))
     return relay_output(message);
@@ -289,6 +314,8 @@ void conversation::on_system_call(wire::message& message) {
       message.values[0] = static_cast<word>(-ENOENT);
       if (path.starts_with(optional)) return;
     }
+    // So does a sanitizer that is writing a report.
+    if (peer->has_sanitizer && path.starts_with("/proc/")) return;
     what += fmt::format(" of \"{}\"", printable(path.substr(0, 200)));
   }
   throw breach{violation_kind::system_call, what};

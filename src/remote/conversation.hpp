@@ -4,6 +4,7 @@
 #include <map>
 
 #include "helper.hpp"
+#include "replay.hpp"
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -52,7 +53,9 @@ class conversation {
   void read(void* to, word from, std::size_t size);
   word read_word(word from);
   std::string read_text(word from, std::size_t limit);
-  void write(word to, const void* from, std::size_t size);
+  void write(word to, const void* from, std::size_t size, bool holds_pointers = false);
+  // Has the helper's sanitizer look at memory that the application is about to use.
+  void inspect(word start, std::size_t size);
   void forget_reads() { pages_.clear(); }
 
   // Returns its number there, or -1 if it is not open here.
@@ -67,31 +70,57 @@ class conversation {
   [[nodiscard]] bool was_heard() const;
 
   const std::shared_ptr<helper> peer;
+  replay followers;
 
  protected:
   // These put the answer in the first value.
   virtual void on_callback(wire::message& message);
   virtual void on_system_call(wire::message& message);
+  virtual std::string random_bytes(std::size_t size);
 
+  // Calls take(bytes, how many came before them, their count).
+  template <class Take>
+  void read_in_pieces(word from, std::size_t size, Take take);
+  void open_pages(const region::piece& taken);
+
+  line& own_line();
+  // Needs the mutex of the lines. It belongs to no thread yet.
+  line& add_line();
+  void send(line& used, const wire::message& message) const;
+  void receive(line& used, wire::message& message);
+
+  line* line_ = nullptr;
+  os::nanoseconds limit_, time_left_;
   bool may_be_cancelled = false;
 
  private:
   using page = std::array<std::byte, arch::page_size>;
 
-  line& own_line();
   line& find_line();
-  void converse(line& used, wire::message& message);
-  void send(line& used, const wire::message& message) const;
-  void receive(line& used, wire::message& message);
   void sleep_until_news(line& used);
   const page& page_at(word address);
+  void write_alone(word to, std::string_view bytes);
   void relay_output(wire::message& message);
 
-  line* line_ = nullptr;
-  os::nanoseconds limit_, time_left_;
   unsigned services_open_ = 0;
   std::map<word, page> pages_;
 };
+
+template <class Take>
+void conversation::read_in_pieces(word from, std::size_t size, Take take) {
+  constexpr std::size_t largest_piece = std::size_t{256} << 10;
+  for (std::size_t done = 0, piece = 0; done < size; done += piece) {
+    const word next = from + done;
+    if (size - done > arch::page_size) {
+      const block carrier = allocate(piece = std::min(size - done, largest_piece));
+      ask_for(wire::service::copy, carrier.address, next, piece);
+      take(carrier.bytes, done, piece);
+    } else {
+      piece = std::min(size - done, arch::page_size - next % arch::page_size);
+      take(page_at(next).data() + next % arch::page_size, done, piece);
+    }
+  }
+}
 
 }  // namespace remote
 }  // namespace compart::detail

@@ -1,6 +1,7 @@
 // A helper opens nothing. The application opens the paths that a call names, and reads and writes its FILEs.
 
 #include "call.hpp"
+#include "incoming.hpp"
 
 namespace compart::detail::remote {
 namespace {
@@ -13,23 +14,75 @@ bool mode_allows(std::string_view mode, int access) {
 
 word result_or_error(long result) { return static_cast<word>(result >= 0 ? result : -errno); }
 
+// The policy does not allow it, so each use of it comes here.
+int new_relayed_number() {
+  static std::atomic<unsigned> count;
+  return wire::descriptors::first_relayed + static_cast<int>(count++ % (1U << 30));
+}
+
+// A FILE or a descriptor. These act as the system calls do.
+class relayed_file {
+ public:
+  explicit relayed_file(const grant& given)
+      : stream_{given.what->means.is == kind::file ? from_word<std::FILE*>(given.value) : nullptr},
+        descriptor_{given.opened != nullptr ? given.opened->get() : static_cast<int>(given.value)} {}
+
+  [[nodiscard]] long seek(off_t offset, int whence) const {
+    if (stream_ == nullptr) return lseek(descriptor_, offset, whence);
+    return fseeko(stream_, offset, whence) == 0 ? ftello(stream_) : -1;
+  }
+
+  [[nodiscard]] long write(std::span<const char> piece) const {
+    if (stream_ == nullptr) return ::write(descriptor_, piece.data(), piece.size());
+    errno = EIO;
+    const std::size_t done = std::fwrite(piece.data(), 1, piece.size(), stream_);
+    return done == 0 && !piece.empty() ? -1 : static_cast<long>(done);
+  }
+
+  [[nodiscard]] long read(std::span<char> piece) const {
+    if (stream_ == nullptr) return ::read(descriptor_, piece.data(), piece.size());
+    errno = EIO;
+    const std::size_t done = std::fread(piece.data(), 1, piece.size(), stream_);
+    return done == 0 && std::ferror(stream_) != 0 ? -1 : static_cast<long>(done);
+  }
+
+ private:
+  std::FILE* stream_;
+  int descriptor_;
+};
+
 }  // namespace
 
 word remote_call::lend_descriptor(const field& what, int descriptor) {
+  may_be_cancelled = true;
+  if (peer->followers != nullptr && descriptor >= 0) return relay_descriptor(what, descriptor);
   const int given = give_descriptor(descriptor);
   if (given >= 0 && !what.means.is_kept) lent_descriptors_.push_back(given);
-  may_be_cancelled = true;
   return static_cast<word>(given);
 }
 
-// Its stand-in has a descriptor that the policy does not allow, so each use of it comes here.
+// Variants cannot share a descriptor, since each write has to happen once and each read be seen by all.
+word remote_call::relay_descriptor(const field& what, int descriptor, owned_descriptor opened) {
+  const bool is_kept = opened.is_open() || what.means.is_kept;
+  grants_.push_back({&what, static_cast<word>(descriptor), is_kept, false, 0, new_relayed_number(),
+                     opened.is_open() ? std::make_shared<owned_descriptor>(std::move(opened)) : nullptr});
+  return static_cast<word>(grants_.back().relayed_number);
+}
+
 word remote_call::lend_file(const field& what, word file) {
-  static std::atomic<unsigned> count;
   add_grant(what, file);
   grant& given = *std::ranges::find_if(
       grants_, [&](const grant& each) { return each.what == &what && each.value == file; });
-  given.relayed_number = wire::descriptors::first_relayed + static_cast<int>(count++ % (1U << 30));
-  return given.stream = ask_for(wire::service::open_stream, static_cast<word>(given.relayed_number));
+  given.relayed_number = new_relayed_number();
+  given.stream = ask_for(wire::service::open_stream, static_cast<word>(given.relayed_number));
+  followers.ask_for(wire::service::open_stream, static_cast<word>(given.relayed_number), given.stream);
+  return given.stream;
+}
+
+void remote_call::close_stream(const grant& given) {
+  if (given.stream == 0) return;
+  followers.ask_for(wire::service::close_stream, given.stream);
+  ask_for(wire::service::close_stream, given.stream);
 }
 
 void remote_call::on_system_call(wire::message& message) {
@@ -55,45 +108,54 @@ bool remote_call::serve_path(wire::message& message) {
     if ((means.only_reads_file && access != O_RDONLY) || (mode != nullptr && !mode_allows(mode, access)))
       continue;
     has_called_back_ = true;
-    if (!opens) return message.values[0] = result_or_error(unlink(path.c_str())), true;
-    const owned_descriptor file{
-        open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, static_cast<mode_t>(message.values[3] & 0666))};
-    message.values[0] = file.is_open() ? static_cast<word>(give_descriptor(file.get())) : result_or_error(-1);
+    followers.expect_system_call(message, path);
+    const auto rights = static_cast<mode_t>(message.values[3] & 0666);
+    owned_descriptor file{opens ? open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, rights) : -1};
+    const int number = file.get();
+    message.values[0] = !opens                       ? result_or_error(unlink(path.c_str()))
+                        : number < 0                 ? result_or_error(-1)
+                        : peer->followers != nullptr ? relay_descriptor(item, number, std::move(file))
+                                                     : static_cast<word>(give_descriptor(number));
+    followers.answer(message);
     return true;
   }
   return false;
 }
 
 bool remote_call::serve_stream(wire::message& message) {
-  constexpr std::size_t largest_piece = std::size_t{1} << 20;
   const word number = message.values[0];
   if (number < wire::descriptors::first_relayed) return false;
-  if (message.subject == SYS_close || message.subject == SYS_fcntl)
-    return message.values[0] = message.subject == SYS_fcntl ? O_RDWR : 0, true;
   const grant* given =
       find_grant([&](const grant& each) { return static_cast<word>(each.relayed_number) == number; });
+  if (message.subject == SYS_close && given != nullptr && given->opened != nullptr)
+    *given->opened = owned_descriptor{};
+  if (answer_without_file(message)) return true;
   if (given == nullptr ||
       (message.subject != SYS_read && message.subject != SYS_write && message.subject != SYS_lseek))
     return false;
-  auto* file = from_word<std::FILE*>(given->value);
   has_called_back_ = true;
-  if (message.subject == SYS_lseek) {
-    message.values[0] = result_or_error(
-        fseeko(file, static_cast<off_t>(message.values[1]), static_cast<int>(message.values[2])) == 0
-            ? ftello(file)
-            : -1);
-    return true;
-  }
-  std::vector<char> piece(std::min<std::size_t>(message.values[2], largest_piece));
-  if (message.subject == SYS_write) read(piece.data(), message.values[1], piece.size());
-  errno = EIO;
-  const std::size_t done = message.subject == SYS_write ? std::fwrite(piece.data(), 1, piece.size(), file)
-                                                        : std::fread(piece.data(), 1, piece.size(), file);
-  message.values[0] = done == 0 && !piece.empty() && (message.subject == SYS_write || std::ferror(file) != 0)
-                          ? result_or_error(-1)
-                          : done;
-  if (message.subject == SYS_read) write(message.values[1], piece.data(), done);
+  followers.expect_system_call(message, {});
+  message.values[0] = serve_transfer(*given, message);
+  followers.answer(message);
   return true;
+}
+
+word remote_call::serve_transfer(const grant& given, const wire::message& message) {
+  constexpr std::size_t largest_piece = std::size_t{1} << 20;
+  const relayed_file file{given};
+  const word place = message.values[1];
+  if (message.subject == SYS_lseek)
+    return result_or_error(file.seek(static_cast<off_t>(place), static_cast<int>(message.values[2])));
+  std::vector<char> piece(std::min<std::size_t>(message.values[2], largest_piece));
+  if (message.subject == SYS_write) {
+    read(piece.data(), place, piece.size());
+    followers.expect_bytes(*given.what, place, 0, bytes_in(piece.data(), piece.size()));
+    return result_or_error(file.write(piece));
+  }
+  const long done = file.read(piece);
+  if (done < 0) return result_or_error(done);
+  write(place, piece.data(), static_cast<std::size_t>(done));
+  return static_cast<word>(done);
 }
 
 }  // namespace compart::detail::remote

@@ -71,12 +71,14 @@ void remote_handle::list(const handle_pointer& made) {
 
 void remote_handle::take_over(const remote_handle& fresh) {
   address = fresh.address.load();
+  number = fresh.number;
   home.move_to(fresh.home.latest());
   is_spoilt = false;
 }
 
 void remote_handle::end() {
   if (descriptor >= 0) syscall(SYS_close, std::exchange(descriptor, -1));
+  for (grant& each : grants) each.opened.reset();
   if (is_listed) end_handle(find_handle(own_address));
 }
 

@@ -13,7 +13,7 @@
 namespace compart::detail {
 namespace remote {
 
-// Something of the application's that a helper may name: a callback, user data or a FILE.
+// Something of the application's that a helper may name: a callback, user data or a file.
 struct grant {
   const field* what;
   word value;
@@ -21,6 +21,7 @@ struct grant {
   bool is_answer = false;  // of a callback
   word stream = 0;         // of a FILE: its stand-in there
   int relayed_number = 0;
+  std::shared_ptr<owned_descriptor> opened{};  // of a path, for variants
 };
 
 // A block from an allocator hook. The library gets one from the helper's malloc in its place.
@@ -82,6 +83,7 @@ class remote_handle {
 
   const record& layout;
   home_of_handle home;
+  word number = replay::new_scope();
   word own_address = 0;           // of the application's struct, or of a stand-in for the library's
   std::atomic<word> address = 0;  // in the helper
   block shadow;                   // of the application's struct

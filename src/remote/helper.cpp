@@ -11,6 +11,9 @@
 #include <filesystem>
 #include <set>
 
+#include "lockstep.hpp"
+#include "sanitizers.hpp"
+
 namespace compart::detail::remote {
 namespace {
 
@@ -73,16 +76,25 @@ region& zero_copy_region() {
   return buffers;
 }
 
-helper::helper(const char* library_name, const filter_program& policy)
+helper::helper(const char* library_name, const filter_program& policy, const part_in_lockstep& part)
     : library{library_name},
-      arena{"compart-arena", sizeof(wire::header)},
+      variant_name{part.variant != nullptr ? part.variant->name : ""},
+      rank{part.rank},
+      mirrored{part.mirrored},
+      has_sanitizer{part.variant != nullptr && part.variant->runtime.size != 0},
+      arena{"compart-arena", std::max(sizeof(wire::header), part.mirrored),
+            is_variant() ? wire::largest_variant_region : wire::largest_region},
       shared{*reinterpret_cast<wire::header*>(arena.at(0))} {
   zero_copy_region().replace_lost_file();
+  const owned_descriptor profile = is_variant() ? open_profile() : owned_descriptor{};
   shared.wire_version = wire::version;
   shared.arena_size = arena.pages.size;
-  shared.zero_copy_size = zero_copy_region().pages.size;
+  shared.zero_copy_size = !is_variant()       ? zero_copy_region().pages.size
+                          : profile.is_open() ? sizeof(wire::profile)
+                                              : 0;
   shared.memory_limit = static_cast<word>(process().helper_mebibytes) << 20;
   shared.has_other_cores = has_other_cores();
+  shared.is_variant = is_variant();
   shared.policy_size = static_cast<std::uint16_t>(policy.size());
   std::copy(policy.begin(), policy.end(), shared.policy);
   lines.emplace_back(shared.channels[0], wire::spinner{has_other_cores()});
@@ -96,22 +108,34 @@ helper::helper(const char* library_name, const filter_program& policy)
   lifeline_ = kept_descriptor{pipe_ends[1]};
   const owned_descriptor its_control{sockets[1]}, its_lifeline{pipe_ends[0]};
   if (!made) refuse("a helper's descriptors cannot be made: {}", last_error());
-  spawn(its_control, its_lifeline);
+  const int control = its_control.get();
+  const int buffers = !is_variant()       ? zero_copy_region().file.get()
+                      : profile.is_open() ? profile.get()
+                                          : control;
+  // The control socket also fills the places of the standard streams.
+  std::vector<int> descriptors{control, control, control, its_lifeline.get(), arena.file.get(), buffers};
+  if (has_sanitizer) {
+    const sanitizer_runtime runtime{*part.variant, host_path()};
+    descriptors[STDERR_FILENO] = (report_ = make_report_file()).get();
+    descriptors.insert(descriptors.end(), {report_.get(), runtime.program.get(), runtime.host_code.get()});
+    spawn(sanitizer_runtime::path, descriptors, sanitizer_runtime::variables);
+  } else {
+    const char* no_variables[] = {nullptr};
+    spawn(host_path(), descriptors, no_variables);
+  }
   running().all.insert(this);
 }
 
-void helper::spawn(const owned_descriptor& control, const owned_descriptor& lifeline) {
-  // The control socket also fills the places of the standard streams.
-  const int sources[] = {control.get(),  control.get(),    control.get(),
-                         lifeline.get(), arena.file.get(), zero_copy_region().file.get()};
-  constexpr int count = std::size(sources);
-  const int spare = std::max(*std::max_element(sources, sources + count) + 1, count);
+void helper::spawn(const std::string& path, const std::vector<int>& descriptors,
+                   const char* const* variables) {
+  const int count = static_cast<int>(descriptors.size());
+  const int spare = std::max(std::ranges::max(descriptors) + 1, count);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
 
   int error = 0;
-  for (int index = 0; index < count; ++index)
-    error |= posix_spawn_file_actions_adddup2(&actions, sources[index], spare + index);
+  for (int index = 0; const int each : descriptors)
+    error |= posix_spawn_file_actions_adddup2(&actions, each, spare + index++);
   for (int index = 0; index < count; ++index)
     error |= posix_spawn_file_actions_adddup2(&actions, spare + index, index);
   error |= posix_spawn_file_actions_addclosefrom_np(&actions, count);
@@ -124,14 +148,13 @@ void helper::spawn(const owned_descriptor& control, const owned_descriptor& life
   posix_spawnattr_setsigmask(&attributes, &signals);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
   const char* words[] = {"compart-host", library, nullptr};
-  char* no_variables[] = {nullptr};
   errno = error != 0 ? EMFILE
-                     : posix_spawn(&process_id, host_path().c_str(), &actions, &attributes,
-                                   const_cast<char**>(words), no_variables);
+                     : posix_spawn(&process_id, path.c_str(), &actions, &attributes,
+                                   const_cast<char**>(words), const_cast<char**>(variables));
   const std::string reason = errno != 0 ? last_error() : "";
   posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
-  if (!reason.empty()) refuse("{:?} cannot be started: {}", host_path(), reason);
+  if (!reason.empty()) refuse("{:?} cannot be started: {}", has_sanitizer ? "its runtime" : path, reason);
 
   process_ = kept_descriptor{static_cast<int>(syscall(SYS_pidfd_open, process_id, 0))};
   if (process_.is_open() || errno == ESRCH) return;
@@ -152,6 +175,7 @@ bool helper::end() {
   }
   syscall(SYS_pidfd_send_signal, process_.get(), SIGKILL, nullptr, 0);
   for (wire::channel& each : std::span{shared.channels, line_count.load()}) each.to_application.wake();
+  if (followers != nullptr) followers->end();
   status_of(process_, 0);
   return true;
 }
@@ -183,6 +207,8 @@ breach helper::cause_of_death(bool is_own) const {
                      : fmt::format("its helper was killed by SIG{}", name_of_signal(status.si_status));
   }
   if (ending.signal != 0) found.backtrace = text;
+  found.variant = variant_name;
+  if (has_sanitizer) add_finding(found, report_, ending.is_finding != 0);
   return found;
 }
 
@@ -200,7 +226,7 @@ bool helper::send_descriptor(int descriptor) const {
 void helper::abandon_in_child() {
   lifetime->is_over = true;
   arena.pages = {};
-  for (kept_descriptor* each : {&control_, &lifeline_, &process_, &arena.file}) *each = {};
+  for (kept_descriptor* each : {&control_, &lifeline_, &process_, &report_, &arena.file}) *each = {};
 }
 
 void helper::prepare_for_forks() {

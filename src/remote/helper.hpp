@@ -1,6 +1,6 @@
 #pragma once
 
-#include <compart/args/shape.hpp>
+#include <compart/table/remote.hpp>
 #include <deque>
 #include <map>
 #include <memory>
@@ -33,16 +33,25 @@ struct lifetime_of_helper {
   std::atomic<std::size_t> hook_bytes = 0;  // that it has had the application's allocator hooks give
 };
 
+class lockstep;
+
+// A helper's place among variants.
+struct part_in_lockstep {
+  const variant_order* variant = nullptr;
+  std::size_t rank = 0;
+  std::size_t mirrored = 0;  // a follower's arena starts with as much as its leader's has
+};
+
 // One running compart-host.
 class helper {
  public:
   // Starts it. Its first message is still to be awaited. Throws std::runtime_error.
-  helper(const char* library_name, const filter_program& policy);
+  helper(const char* library_name, const filter_program& policy, const part_in_lockstep& part = {});
   helper(const helper&) = delete;
   helper& operator=(const helper&) = delete;
   ~helper() { end(); }
 
-  // Kills and reaps it. False if it had been ended already.
+  // Kills and reaps it, and its followers. False if it had been ended already.
   bool end();
 
   [[nodiscard]] bool is_over() const { return lifetime->is_over.load(std::memory_order_relaxed); }
@@ -56,8 +65,15 @@ class helper {
 
   static void prepare_for_forks();
 
+  [[nodiscard]] bool is_variant() const { return !variant_name.empty(); }
+
   const char* const library;
-  const word number = ++started;  // tells it from any other that has had its address
+  const std::string variant_name;
+  const std::size_t rank, mirrored;
+  const bool has_sanitizer;
+  const word arena_address = is_variant() ? wire::arena_in_variant : wire::arena_in_helper;
+  std::shared_ptr<lockstep> followers;  // of a leader, from before its first call
+  const word number = ++started;        // tells it from any other that has had its address
   const std::shared_ptr<lifetime_of_helper> lifetime = std::make_shared<lifetime_of_helper>();
   region arena;
   wire::header& shared;
@@ -71,11 +87,11 @@ class helper {
   std::recursive_mutex descriptor_mutex;
 
  private:
-  void spawn(const owned_descriptor& control, const owned_descriptor& lifeline);
+  void spawn(const std::string& path, const std::vector<int>& descriptors, const char* const* variables);
   void abandon_in_child();
 
   static inline std::atomic<word> started;
-  kept_descriptor control_, lifeline_, process_;
+  kept_descriptor control_, lifeline_, process_, report_;
 };
 
 }  // namespace remote

@@ -1,6 +1,7 @@
 // From the application to the helper: all that a pointer leads to is copied to the arena.
 
 #include "call.hpp"
+#include "incoming.hpp"
 #include "program.hpp"
 
 namespace compart::detail::remote {
@@ -40,9 +41,22 @@ void remote_call::refresh_standing_loans() {
             (each.used == 0 || (means.may_pin && means.pins(arguments{values_, 0}) > 0)))
           throw unsupported{"the size of the rows that it was given earlier is not known"};
         copy_in(each);
+        show_to_followers(each);
       }
     }
   }
+}
+
+void remote_call::show_new_loans() {
+  for (lent_memory& each : loans_) {
+    if (!std::exchange(each.is_shown, true) && !each.is_blank) show_to_followers(each);
+  }
+}
+
+void remote_call::show_to_followers(const lent_memory& lent) {
+  const bool holds_pointers = lent.of == loan_type::record || lent.of == loan_type::slot;
+  followers.put(lent.view, bytes_in(lent.bytes != nullptr ? lent.bytes : lent.copy.bytes, lent.size),
+                holds_pointers);
 }
 
 word remote_call::lend(const field& what, word pointer, const siblings& around, const lent_memory* parent) {
@@ -105,8 +119,9 @@ lent_memory& remote_call::lend_bytes(const field& what, word pointer, std::size_
                                                                      : peer->arena.pages.size / 16);
   lent_memory& lent = add_loan(loan_type::bytes, what, parent, pointer, size);
   lent.is_written = flows_out(way);
-  if (const address_range shared = zero_copy_region().pages;
-      means.length.is_set() && shared.contains(pointer) && size <= shared.end() - pointer) {
+  if (const address_range shared = zero_copy_region().pages; means.length.is_set() && !peer->is_variant() &&
+                                                             shared.contains(pointer) &&
+                                                             size <= shared.end() - pointer) {
     lent.view = wire::zero_copy_in_helper + (pointer - shared.begin);
     return lent;
   }
@@ -122,6 +137,8 @@ lent_memory& remote_call::lend_bytes(const field& what, word pointer, std::size_
     copy_in(lent);
   } else if (!is_measured) {
     std::memset(lent.bytes, 0, size);
+  } else {
+    lent.is_blank = true;
   }
   return lent;
 }
@@ -177,58 +194,6 @@ word remote_call::lend_field(const field& item, const lent_memory& owner, const 
   return streams && pointer != 0 ? lend_cursor(item, around, owner) : pointer;
 }
 
-// Only the part from the cursor on is lent.
-word remote_call::lend_cursor(const field& what, const siblings& around, const lent_memory& owner) {
-  const shape& means = what.means;
-  const std::size_t size = around.number(means.length.first);
-  const std::size_t skipped =
-      means.moves == cursor::positioned ? std::min(size, around.number(means.position)) : 0;
-  const word start = around.pointer(what) + skipped;
-  remote_handle* handle = subject();
-  if (handle != nullptr && handle->pins_buffers && !zero_copy_region().pages.contains(start))
-    return lend_pinned(what, start - skipped, size, skipped, owner);
-  if (handle != nullptr && means.way == flow::in && !handle->pending_input.empty()) {
-    // The copy that an earlier call left unfinished, if this one goes on where that one stopped.
-    loan_list earlier = std::exchange(handle->pending_input, {});
-    lent_memory& pending = earlier.front();
-    if (pending.original == start && size - skipped <= pending.size &&
-        std::memcmp(pending.bytes, bytes_at(start), std::min(size - skipped, input_lookahead)) == 0) {
-      pending.what = &what, pending.argument = argument_, pending.parent = &owner;
-      pending.is_carried_over = true;
-      pending.used = 0;
-      loans_.splice(loans_.end(), earlier);
-      return pending.view - skipped;
-    }
-  }
-  return lend_bytes(what, start, size - skipped, means.way, &owner).view - skipped;
-}
-
-// The library expects the buffer where it was in the last call, with what was in it. It may have grown.
-word remote_call::lend_pinned(const field& what, word pointer, std::size_t size, std::size_t skipped,
-                              const lent_memory& owner) {
-  constexpr std::size_t room_to_grow = std::size_t{256} << 20;
-  loan_list& pinned = subject()->pinned;
-  size = within_bounds(pointer, size);
-  skipped = std::min(skipped, size);
-  pinned.remove_if([&](const lent_memory& each) {
-    return each.what->means.way == what.means.way && (each.original != pointer || each.copy.room < size);
-  });
-  auto whole = std::ranges::find_if(
-      pinned, [&](const lent_memory& each) { return each.what->means.way == what.means.way; });
-  if (whole == pinned.end())
-    whole = pinned.insert(
-        whole,
-        {loan_type::bytes, &what, argument_, nullptr, pointer, 0,
-         allocate(std::max(size, std::min(room_to_grow, peer->arena.pages.size / 16)), placement::at_start)});
-  if (in_safe(pointer)) whole->copy.secret_bytes = std::max(whole->copy.secret_bytes, size);
-  lent_memory& lent = add_loan(loan_type::bytes, what, &owner, pointer + skipped, size - skipped);
-  lent.is_written = flows_out(what.means.way);
-  lent.view = whole->copy.address + skipped;
-  lent.bytes = whole->copy.bytes + skipped;
-  if (!lent.is_written) copy_in(lent);
-  return whole->copy.address;
-}
-
 word remote_call::lend_handle(const field& what, word pointer) {
   const auto known = std::ranges::find(handles_, &what, &used_handle::what);
   remote_handle* handle = &what == created_.what    ? created_.state.get()
@@ -259,8 +224,7 @@ word remote_call::lend_callback(const field& what, word function) {
     return peer->library_base + (function - os::module_containing(bytes_at(function)).base());
   }
   const signature& type = *what.means.called;
-  const bool is_hook = type.result.means.is == kind::allocation || frees_blocks(type);
-  if (call_.made_by != caller::application && !is_hook)
+  if (call_.made_by != caller::application && !is_allocator_hook(type))
     throw unsupported{"another wrapped library gave it a callback"};
   add_grant(what, function);
   if (call_.made_by == caller::application && frees_blocks(type) &&
@@ -281,7 +245,9 @@ word remote_call::lend_back(const field& what, word pointer) {
     if (group.root == pointer && frees) freed_.push_back(pointer);
     if (group.root == pointer) return group.root_source;
     const mirror* found = group.holding(pointer);
-    return found != nullptr ? found->source + (pointer - found->address()) : 0;
+    if (found == nullptr) return 0;
+    followers.note_inside(found->source, pointer - found->address());
+    return found->source + (pointer - found->address());
   };
   for (const used_handle& each : handles_) {
     for (const mirror_group& group : each.state->shared->mirrors) {

@@ -89,6 +89,7 @@ word puller::pull_element(const field& what, word source, const siblings& around
 
   if (is_text(means.is)) {
     const std::string text = talk_.read_text(source, budget_);
+    talk_.followers.expect_text(what, source, text);
     charge(text.size());
     mirror& place = group_.place_for(what, source, text.size(), 0);
     return address_of(std::memcpy(place.bytes.get(), text.c_str(), text.size() + 1));
@@ -96,6 +97,8 @@ word puller::pull_element(const field& what, word source, const siblings& around
   if (means.is != kind::buffer && means.is != kind::record && means.is != kind::allocation)
     throw unsupported{fmt::format("{} is a kind of pointer that cannot be copied", label(what).c_str())};
   const std::size_t size = size_of(talk_, what, source, around);
+  if (size == words::unknown_length && means.lasts == lifetime::callers)
+    throw unsupported{fmt::format("the length of {} is not known", label(what).c_str())};
   charge(size);
   // Programs index libpng's palettes by any byte, whatever their length.
   const bool is_table = what.means.behind == indirection::yields && own_type == nullptr;
@@ -103,7 +106,9 @@ word puller::pull_element(const field& what, word source, const siblings& around
   if (has_pointers(means)) {
     unread_.push_back({means.holds_own_type ? own_type : means.layout, &place});
   } else if (flows_in(means.way) || means.is == kind::record) {
+    if (means.lasts == lifetime::callers) talk_.inspect(source, size);
     talk_.read(place.bytes.get(), source, size);
+    talk_.followers.expect_bytes(what, source, 0, bytes_in(place.bytes.get(), size));
   }
   place.is_writable = flows_out(means.way) && !has_pointers(means);
   place.digest = place.is_writable && flows_in(means.way) ? place.present_digest() : 0;
@@ -116,8 +121,9 @@ word puller::pull_array(const field& what, word source, const siblings& around) 
   std::vector<word> elements;
   while (elements.size() < count && (is_counted || elements.empty() || elements.back() != 0)) {
     charge(sizeof(word));
-    elements.push_back(
-        pull_element(what, talk_.read_word(source + elements.size() * sizeof(word)), around, nullptr));
+    const word element = talk_.read_word(source + elements.size() * sizeof(word));
+    talk_.followers.expect_pointer(what, source, elements.size() * sizeof(word), element);
+    elements.push_back(pull_element(what, element, around, nullptr));
   }
   // Under a key of its own, since a row may start where the array does.
   static constexpr field pointers{};
@@ -134,6 +140,7 @@ void puller::read_structs(const unread_structs& next) {
   std::vector<std::byte> one(type.size);
   for (std::size_t offset = 0, size = next.place->size; offset + type.size <= size; offset += type.size) {
     talk_.read(one.data(), source + offset, type.size);
+    talk_.followers.expect_structs(type, source, offset, bytes_in(one.data(), type.size));
     const siblings around{type.fields.items, one.data()};
     for (const field& item : std::span{type.fields.items, type.fields.count}) {
       if (item.type.is != type_facts::category::pointer) continue;
@@ -175,6 +182,7 @@ word puller::pull_owned(conversation& talk, const field& what, word source, cons
     throw unsupported{fmt::format("{} is the caller's to free, and holds pointers", label(what).c_str())};
   mirror_group copied;
   const mirror* flat = copied.holding(puller{talk, copied, memory_limit()}.pull(what, source, around));
+  talk.followers.ask_for(wire::service::release, source);
   talk.ask_for(wire::service::release, source);
   return address_of(const_cast<mirror*>(flat)->bytes.release());
 }

@@ -1,26 +1,15 @@
 // How a call to a helper ends: with its result, with another try, or as a violation.
 
-#include "outcome.hpp"
-
 #include <compart/gate/recipe.hpp>
 
 #include "call.hpp"
 #include "program.hpp"
+#include "reports.hpp"
 
 namespace compart::detail::remote {
 namespace {
 
 enum class ending : std::uint8_t { returned, again, failed };
-
-void print_helper_backtrace(const breach& found) {
-  std::string_view frames = found.backtrace;
-  for (int number = 0; !frames.empty() && number < 16; ++number) {
-    const std::string_view frame = frames.substr(0, frames.find('\n'));
-    frames.remove_prefix(std::min(frame.size() + 1, frames.size()));
-    const std::string text = fmt::format("  helper #{:<2} {}\n", number, printable(frame));
-    os::write_to_stderr(text.data(), text.size());
-  }
-}
 
 word first_handle(const signature& type, const word* arguments) {
   word first = 0;
@@ -28,27 +17,6 @@ word first_handle(const signature& type, const word* arguments) {
     if (first == 0 && item.means.part != role::creates) first = address;
   });
   return first;
-}
-
-void report(level& own, const continuation& call, const breach& found, bool can_go_on) {
-  incident happened{call.function.site, found.kind, found.address, {}};
-  happened.what.add("{}", found.what);
-  describe_block(happened);
-  own.counters_of(happened.site).violations.add(1);
-  const bool goes_on = can_go_on && call.rules.fails_calls();
-  if (!goes_on || process().violations->limiter.admits()) {
-    os::say("violation in {}:{}: {}", happened.site.library, happened.site.function, happened.what.c_str());
-    print_helper_backtrace(found);
-    finish_report(nullptr);
-  }
-  if (!goes_on && call.rules.fails_calls())
-    os::say(
-        "the process ends although the mode is fail, because this function has no way to say that it "
-        "failed.");
-  tell_hook(happened, goes_on ? violation_action::fail : violation_action::abort);
-  if (goes_on) return;
-  this_thread().dying = true;
-  std::abort();
 }
 
 // One try at a call, with all that it owns on the heap, since a callback may leave by longjmp.
@@ -66,7 +34,7 @@ class attempt {
       finish();
       return ending::returned;
     } catch (const breach& found) {
-      return on_breach(found, may_repeat);
+      return on_breach(made_->followers.best_account(found), may_repeat);
     } catch (const unsupported& error) {
       return on_refusal(error);
     } catch (...) {
@@ -98,8 +66,9 @@ class attempt {
 
   // A call that has done nothing yet loses nothing by a helper's death. One that cannot fail would end the
   // process, so it is repeated even if it had begun.
-  ending on_breach(const breach& found, bool may_repeat) {
+  ending on_breach(breach found, bool may_repeat) {
     const std::shared_ptr<helper> failed = made_->peer;
+    if (found.variant.empty()) found.variant = failed->variant_name;
     const bool is_first_to_know = failed->end();
     const bool can_be_told = can_fail() || (call_.made_by == caller::library && can_fail_call(own_.outer));
     const bool repeats = may_repeat && found.is_bystander &&
@@ -108,7 +77,8 @@ class attempt {
     made_->give_up();
     finish();
     program_.forget(*failed);
-    if (is_first_to_know || (!repeats && !can_be_told)) report(own_, call_, found, repeats || can_be_told);
+    if (is_first_to_know || (!repeats && !can_be_told))
+      report(own_, call_.function.site, call_.rules.fails_calls(), found, repeats || can_be_told);
     return repeats ? ending::again : ending::failed;
   }
 
@@ -201,13 +171,6 @@ word answer_from_memory(const signature& type, const word* arguments) {
 }
 
 }  // namespace
-
-void report_outside_call(const char* library, const breach& found) {
-  innermost_level().counters[most_libraries].violations.add(1);
-  if (!process().violations->limiter.admits()) return;
-  os::say("violation in {}:its helper: {}", library, found.what);
-  print_helper_backtrace(found);
-}
 
 // Nothing here may own anything, since an error handler may leave by longjmp.
 result_words program::call(level& own, const continuation& call, const word* arguments) {

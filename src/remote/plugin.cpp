@@ -49,7 +49,8 @@ extern "C" [[gnu::visibility("default")]] const remote_services* compart_start_r
     problem.add("{}", failure);
     return nullptr;
   }
-  static const bool is_prepared = (helper::prepare_for_forks(), program::prepare_for_forks(), true);
+  static const bool is_prepared = (helper::prepare_for_forks(), program::prepare_for_forks(),
+                                   std::atexit(program::await_all_followers) == 0);
   return is_prepared ? &services : nullptr;
 }
 

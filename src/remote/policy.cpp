@@ -16,7 +16,7 @@ constexpr const char* harmless =
     "rt_sigprocmask, "
     "rt_sigreturn, sigaltstack, set_robust_list, rseq, getpid, getppid, gettid, getuid, geteuid, getgid, "
     "getegid, "
-    "getrandom, getcpu, sysinfo, time, gettimeofday, clock_gettime, clock_getres, nanosleep, clock_nanosleep";
+    "getcpu, sysinfo, time, gettimeofday, clock_gettime, clock_getres, nanosleep, clock_nanosleep";
 // For the descriptors that it has been given.
 constexpr const char* on_descriptors = "read, readv, pread64, write, writev, pwrite64, lseek, fstat, close";
 // The C library tries these, and does without.
@@ -69,9 +69,11 @@ scmp_arg_cmp masked(unsigned argument, word mask, word value) {
 }
 scmp_arg_cmp equal(unsigned argument, word value) { return {argument, SCMP_CMP_EQ, value, 0}; }
 
-filter_program make_policy(const std::string& more_calls) {
+filter_program make_policy(const std::string& more_calls, bool is_variant) {
   filter rules{more_calls};
   rules.add(SCMP_ACT_ALLOW, harmless);
+  // Variants must draw the same numbers, or a hash table's order would differ between them.
+  if (!is_variant) rules.add(SCMP_ACT_ALLOW, "getrandom");
   for (const auto& [name, error] : optional) rules.add(SCMP_ACT_ERRNO(error), name);
   // A rule cannot compare one argument twice, so the range is made of powers of two.
   for (word first = wire::descriptors::first_given; first < wire::descriptors::first_relayed; first *= 2) {
@@ -90,12 +92,13 @@ filter_program make_policy(const std::string& more_calls) {
 
 }  // namespace
 
-const filter_program& policy_with(const std::string& more_calls) {
+const filter_program& policy_with(const std::string& more_calls, bool is_variant) {
   static std::mutex mutex;
-  static auto& made = *new std::map<std::string, filter_program>;
+  static auto& made = *new std::map<std::pair<std::string, bool>, filter_program>;
   const std::lock_guard lock{mutex};
-  const auto known = made.find(more_calls);
-  return known != made.end() ? known->second : made[more_calls] = make_policy(more_calls);
+  const auto known = made.find({more_calls, is_variant});
+  return known != made.end() ? known->second
+                             : made[{more_calls, is_variant}] = make_policy(more_calls, is_variant);
 }
 
 std::string name_of_system_call(word number) {

@@ -5,7 +5,9 @@
 #include <filesystem>
 #include <set>
 
-#include "outcome.hpp"
+#include "lockstep.hpp"
+#include "reports.hpp"
+#include "sanitizers.hpp"
 
 namespace compart::detail::remote {
 namespace {
@@ -16,6 +18,12 @@ std::mutex programs_mutex;
 std::set<program*>& programs() {
   static auto& all = *new std::set<program*>;
   return all;
+}
+
+// What they find is reported by the threads that drive them.
+void await_followers_of(const std::shared_ptr<helper>& leader) try {
+  if (leader != nullptr && !leader->is_over() && leader->followers != nullptr) leader->followers->await();
+} catch (const breach&) {  // NOLINT(bugprone-empty-catch)
 }
 
 }  // namespace
@@ -29,12 +37,16 @@ void program::change_helper(bool must_run, Work work) {
     const std::shared_ptr<helper> running = must_run ? running_helper() : current();
     if (running == nullptr || running->is_over()) return;
     try {
-      loading talk{running};
-      return work(talk);
+      if (running->followers != nullptr) running->followers->await();
+      for (const std::shared_ptr<helper>& each : with_followers(running)) {
+        loading talk{each};
+        work(talk);
+      }
+      return;
     } catch (const breach& found) {
       if (running->end()) report_outside_call(library_name, found);
       forget(*running);
-      if (must_run && (!found.is_bystander || tries == 0)) refuse("the helper failed: {}", found.what);
+      if (must_run && (!found.is_bystander || tries == 0)) refuse("the helper failed: {}", found.described());
     } catch (const unsupported& error) {
       running->end();
       forget(*running);
@@ -46,21 +58,32 @@ void program::change_helper(bool must_run, Work work) {
 program::program(const remote_order& order)
     : library_name{order.library},
       own_code{order.own_code},
-      runs_own_file{order.size == 0},
-      policy_{policy_with(order.system_calls)} {
-  library_ = runs_own_file
+      runs_own_file{order.size == 0 && order.variant_count == 0},
+      variants_{order.variants, order.variants + order.variant_count},
+      is_selective_{order.is_selective},
+      policy_{policy_with(order.system_calls, !variants_.empty())},
+      sanitizer_policy_{variants_.empty() ? policy_
+                                          : policy_with(with_calls_of_sanitizers(order.system_calls), true)} {
+  library_ = order.size == 0
                  ? std::make_unique<helper_image>(
                        *this, std::filesystem::absolute(os::module_containing(own_code.data()).path()), "")
                  : std::make_unique<helper_image>(*this, order.name, std::string{order.bytes, order.size});
   images_.push_back(library_.get());
   // So that a bad file is refused now. The application's own is known to load.
   if (!runs_own_file) running_helper();
+  for (std::size_t rank = 1; rank < variants_.size() && order.version_function != nullptr; ++rank) {
+    const auto version_in = [&](std::size_t variant) -> std::string {
+      return text_from(*library_, order.version_function, variant).c_str();
+    };
+    if (version_in(rank) != version_in(0)) version_function_ = order.version_function;
+  }
   const std::lock_guard lock{programs_mutex};
   programs().insert(this);
 }
 
 program::~program() {
   const std::shared_ptr<helper> last = current();
+  await_followers_of(last);
   if (last != nullptr) last->end();
   library_.reset();
   const std::lock_guard lock{programs_mutex};
@@ -72,9 +95,14 @@ std::shared_ptr<helper> program::current() const {
   return current_;
 }
 
-int program::helper_process() const {
+int program::helper_process(std::size_t variant) const {
   const std::shared_ptr<helper> running = current();
-  return running != nullptr && !running->is_over() ? running->process_id : 0;
+  return running != nullptr && !running->is_over() ? with_followers(running)[variant]->process_id : 0;
+}
+
+bool program::may_differ_in(const signature& type) const {
+  return version_function_ != nullptr && ((type.parameters.count == 0 && !has_handles(type)) ||
+                                          std::strcmp(type.name, version_function_) == 0);
 }
 
 void program::forget(const helper& ended) {
@@ -89,16 +117,32 @@ std::shared_ptr<helper> program::running_helper() {
   const std::lock_guard lock{mutex_};
   running = current();
   if (running != nullptr && !running->is_over()) return running;
-  std::shared_ptr<helper> started = start_helper();
+  std::shared_ptr<helper> started = start_helpers();
   const std::lock_guard publishing{programs_mutex};
   return current_ = started;
 }
 
-std::shared_ptr<helper> program::start_helper() {
-  // Whatever killed the last one may kill this one too.
+std::shared_ptr<helper> program::start_helpers() {
+  if (variants_.empty()) return start_helper({});
+  std::vector<std::shared_ptr<helper>> all;
+  for (const variant_order& each : variants_) {
+    try {
+      all.push_back(start_helper({&each, all.size(), all.empty() ? 0 : all.front()->arena.pages.size}));
+    } catch (const std::runtime_error& error) {
+      refuse("variant {:?}: {}", each.name, error.what());
+    }
+  }
+  if (all.size() > 1) lockstep::join(all, is_selective_);
+  return all.front();
+}
+
+std::shared_ptr<helper> program::start_helper(const part_in_lockstep& part) {
+  // Whatever killed the last one may kill this one too, and a sanitizer may not fit where ASLR has put
+  // things.
   constexpr int most_tries = 20;
+  const bool has_runtime = part.variant != nullptr && part.variant->runtime.size != 0;
   for (int tries = 1;; ++tries) {
-    auto started = std::make_shared<helper>(library_name, policy_);
+    auto started = std::make_shared<helper>(library_name, has_runtime ? sanitizer_policy_ : policy_, part);
     try {
       loading talk{started};
       talk.greet();
@@ -118,19 +162,20 @@ std::shared_ptr<helper> program::start_helper() {
 
 word program::resolve(loading& talk, symbol* wanted) {
   if (wanted == nullptr || wanted->image == nullptr) return 0;
-  if (wanted->helper_number == talk.peer->number) return wanted->address;
-  word address = talk.find(wanted->image->module_, wanted->name);
+  const std::size_t rank = talk.peer->rank;
+  if (wanted->helper_number[rank] == talk.peer->number) return wanted->address[rank];
+  word address = talk.find(wanted->image->module_[rank], wanted->name);
   if (address != 0 && wanted->is_patch_entry)
     address = talk.read_word(address + offsetof(patch_link<void*>, entry));
-  wanted->address = address;
-  wanted->helper_number = talk.peer->number;
+  wanted->address[rank] = address;
+  wanted->helper_number[rank] = talk.peer->number;
   return address;
 }
 
 // A caller that reads a newer helper's address has a helper that has ended, and that runs nothing.
 word program::address_of_target(const std::shared_ptr<helper>& in, void* target) {
   auto* wanted = static_cast<symbol*>(target);
-  if (wanted->helper_number == in->number) return wanted->address;
+  if (wanted->helper_number[in->rank] == in->number) return wanted->address[in->rank];
   const std::lock_guard lock{mutex_};
   if (in->is_over()) throw in->cause_of_death(false);
   loading talk{in};
@@ -144,22 +189,21 @@ std::shared_ptr<symbol> program::shared_symbol(void* target) const {
 
 code_image* program::add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) try {
   auto added = std::make_unique<helper_image>(*this, name, std::string{bytes, size});
-  change_helper(true, [&](loading& talk) {
-    added->load(talk);
-    images_.push_back(added.get());
-  });
+  const std::lock_guard lock{mutex_};
+  change_helper(true, [&](loading& talk) { added->load(talk); });
+  images_.push_back(added.get());
   return added.release();
 } catch (const std::runtime_error& error) {
   problem.add("{}", error.what());
   return nullptr;
 }
 
-os::text<96> program::text_from(code_image& code, const char* function) try {
+os::text<96> program::text_from(code_image& code, const char* function, std::size_t variant) try {
   os::text<96> text;
   auto* wanted = static_cast<symbol*>(code.function(function));
   change_helper(true, [&](loading& talk) {
     wire::message request{wire::verb::call, 1, 0, resolve(talk, wanted), 0, {}};
-    if (request.subject == 0) return;
+    if (request.subject == 0 || talk.peer->rank != variant) return;
     talk.exchange(request);
     text.add("{}", printable(talk.read_text(request.values[0], 4'096)));
   });
@@ -177,6 +221,15 @@ void program::prepare_for_forks() {
                  });
 }
 
+void program::await_all_followers() {
+  std::vector<std::shared_ptr<helper>> leaders;
+  {
+    const std::lock_guard lock{programs_mutex};
+    for (const program* each : programs()) leaders.push_back(each->current_);
+  }
+  std::ranges::for_each(leaders, await_followers_of);
+}
+
 // The library may point to a patch from any handle, and that cannot be seen from here. It then stays in
 // this helper, and is left out of the next.
 helper_image::~helper_image() {
@@ -185,32 +238,42 @@ helper_image::~helper_image() {
     if (each != nullptr) each->image = nullptr;
   }
   if (owner_.images_.remove(this) == 0 || links_.empty()) return;
+  bool is_unused = false;
   owner_.change_helper(false, [&](loading& talk) {
-    if (talk.peer->lifetime->handles == 0) talk.ask_for(wire::service::unload, module_);
+    if (talk.peer->rank == 0) is_unused = talk.peer->lifetime->handles == 0;
+    if (is_unused) talk.ask_for(wire::service::unload, module_[talk.peer->rank]);
   });
 }
 
 void helper_image::load(loading& talk) {
-  module_ = bytes_.empty() ? talk.load_file(name_) : talk.load_bytes(name_, bytes_);
-  if (this == owner_.library_.get()) {
-    talk.peer->library_base = talk.ask_for(wire::service::base_of, module_);
+  const std::size_t rank = talk.peer->rank;
+  const bool is_library = this == owner_.library_.get();
+  if (is_library && talk.peer->is_variant()) {
+    const variant_order& own = owner_.variants_[rank];
+    module_[rank] = talk.load_bytes(own.name, bytes_in(own.code.data(), own.code.size));
   } else {
-    retired_flag_ = talk.ask_for(wire::service::connect_patch, module_, owner_.library_->module_);
+    module_[rank] = bytes_.empty() ? talk.load_file(name_) : talk.load_bytes(name_, bytes_);
   }
-  if (is_retired_) talk.ask_for(wire::service::store, retired_flag_, 1);
+  if (is_library) {
+    talk.peer->library_base = talk.ask_for(wire::service::base_of, module_[rank]);
+  } else {
+    retired_flag_[rank] =
+        talk.ask_for(wire::service::connect_patch, module_[rank], owner_.library_->module_[rank]);
+  }
+  if (is_retired_) talk.ask_for(wire::service::store, retired_flag_[rank], 1);
 }
 
 void* helper_image::find(const std::string& name, bool is_patch_entry) {
   const std::lock_guard lock{owner_.mutex_};
   if (const auto known = symbols_.find(name); known != symbols_.end()) return known->second.get();
   std::shared_ptr<symbol> added{new symbol{this, name, is_patch_entry}};
-  bool exists = false;
+  bool exists = true;
   try {
-    if (bytes_.empty()) {
+    if (bytes_.empty() && owner_.runs_own_file) {
       exists = os::dynamic_symbols{os::module_containing(owner_.own_code.data())}.exported_function(
                    name.c_str()) != nullptr;
     } else {
-      owner_.change_helper(true, [&](loading& talk) { exists = owner_.resolve(talk, added.get()) != 0; });
+      owner_.change_helper(true, [&](loading& talk) { exists &= owner_.resolve(talk, added.get()) != 0; });
     }
   } catch (const std::runtime_error&) {
     return nullptr;
@@ -224,7 +287,7 @@ void* helper_image::patch_entry(const char* function) {
 }
 
 void helper_image::send_link(loading& talk, const std::string& function) const {
-  const word place = talk.find(module_, "compart_patch_" + function);
+  const word place = talk.find(module_[talk.peer->rank], "compart_patch_" + function);
   const link_state& state = links_.at(function);
   talk.ask_for(wire::service::store, place + offsetof(patch_link<void*>, next),
                owner_.resolve(talk, state.next.get()));
@@ -241,7 +304,8 @@ void helper_image::link(const char* function, void* next, void* instead) {
 void helper_image::retire() {
   const std::lock_guard lock{owner_.mutex_};
   is_retired_ = true;
-  owner_.change_helper(false, [&](loading& talk) { talk.ask_for(wire::service::store, retired_flag_, 1); });
+  owner_.change_helper(
+      false, [&](loading& talk) { talk.ask_for(wire::service::store, retired_flag_[talk.peer->rank], 1); });
 }
 
 }  // namespace compart::detail::remote

@@ -17,7 +17,8 @@ struct symbol {
   helper_image* image;  // null once that is gone
   std::string name;
   bool is_patch_entry;
-  std::atomic<word> helper_number = 0, address = 0;  // where it was last found
+  // Where it was last found, by the rank of the helper.
+  std::atomic<word> helper_number[most_variants]{}, address[most_variants]{};
 };
 
 class helper_image final : public code_image {
@@ -42,11 +43,12 @@ class helper_image final : public code_image {
   void send_link(loading& talk, const std::string& function) const;
 
   program& owner_;
-  std::string name_, bytes_;  // with no bytes it is the application's own file
+  std::string name_,
+      bytes_;  // with no bytes it is the library, from the application's own file or the variants
   std::map<std::string, std::shared_ptr<symbol>> symbols_;
   std::map<std::string, link_state> links_;
   bool is_retired_ = false;
-  word module_ = 0, retired_flag_ = 0;  // in the running helper
+  word module_[most_variants] = {}, retired_flag_[most_variants] = {};  // in the running helpers
 };
 
 // All that a library's helper has loaded, so that the next one can be given the same.
@@ -59,8 +61,8 @@ class program final : public remote_copy {
   result_words call(level& own, const continuation& call, const word* arguments) override;
   code_image& library_code() override { return *library_; }
   code_image* add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) override;
-  os::text<96> text_from(code_image& code, const char* function) override;
-  [[nodiscard]] int helper_process() const override;
+  os::text<96> text_from(code_image& code, const char* function, std::size_t variant) override;
+  [[nodiscard]] int helper_process(std::size_t variant) const override;
 
   // Starts one if none runs. Throws std::runtime_error.
   std::shared_ptr<helper> running_helper();
@@ -69,7 +71,11 @@ class program final : public remote_copy {
 
   word address_of_target(const std::shared_ptr<helper>& in, void* target);
 
+  // Builds of different versions are expected to differ in what they say of themselves.
+  [[nodiscard]] bool may_differ_in(const signature& type) const;
+
   static void prepare_for_forks();
+  static void await_all_followers();
 
   const char* const library_name;
   const address_range own_code;
@@ -79,16 +85,21 @@ class program final : public remote_copy {
   friend helper_image;
 
   [[nodiscard]] std::shared_ptr<helper> current() const;
-  std::shared_ptr<helper> start_helper();
+  std::shared_ptr<helper> start_helper(const part_in_lockstep& part);
+  std::shared_ptr<helper> start_helpers();
   word resolve(loading& talk, symbol* wanted);
   std::shared_ptr<symbol> shared_symbol(void* target) const;
 
-  // If the helper fails meanwhile it is ended. Where it must run, that throws std::runtime_error; otherwise
-  // the next one gets the change with all the rest.
+  // Does the work with each helper. If one fails meanwhile all are ended. Where it must run, that throws
+  // std::runtime_error; otherwise the next one gets the change with all the rest.
   template <class Work>
   void change_helper(bool must_run, Work work);
 
+  const std::vector<variant_order> variants_;
+  const bool is_selective_;
+  const char* version_function_ = nullptr;  // if the variants differ in that
   const filter_program& policy_;
+  const filter_program& sanitizer_policy_;
   // For all below, and taken before any other of the plug-in's.
   std::recursive_mutex mutex_;
   std::list<helper_image*> images_;

@@ -6,9 +6,6 @@
 namespace compart::detail::remote {
 namespace {
 
-// Free blocks beyond this give their pages back.
-constexpr std::size_t most_idle = std::size_t{32} << 20;
-
 // It only grows, so that no helper can make the application fault.
 kept_descriptor make_file(const char* name, std::size_t size) {
   kept_descriptor file{memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
@@ -20,13 +17,13 @@ kept_descriptor make_file(const char* name, std::size_t size) {
 
 }  // namespace
 
-region::region(const char* name, std::size_t reserved)
+region::region(const char* name, std::size_t reserved, std::size_t largest)
     : file{make_file(name, reserved)}, used_{round_up(reserved, arch::page_size)} {
   rlimit address_space{};
   getrlimit(RLIMIT_AS, &address_space);
   // Sizes are rounded up and blocks keep theirs, so this is more than there is memory.
-  for (std::size_t size =
-           std::min({4 * wanted_capacity(), address_space.rlim_cur / 16, wire::largest_region});
+  for (std::size_t size = round_down(reserved, std::size_t{1} << 20) +
+                          std::min({4 * wanted_capacity(), address_space.rlim_cur / 16, largest});
        size > used_; size /= 2) {
     size = round_down(size, arch::page_size);
     void* start = mmap(nullptr, size, os::read_write, MAP_SHARED | MAP_NORESERVE, file.get(), 0);
@@ -58,8 +55,12 @@ region::piece region::take(std::size_t size) {
   const std::size_t start = used_, end = start + std::max(size, arch::page_size) + arch::page_size;
   if (end > pages.size || ftruncate(file.get(), static_cast<off_t>(end)) != 0) return {};
   used_ = end;
+  return made_.emplace_back(piece{start, size, true});
+}
 
-  return {start, size, true};
+std::vector<region::piece> region::pieces_since(std::size_t count) {
+  const std::lock_guard lock{mutex_};
+  return {made_.begin() + static_cast<std::ptrdiff_t>(count), made_.end()};
 }
 
 void region::share_rest_of_page(const piece& taken) {

@@ -20,7 +20,7 @@ class region {
   };
 
   // The first `reserved` bytes are not given out. Throws std::runtime_error.
-  region(const char* name, std::size_t reserved);
+  region(const char* name, std::size_t reserved, std::size_t largest = wire::largest_region);
   region(const region&) = delete;
   region& operator=(const region&) = delete;
   ~region();
@@ -31,6 +31,8 @@ class region {
   // For a new piece that is smaller than a page, once that is open.
   void share_rest_of_page(const piece& taken);
   void give_back(std::size_t offset, std::size_t size);
+  // Those that were new, after the first `count` of them.
+  std::vector<piece> pieces_since(std::size_t count);
 
   [[nodiscard]] std::byte* at(std::size_t offset) const { return pages.data() + offset; }
 
@@ -41,6 +43,9 @@ class region {
   void copy_for_child();
   void adopt_copy();
   void drop_copy();
+
+  // Free blocks beyond this give their pages back.
+  static constexpr std::size_t most_idle = std::size_t{32} << 20;
 
   address_range pages;  // empty in a child that does not have them
   kept_descriptor file;
@@ -54,6 +59,7 @@ class region {
   std::size_t used_, idle_bytes_ = 0;
   std::vector<std::size_t> free_[64];  // by the logarithm of the size
   std::vector<std::size_t> emptied_[64];
+  std::vector<piece> made_;
   kept_descriptor copy_;
 };
 

@@ -42,7 +42,7 @@ word remote_call::settle(word result) {
     if (each.is_carried_over && each.used > input_lookahead &&
         std::memcmp(each.bytes, bytes_at(each.original), each.used) != 0)
       throw unsupported{"it read stale input: bytes were changed after an earlier call had been given them"};
-    if (each.of == loan_type::rows && each.is_written) copy_out(each, each.size);
+    if (each.of == loan_type::rows && each.is_written) bring_back(each, each.size);
     if (each.of == loan_type::bytes && depends_on_others(each)) settle_bytes(each, around);
   }
   for (const lent_memory& each : loans_) {
@@ -54,11 +54,16 @@ word remote_call::settle(word result) {
     refresh_visible_fields(*handle);
     for (const auto& [argument, loans] : handle->shared->standing) {
       for (const lent_memory& each : loans) {
-        if (flows_out(what->means.streams)) copy_out(each, each.size);
+        if (flows_out(what->means.streams)) bring_back(each, each.size);
       }
     }
   }
   return result;
+}
+
+void remote_call::bring_back(const lent_memory& lent, std::size_t size) {
+  followers.expect_bytes(*lent.what, lent.view, 0, bytes_in(lent.bytes, size));
+  copy_out(lent, size);
 }
 
 void remote_call::settle_bytes(lent_memory& lent, const siblings& around) {
@@ -74,7 +79,7 @@ void remote_call::settle_bytes(lent_memory& lent, const siblings& around) {
   if (!lent.is_written || (means.is_kept && means.way == flow::out)) return;
   if (in_safe(lent.original))
     lent.copy.secret_bytes = std::max(lent.copy.secret_bytes, lent.copy.bytes != nullptr ? lent.used : 0);
-  if (!means.holds_text || lent.used == 0) return copy_out(lent, lent.used);
+  if (!means.holds_text || lent.used == 0) return bring_back(lent, lent.used);
 
   // It may hold zeros of its own, but the copy started as all zeros. The last one is ours.
   const auto* text =
@@ -84,7 +89,7 @@ void remote_call::settle_bytes(lent_memory& lent, const siblings& around) {
     bad_result("{} has no terminating zero", label(*lent.what).c_str());
   while (size != 0 && text[size - 1] == '\0') --size;
   size = std::min(size, lent.used - 1);
-  copy_out(lent, size);
+  bring_back(lent, size);
   bytes_at(lent.original)[size] = {};
 }
 
@@ -95,6 +100,7 @@ void remote_call::settle_record(lent_memory& lent) {
   alignas(word) std::byte answered[largest_record], shown[largest_record];
   std::memcpy(answered, lent.bytes, lent.size);
   std::atomic_signal_fence(std::memory_order_seq_cst);
+  followers.expect_structs(*means.layout, lent.view, 0, bytes_in(answered, lent.size));
 
   const auto known = std::ranges::find(handles_, lent.what, &used_handle::what);
   remote_handle* handle = lent.what == created_.what ? created_.state.get()
@@ -205,6 +211,7 @@ word remote_call::settle_cursor(const lent_memory& lent, const field& item, std:
 
 void remote_call::settle_slot(const lent_memory& slot, const siblings& around) {
   const word element = *reinterpret_cast<const volatile word*>(slot.bytes);
+  followers.expect_pointer(*slot.what, slot.view, 0, element);
   if (element == slot.used) return;
   if (slot.what->means.part == role::destroys && element != 0)
     bad_result("it changed {}, which it was to destroy", label(*slot.what).c_str());
@@ -221,6 +228,7 @@ void remote_call::refresh_visible_fields(remote_handle& handle) {
     return;
   std::vector<std::byte> shown(type.size), answered(type.size);
   read(answered.data(), handle.address, type.size);
+  followers.expect_structs(type, handle.address, 0, bytes_in(answered.data(), type.size));
   const siblings around{fields.data(), answered.data()};
   for (const field& item : fields) {
     if (item.type.is != type_facts::category::pointer)

@@ -23,11 +23,13 @@ namespace wire {
 using arch::word;
 
 // Changes with anything in this file.
-inline constexpr word version = 1;
+inline constexpr word version = 2;
 
 // A helper's descriptors. The policy lets it use only those from `first_given` up to `first_relayed`.
 namespace descriptors {
 inline constexpr int control = 0, lifeline = 3, arena = 4, zero_copy = 5;
+// Only for a variant with a sanitizer.
+inline constexpr int report = 6, runtime = 7, host_code = 8;
 inline constexpr int first_given = 4, first_relayed = 1 << 16;
 }  // namespace descriptors
 
@@ -35,6 +37,17 @@ inline constexpr int first_given = 4, first_relayed = 1 << 16;
 inline constexpr word arena_in_helper = 0x2000'0000'0000, zero_copy_in_helper = 0x3000'0000'0000,
                       first_own_address = 0x4000'0000'0000;
 inline constexpr std::size_t largest_region = zero_copy_in_helper - arena_in_helper;
+
+// A variant's, in the one stretch that ASan and MSan both leave to the program. It has no zero-copy buffers,
+// and while compart variants measures it, a profile takes their descriptor.
+inline constexpr word arena_in_variant = 0x5400'0000'0000, profile_in_variant = 0x54F0'0000'0000;
+inline constexpr std::size_t largest_variant_region = std::size_t{256} << 30;
+
+inline constexpr char profile_variable[] = "COMPART_DETAIL_PROFILE";
+struct profile {
+  std::uint64_t calls, nanoseconds;
+  std::uint64_t checks_passed[1 << 20];
+};
 
 inline constexpr std::size_t worker_stack_size = std::size_t{2} << 20,
                              worker_stack_guard = std::size_t{256} << 10;
@@ -54,6 +67,7 @@ enum class verb : std::uint16_t {
 
 enum class service : std::uint8_t {
   copy,
+  inspect,
   reallocate,
   release,
   open_pages,
@@ -194,6 +208,7 @@ struct last_words {
   int signal, code;
   std::uint8_t access;
   std::uint8_t is_stack_overflow;
+  std::uint8_t is_finding;  // of a sanitizer, whose text is in the report file
   word address;
   char text[2'000];  // a backtrace, or without a signal the reason
 };
@@ -202,12 +217,14 @@ struct last_words {
 struct header {
   // Read by the helper before it is confined.
   word wire_version, arena_size, zero_copy_size, memory_limit;
-  bool has_other_cores;
+  bool has_other_cores, is_variant;
   std::uint16_t policy_size;
   sock_filter policy[BPF_MAXINSNS];
 
   last_words ending;
   channel channels[most_channels];
+
+  [[nodiscard]] word arena_address() const { return is_variant ? arena_in_variant : arena_in_helper; }
 };
 
 }  // namespace wire

@@ -2,13 +2,13 @@
 
 import json
 import os
-import re
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
 from rig.build import COMPART
+from rig.dialogue import Dialogue
 
 BACKEND = os.environ.get("COMPART_TEST_BACKEND", "mprotect")
 
@@ -16,10 +16,6 @@ BACKEND = os.environ.get("COMPART_TEST_BACKEND", "mprotect")
 def run(*words, **options):
     options = {"capture_output": True, "text": True, "timeout": 900, **options}
     return subprocess.run([str(each) for each in words], check=False, **options)
-
-
-def system_zlib():
-    return Path(re.search(r"libz\.so\.1 => (\S+)", run("ldd", "/usr/bin/pigz").stdout)[1])
 
 
 class Case(unittest.TestCase):
@@ -44,30 +40,3 @@ class Case(unittest.TestCase):
 
     def converse(self, *words):
         return self.enterContext(Dialogue(words))
-
-
-class Dialogue:
-    """A program that answers each line with one."""
-
-    def __init__(self, words):
-        self.errors = tempfile.TemporaryFile("w+")
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self.errors}
-        self.process = subprocess.Popen([str(each) for each in words], text=True, **pipes)
-        self.pid = int(self("pid"))
-
-    def __call__(self, line):
-        print(line, file=self.process.stdin, flush=True)
-        answer = self.process.stdout.readline()
-        assert answer, f"the program ended with {self.process.wait()}: {self.log}"
-        return answer.strip()
-
-    @property
-    def log(self):
-        return os.pread(self.errors.fileno(), 1 << 20, 0).decode()
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.communicate(timeout=60)
-        self.errors.close()

@@ -6,11 +6,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from rig.build import BUILD, compart, protected, status
+from rig.build import BUILD, compart, protected, status, system_zlib
 from rig.load import Load
 from rig.server import children_of, family_of, wait_until
 from rig.web import Nginx
-from support.driving import BACKEND, Case, run, system_zlib
+from support.driving import BACKEND, Case, run
 
 PIECE = 16
 SCANNING = ["env", f"LD_LIBRARY_PATH={BUILD}/tests/unmodified/scanning"]
@@ -92,8 +92,7 @@ class StockNginx(Case):
         usual = server.ask("/8.txt")
         fast = self.started([], level=1).ask("/8.txt")[2]
         shutil.copy(system_zlib(), self.folder / "newer.so.1")
-        load = Load(server, "/8.txt", [usual[2], fast], 600)
-        self.addCleanup(load.process.kill)
+        load = self.enterContext(Load(server, "/8.txt", [usual[2], fast], 600))
 
         def while_in_force(name, check, *command):
             self.assertIn("and the same in 2 workers", compart(command[0], server.pid, *command[1:]))

@@ -75,3 +75,9 @@ TEST_CASE("every function of zip.h and unzip.h is wrapped, but for minizip's own
   CHECK(unwrapped_among(names) ==
         "call_zopen64 call_zseek64 call_ztell64 fill_zlib_filefunc64_32_def_from_filefunc32 ");
 }
+
+TEST_CASE("every function of stb_image.h is wrapped", "[once]") {
+  const auto names = declared_functions("libstb.so.0", {"-include", "stb/stb_image.h", "/dev/null"});
+  CHECK(names.size() >= 40);
+  CHECK(unwrapped_among(names).empty());
+}

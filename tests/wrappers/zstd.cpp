@@ -178,7 +178,7 @@ TEST_CASE("zstd's one-call functions behave as the plain library's", "[any][prop
   });
 }
 
-TEST_CASE("zstd with worker threads gives the plain library's bytes", "[any]") {
+TEST_CASE("zstd with worker threads gives the plain library's bytes", "[any][timing]") {
   const bytes text = sample_text(std::size_t{3} << 20, 5);
   const auto pack = [&](bool wrapped) {
     script s{1, wrapped};

@@ -107,10 +107,11 @@ inline word accept_callback(const ledger& book, const field& what, word function
 }
 
 // The caller will give it to free(), which knows nothing of the libraries' heap.
-[[gnu::noinline]] inline word move_to_malloc(word pointer) {
+[[gnu::noinline]] inline word move_to_malloc(word pointer, std::size_t described = 0) {
   const library_block* block = process().library_blocks->live_block(pointer);
   if (block == nullptr) return pointer;
   const std::size_t size = block->slot.end() - pointer;
+  if (described > size) failed_check("it gave a block of {} bytes as one of {}", size, described);
   void* moved = std::malloc(size);
   if (moved == nullptr) os::die("out of memory for a result of {} bytes.", size);
   copy_counted(moved, bytes_at(pointer), size);
@@ -144,13 +145,16 @@ inline std::size_t size_to_terminator(const field& what, word pointer) {
                            : is_sized                                      ? around.size(what, means.length)
                            : means.has_record                              ? means.layout->size
                                                                            : 1;
-  const word accepted = accept_memory(book, what, {pointer, size}, publish);
+  // All of a block moves to malloc, so its length need not be known.
+  const bool is_whole_block = means.lasts == lifetime::callers && size == words::unknown_length;
+  const word accepted = accept_memory(book, what, {pointer, is_whole_block ? 1 : size}, publish);
   if (accepted != pointer) return accepted;
   if (means.has_record && means.layout->fields.pointers != 0 && flows_in(means.way)) {
     check_visible_fields(book, *means.layout, {pointer, size});
   }
-  return means.lasts == lifetime::callers && means.behind != indirection::array ? move_to_malloc(pointer)
-                                                                                : pointer;
+  return means.lasts == lifetime::callers && means.behind != indirection::array
+             ? move_to_malloc(pointer, is_whole_block ? 0 : size)
+             : pointer;
 }
 
 // Returns what the application gets in place of a pointer.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compart/control/manifest.hpp>
 #include <compart/control/signature.hpp>
 #include <compart/control/status.hpp>
 #include <compart/control/workers.hpp>
@@ -69,6 +70,7 @@ class control_commands {
     if (asked.command == "apply-python") return apply(asked, python, from);
     if (asked.command == "apply-object") return apply(asked, any_object, from);
     if (asked.command == "upgrade") return apply(asked, upgrade, from);
+    if (asked.command == "harden") return apply(asked, variants, from);
     if (asked.command == "backend") return switch_backend(asked, from.who);
     if (asked.command != "revert") refuse("this process has no command {:?}", asked.command.substr(0, 100));
     return leads || repair_set::of_process().has(asked.name) ? revert(asked.name, from.who) : "";
@@ -115,6 +117,7 @@ class control_commands {
       }
       repair_order order{type, asked.name, asked.file, sha256, asked.library, asked.only};
       if (asked.deadline >= 0) order.deadline = asked.deadline * os::millisecond;
+      if (type == repair_order::file_type::variants) add_manifest(order, asked.selective);
       const std::string outcome = repair_set::of_process().apply(std::move(order));
       return logged(asked.name, outcome + repair_set::of_process().caveat_for(asked.name), from.who, sha256);
     } catch (const std::runtime_error& error) {

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <sys/inotify.h>
-#include <compart/live/kept_descriptor.hpp>
 
 #include <filesystem>
 #include <map>
 
 #include <compart/control/commands.hpp>
+#include <compart/control/requests.hpp>
+#include <compart/live/kept_descriptor.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -19,7 +20,7 @@ class watched_folder {
   watched_folder(const std::string& path, const control_commands& commands)
       : path_{path}, commands_{commands} {
     open_events();
-    if (!events_.is_open() || !watch()) refuse("cannot watch the folder {:?}: {}", path, last_error());
+    if (!events_.is_open() || !watch(path_)) refuse("cannot watch the folder {:?}: {}", path, last_error());
     is_lost_ = false;
     synchronise();
   }
@@ -40,21 +41,27 @@ class watched_folder {
     char discarded[4096];
     while (read(events_.get(), discarded, sizeof discarded) > 0) {
     }
-    is_lost_ = !watch();
+    is_lost_ = !watch(path_);
     if (!is_lost_) synchronise();
   }
 
  private:
-  [[nodiscard]] bool watch() const {
+  [[nodiscard]] bool watch(const std::filesystem::path& folder) const {
     constexpr std::uint32_t changes =
         IN_CLOSE_WRITE | IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF;
-    return inotify_add_watch(events_.get(), path_.c_str(), changes | IN_ONLYDIR) >= 0;
+    return inotify_add_watch(events_.get(), folder.c_str(), changes | IN_ONLYDIR) >= 0;
   }
 
-  // fix.py, fix.so or libz.so.1.3, but nothing that an editor or a signer leaves beside them.
-  static bool is_repair(std::string_view file) {
-    const std::string_view unnumbered = file.substr(0, file.find_last_not_of(".0123456789") + 1);
-    return !file.starts_with('.') && (file.ends_with(".py") || unnumbered.ends_with(".so"));
+  // Empty if it is no repair. Folders of variants are watched too.
+  [[nodiscard]] std::string command_for(const std::filesystem::path& path) const {
+    const std::string file = path.filename();
+    if (std::error_code error; !file.starts_with('.') && std::filesystem::is_directory(path, error)) {
+      const bool is_readable = watch(path);
+      return is_readable && !files_of_variants(path).empty() ? "harden" : "";
+    }
+    return is_shared_object_name(file)                       ? "apply-object"
+           : file.ends_with(".py") && !file.starts_with('.') ? "apply-python"
+                                                             : "";
   }
 
   // A folder that cannot be read reverts nothing.
@@ -64,7 +71,7 @@ class watched_folder {
     for (std::filesystem::directory_iterator each{path_, error}, end; !error && each != end;
          each.increment(error)) {
       const std::string file = each->path().filename();
-      if (!is_repair(file)) continue;
+      if (command_for(each->path()).empty()) continue;
       std::string& chosen = files[patch_name_of(file)];
       // Of libz.so.1.9 and libz.so.1.10, the second.
       if (strverscmp(each->path().c_str(), chosen.c_str()) > 0) chosen = each->path();
@@ -82,12 +89,9 @@ class watched_folder {
   // Each state of a file and its signature is tried once, so a bad one is logged once.
   void consider(const std::string& name, const std::string& file) {
     entry& known = seen_[name];
-    control_request asked{.command = file.ends_with(".py") ? "apply-python" : "apply-object", .name = name};
+    control_request asked;
     try {
-      check_patch_name(name);
-      asked.file = read_file(file, largest_patch);
-      if (access((file + ".sig").c_str(), F_OK) == 0)
-        asked.signature = read_file(file + ".sig", largest_signature);
+      asked = with_file({.command = command_for(file)}, file);
     } catch (const std::runtime_error& error) {
       if (std::exchange(known.state, error.what()) != error.what()) os::say("{}", error.what());
       return;

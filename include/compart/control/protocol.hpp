@@ -78,10 +78,11 @@ inline bool send_all(int socket, std::string_view bytes) {
 
 struct control_request {
   std::string command{}, name{}, signature{}, file{};
-  // Of an upgrade.
+  // Of an upgrade or a hardening.
   std::string library{};
   std::vector<std::string> only{};
   std::int64_t deadline = -1;  // in milliseconds; negative for none
+  bool selective = false;
   // Names a change that a process passes on to its workers, until it tells them to keep or undo it.
   std::uint64_t change = 0;
 
@@ -93,6 +94,7 @@ struct control_request {
                       {"library", library},
                       {"only", only},
                       {"deadline", deadline},
+                      {"selective", selective},
                       {"change", change},
                       {"size", file.size()}});
   }
@@ -129,6 +131,7 @@ class request_reader {
       request.library = fields.value("library", "");
       request.only = fields.value("only", request.only);
       request.deadline = std::min(fields.value("deadline", request.deadline), longest_deadline);
+      request.selective = fields.value("selective", false);
       request.change = fields.value("change", request.change);
       size_ = fields.contains("size") ? fields.at("size").get<std::size_t>() : 0;
     } catch (const nlohmann::json::exception&) {

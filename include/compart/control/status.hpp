@@ -21,13 +21,20 @@ inline nlohmann::json status_of(const repair& shown) {
 inline nlohmann::json status_of(const build& shown, const live_library& state) {
   const library_copy& copy = *shown.copy;
   using nlohmann::json;
+  const auto helper_of = [&](std::size_t variant) {
+    const int process = copy.rules.remote != nullptr ? copy.rules.remote->helper_process(variant) : 0;
+    return process != 0 ? json(process) : json();
+  };
+  json variants = json::array();
+  for (const variant& each :
+       shown.source != nullptr ? std::span{shown.source->variants} : std::span<const variant>{})
+    variants.push_back({{"name", each.name}, {"helper", helper_of(variants.size())}});
   return {{"version", shown.version},
           {"upgrade", shown.source != nullptr ? json(shown.source->name) : json()},
+          {"variants", variants},
           {"backend", name_of(copy.rules.kind)},
-          {"helper", copy.rules.remote != nullptr && copy.rules.remote->helper_process() != 0
-                         ? json(copy.rules.remote->helper_process())
-                         : json()},
-          {"takes_new_handles", &shown == &state.serving()},
+          {"helper", helper_of(0)},
+          {"takes_new_handles", &shown == &state.outermost() || &shown == state.hardened()},
           {"handles", &copy != shown.owner.first_copy ? json(copy.handles.load()) : json()},
           {"poisoned", copy.has_expired()}};
 }
@@ -37,8 +44,8 @@ inline nlohmann::json status_of(const library& shown, const live_library& state)
   nlohmann::json copies = nlohmann::json::array();
   for (const build& each : state.builds()) copies.push_back(status_of(each, state));
   return {{"name", shown.name},
-          {"version", state.serving().version},
-          {"backend", name_of(state.serving().copy->rules.kind)},
+          {"version", state.outermost().version},
+          {"backend", name_of(state.outermost().copy->rules.kind)},
           {"on_violation", violation_mode_names[static_cast<std::size_t>(shown.rules.on_violation)]},
           {"calls", counted.calls},
           {"violations", counted.violations},

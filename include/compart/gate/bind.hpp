@@ -11,6 +11,7 @@
 
 #include <compart/gate/coverage.hpp>
 #include <compart/gate/function.hpp>
+#include <compart/gate/hardening.hpp>
 #include <compart/gate/library_threads.hpp>
 #include <compart/gate/start.hpp>
 #include <compart/table/registry.hpp>
@@ -128,7 +129,8 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   return draft.slots().size() - 1;
 }
 
-[[gnu::cold]] inline void bind_library(const library_declaration& declared) {
+// Returns whether no module had bound it before.
+[[gnu::cold]] inline bool bind_library(const library_declaration& declared) {
   const address_range code = declared.soname != nullptr ? load_library(declared).extent() : address_range{};
   if (os::line problem; code.size != 0 && policy_of(declared.name).kind == backend::process &&
                         start_remote_services(problem) == nullptr)
@@ -139,6 +141,7 @@ inline std::span<const wrapped_function* const> functions_of_module() {
 
   const os::locked lock{process().libraries->mutex};
   library& owner = register_library(declared, code);
+  const bool is_new = owner.current == nullptr;
   *declared.home = &owner.rules;
   const auto functions = functions_of_module();
   table_draft draft{owner,
@@ -155,6 +158,7 @@ inline std::span<const wrapped_function* const> functions_of_module() {
     each->bound->owner = &owner;
     if (owner.rules.kind == backend::pkey && !owner.rules.fails_calls()) each->bound->plain_owner = &owner;
   }
+  return is_new;
 }
 
 [[gnu::cold]] inline void check_coverage() {
@@ -188,7 +192,7 @@ template <class Choice>
   for (const wrapped_function* each : functions_of_module()) {
     if (each->bound->owner != nullptr || each->declared_in == passed_over) continue;
     if (is_wanted(*each->declared_in)) {
-      bind_library(*each->declared_in);
+      if (bind_library(*each->declared_in)) harden_if_set(each->declared_in->name);
     } else {
       passed_over = each->declared_in;
     }

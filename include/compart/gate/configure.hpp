@@ -32,9 +32,6 @@ struct library_options {
     return on_violation.is_in_environment() || is_given(in_code.on_violation);
   }
 
- private:
-  static bool is_given(const char* text) { return text != nullptr && !trimmed(text).empty(); }
-
   static os::text<96> variable_for(std::string_view name, const char* setting) {
     os::text<96> variable;
     variable.add("COMPART_");
@@ -43,6 +40,9 @@ struct library_options {
     variable.add("_{}", setting);
     return variable;
   }
+
+ private:
+  static bool is_given(const char* text) { return text != nullptr && !trimmed(text).empty(); }
 
   static library_settings settings_for(std::string_view name, const settings& code) {
     for (const library_settings& each : code.libraries) {

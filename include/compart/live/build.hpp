@@ -31,7 +31,8 @@ struct build {
       rules.code = code->range;
       version = version_of(owner, code->module());
     }
-    for (const slot& each : source != nullptr ? slots_of(owner) : std::vector<slot>{}) {
+    if (is_hardened()) choose_hardened_functions();
+    for (const slot& each : source != nullptr && !is_hardened() ? slots_of(owner) : std::vector<slot>{}) {
       // Where the first copy is in this process, it can answer for a function that needs no handle.
       const bool is_needed = each.original != nullptr && (remote != nullptr || has_handles(*each.type));
       if ((remote != nullptr ? remote->library_code() : *code).function(each.name) == nullptr && is_needed)
@@ -45,6 +46,17 @@ struct build {
   build& operator=(const build&) = delete;
   ~build() {
     if (copy != owner.first_copy) destroy_private(copy);
+  }
+
+  [[nodiscard]] bool is_hardened() const {
+    return source != nullptr && source->is == repair::kind::hardening;
+  }
+
+  // Of variants: whether new handles and calls with none come here.
+  [[nodiscard]] bool takes(const slot& wanted) const {
+    return source->functions.empty() ? std::ranges::find(left_out, wanted.name) == left_out.end()
+                                     : std::ranges::find(source->functions, wanted.name,
+                                                         &repair::function::name) != source->functions.end();
   }
 
   [[nodiscard]] void* own_function(const slot& wanted) const {
@@ -72,6 +84,7 @@ struct build {
   std::unique_ptr<image> code;
   std::unique_ptr<remote_copy> remote;
   std::string version;
+  std::vector<std::string> left_out;  // of a hardening
   library_copy* copy = nullptr;
   std::uint64_t served_until = 0;  // the first generation in which it took no new handles
   table_span tables;
@@ -79,14 +92,41 @@ struct build {
  private:
   void start_in_helper() {
     remote_order order{owner.name, owner.system_calls, owner.rules.code};
-    if (source != nullptr)
-      order = {owner.name,           owner.system_calls,   owner.rules.code,
-               source->name.c_str(), source->bytes.data(), source->bytes.size()};
+    std::vector<variant_order> variants;
+    if (is_hardened()) {
+      for (const variant& each : source->variants) variants.push_back(each.order());
+      order.variants = variants.data();
+      order.variant_count = variants.size();
+      order.is_selective = source->is_selective;
+      order.version_function = owner.version_function;
+    } else if (source != nullptr) {
+      order.name = source->name.c_str();
+      order.bytes = source->bytes.data();
+      order.size = source->bytes.size();
+    }
     os::line problem;
     if (const remote_services* services = start_remote_services(problem))
       remote.reset(services->make_copy(order, problem));
     if (remote == nullptr) refuse("{}", problem.c_str());
     if (source != nullptr) version = version_in_helper(owner, *remote, remote->library_code());
+  }
+
+  // A version cannot have the functions that came after it. If they need no handle, they stay where they are.
+  void choose_hardened_functions() {
+    const std::string own_version = build{owner}.version;
+    for (const slot& wrapped : slots_of(owner)) {
+      for (std::size_t rank = 0;
+           rank < source->variants.size() && wrapped.original != nullptr && takes(wrapped); ++rank) {
+        const variant& each = source->variants[rank];
+        if (each.exports.contains(wrapped.name)) continue;
+        const std::string its_version = version_in_helper(owner, *remote, remote->library_code(), rank);
+        const bool is_older =
+            !its_version.empty() && strverscmp(its_version.c_str(), own_version.c_str()) < 0;
+        if (!is_older || has_handles(*wrapped.type) || !source->functions.empty())
+          refuse("variant {:?} lacks {}, which this process may need", each.name, wrapped.name);
+        left_out.emplace_back(wrapped.name);
+      }
+    }
   }
 
   // As for the library itself, a patch's calls to that library go straight to it. Others pass their gates.

@@ -40,9 +40,9 @@ class elf_file {
     }
   }
 
-  // Calls visit(name, symbol) for each function in its symbol tables.
+  // Calls visit(name, symbol) for each entry of its symbol tables.
   template <class Visit>
-  void for_each_function(Visit visit) const {
+  void for_each_symbol(Visit visit) const {
     const auto header = read<Elf64_Ehdr>(0);
     const auto section = [&](std::size_t index) {
       return read<Elf64_Shdr>(header.e_shoff + index * sizeof(Elf64_Shdr));
@@ -53,13 +53,18 @@ class elf_file {
       const auto names = part(section(table.sh_link).sh_offset, section(table.sh_link).sh_size);
       for (std::size_t offset = 0; offset + sizeof(Elf64_Sym) <= table.sh_size; offset += sizeof(Elf64_Sym)) {
         const auto symbol = read<Elf64_Sym>(table.sh_offset + offset);
-        if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF ||
-            symbol.st_name >= names.size())
-          continue;
+        if (symbol.st_name >= names.size()) continue;
         const auto* name = reinterpret_cast<const char*>(names.data()) + symbol.st_name;
         visit(std::string_view{name, strnlen(name, names.size() - symbol.st_name)}, symbol);
       }
     }
+  }
+
+  template <class Visit>
+  void for_each_function(Visit visit) const {
+    for_each_symbol([&](std::string_view name, const Elf64_Sym& symbol) {
+      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF) visit(name, symbol);
+    });
   }
 
   // Empty if it has none.

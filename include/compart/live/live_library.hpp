@@ -9,8 +9,9 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// Keeps one library's table in line with a list of repairs. The last upgrade takes new handles, and each
-// patch is on every copy that it fits, so the order in which they came does not matter.
+// Keeps one library's table in line with a list of repairs. The last upgrade takes new handles, except
+// where the last hardening does, and each patch is on every copy that it fits, so the order in which they
+// came does not matter.
 class live_library {
  public:
   struct leftover {
@@ -25,7 +26,9 @@ class live_library {
   // Innermost first. If it throws, nothing has changed.
   void reconcile(const std::vector<repair_pointer>& wanted, backend kind) {
     std::list<build> fresh;
-    build& serving = choose_build(wanted, kind, fresh);
+    build& serving = build_for(last_of(wanted, repair::kind::upgrade), kind, fresh);
+    const repair_pointer hardening = last_of(wanted, repair::kind::hardening);
+    build* hardened = hardening != nullptr ? &build_for(hardening, backend::process, fresh) : nullptr;
     std::list<layer> added;
     for (const repair_pointer& each : wanted) load_layers(each, fresh, added);
 
@@ -34,6 +37,8 @@ class live_library {
     builds_.splice(builds_.end(), fresh);
     if (&serving != serving_) serving_->served_until = next_generation();
     serving_ = &serving;
+    if (hardened_ != nullptr && hardened != hardened_) hardened_->served_until = next_generation();
+    hardened_ = hardened;
     serving.copy->deadline = 0;
     wanted_ = wanted;
     backend_ = kind;
@@ -43,7 +48,7 @@ class live_library {
 
   void set_deadline(os::nanoseconds from_now) {
     for (const build& each : builds_) {
-      if (&each != serving_ && !each.copy->has_expired()) each.copy->deadline = os::now() + from_now;
+      if (!takes_new_handles(each) && !each.copy->has_expired()) each.copy->deadline = os::now() + from_now;
     }
   }
 
@@ -66,11 +71,21 @@ class live_library {
 
   [[nodiscard]] backend backend_asked_for() const { return backend_; }
   [[nodiscard]] const build& serving() const { return *serving_; }
+  [[nodiscard]] const build* hardened() const { return hardened_; }
+  // The one that takes most new handles.
+  [[nodiscard]] const build& outermost() const {
+    return hardened_ != nullptr && hardened_->source->functions.empty() ? *hardened_ : *serving_;
+  }
+  [[nodiscard]] bool takes_new_handles(const build& each) const {
+    return &each == serving_ || &each == hardened_;
+  }
   [[nodiscard]] const std::list<build>& builds() const { return builds_; }
 
   [[nodiscard]] bool is_in_force(const repair& asked) const {
-    return asked.is == repair::kind::upgrade ? serving_->source.get() == &asked
-                                             : asked.fits(serving_->version);
+    if (asked.is == repair::kind::hardening) return hardened_ != nullptr && hardened_->source.get() == &asked;
+    if (asked.is == repair::kind::upgrade)
+      return serving_->source.get() == &asked && &outermost() == serving_;
+    return asked.fits(outermost().version);
   }
 
   [[nodiscard]] std::vector<leftover> leftovers() const {
@@ -95,7 +110,7 @@ class live_library {
 
  private:
   [[nodiscard]] bool is_draining(const build& each) const {
-    return &each != serving_ && each.copy != owner_.first_copy;
+    return !takes_new_handles(each) && each.copy != owner_.first_copy;
   }
 
   [[nodiscard]] std::uint64_t next_generation() const {
@@ -103,15 +118,17 @@ class live_library {
     return owner_.current.load()->generation + 1;
   }
 
-  build& choose_build(const std::vector<repair_pointer>& wanted, backend kind, std::list<build>& fresh) {
-    repair_pointer upgrade;
-    for (const repair_pointer& each : wanted) {
-      if (each->is == repair::kind::upgrade) upgrade = each;
-    }
+  static repair_pointer last_of(const std::vector<repair_pointer>& repairs, repair::kind kind) {
+    repair_pointer last;
+    for (const repair_pointer& each : repairs) last = each->is == kind ? each : last;
+    return last;
+  }
+
+  build& build_for(const repair_pointer& source, backend kind, std::list<build>& fresh) {
     const auto found = std::ranges::find_if(builds_, [&](const build& each) {
-      return each.source == upgrade && each.copy->rules.kind == kind && !each.copy->has_expired();
+      return each.source == source && each.copy->rules.kind == kind && !each.copy->has_expired();
     });
-    return found != builds_.end() ? *found : fresh.emplace_back(owner_, upgrade, kind);
+    return found != builds_.end() ? *found : fresh.emplace_back(owner_, source, kind);
   }
 
   // The first copy's functions may be handed to a later one, and must not be taken for the application's.
@@ -135,8 +152,8 @@ class live_library {
     for (const std::list<build>* builds : {&std::as_const(builds_), &fresh}) {
       for (const build& each : *builds) {
         const build* on = source->is == repair::kind::python ? nullptr : &each;
-        if (source->is != repair::kind::upgrade && source->fits(each.version) &&
-            find_layer(layers_, source, on) == nullptr && find_layer(added, source, on) == nullptr)
+        if (!source->is_build() && source->fits(each.version) && find_layer(layers_, source, on) == nullptr &&
+            find_layer(added, source, on) == nullptr)
           added.emplace_back(source, on);
       }
     }
@@ -189,11 +206,13 @@ class live_library {
     std::vector<layer*> arriving;
     for (layer& each : added) arriving.push_back(&each);
     layers_.splice(layers_.end(), added);
-    std::vector<const build*> order{serving_};
-    std::vector<library_copy*> copies{serving_->copy};
+    std::vector<const build*> order{&outermost()};
+    std::vector<library_copy*> copies{outermost().copy};
     for (const build& each : builds_) {
-      if (&each != serving_) copies.push_back(order.emplace_back(&each)->copy);
+      if (&each != order.front()) copies.push_back(order.emplace_back(&each)->copy);
     }
+    // A helper is asked for its functions the first time, and not under the mutex.
+    if (hardened_ != nullptr) stack_layers(*hardened_, slots_of(owner_));
 
     const os::locked lock{process().libraries->mutex};
     const std::uint64_t generation = owner_.current.load()->generation + 1;
@@ -201,9 +220,14 @@ class live_library {
     for (std::size_t index = 0; index < order.size(); ++index) {
       const std::vector<void*> targets = stack_layers(*order[index], draft.slots());
       for (std::size_t position = 0; position < targets.size(); ++position)
-        draft.slots()[position].destinations[index].target = targets[position];
+        draft.slots()[position].destinations[index] = {copies[index], targets[position]};
     }
-    for (slot& each : draft.slots()) each.chooses_copy = router_of(each);
+    for (slot& each : draft.slots()) {
+      const build& first = hardened_ != nullptr && hardened_->takes(each) ? *hardened_ : *serving_;
+      std::swap(each.destinations.front(),
+                *std::ranges::find(each.destinations, first.copy, &destination::copy));
+      each.chooses_copy = router_of(each);
+    }
 
     std::vector<replacement*> adding, removing;
     for (layer* each : arriving) {
@@ -234,6 +258,7 @@ class live_library {
   std::list<build> builds_, old_builds_;
   std::list<layer> layers_, old_layers_;
   build* serving_;
+  build* hardened_ = nullptr;
   std::map<const void*, obstacle> obstacles_;  // of the old ones
 };
 

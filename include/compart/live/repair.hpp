@@ -1,13 +1,14 @@
 #pragma once
 
-#include <compart/gate/preloads.hpp>
-#include <compart/live/redirect.hpp>
 #include <memory>
 #include <optional>
 
 #include <compart/live/image.hpp>
+#include <compart/live/libraries.hpp>
 #include <compart/live/patch_file.hpp>
 #include <compart/live/python_patch.hpp>
+#include <compart/live/redirect.hpp>
+#include <compart/live/variant_folder.hpp>
 #include <compart/state/helpers.hpp>
 
 // A named change to one library or to the program, checked against this process but not yet in force.
@@ -17,65 +18,19 @@ namespace compart::detail {
 
 struct repair_order {
   // With `any_object` the file's content says whether it is a patch or an upgrade.
-  enum class file_type : std::uint8_t { patch, python, upgrade, any_object };
+  enum class file_type : std::uint8_t { patch, python, upgrade, any_object, variants };
 
   file_type type = file_type::patch;
   std::string name{}, bytes{}, sha256{};
-  std::string library{};            // of an upgrade
-  std::vector<std::string> only{};  // the functions to splice in
+  std::string library{};            // of an upgrade or variants
+  std::vector<std::string> only{};  // the functions to splice in, or to harden
   std::optional<os::nanoseconds> deadline{};
+  bool is_selective = false;
 };
-
-inline std::string version_in(std::string_view said) {
-  return std::string{said.substr(std::min(said.find_first_of("0123456789"), said.size()))};
-}
-
-inline std::string version_in_helper(const library& owner, remote_copy& helper, code_image& code) {
-  return owner.version_function != nullptr
-             ? version_in(helper.text_from(code, owner.version_function).c_str())
-             : "unknown";
-}
-
-// As the library says, or else as its file's name does.
-inline std::string version_of(const library& owner, const os::elf_module& module) {
-  if (void* function =
-          owner.version_function != nullptr ? function_in(module, owner.version_function) : nullptr) {
-    // It takes no input and returns a constant, so it needs no gate.
-    return version_in(reinterpret_cast<const char* (*)(void*)>(function)(nullptr));
-  }
-  std::error_code error;
-  const std::string file = module.found() ? std::filesystem::canonical(module.path(), error).filename() : "";
-  const std::size_t suffix = file.find(".so.");
-  return suffix != std::string::npos ? file.substr(suffix + 4) : "unknown";
-}
-
-inline std::vector<library*> wrapped_libraries() {
-  const key_opened open;
-  const os::locked lock{process().libraries->mutex};
-  std::vector<library*> all;
-  for (library* each = process().libraries->first; each != nullptr; each = each->next)
-    all.insert(all.begin(), each);
-  return all;
-}
-
-inline library& library_named(const std::string& wanted) {
-  tell_preloads(wanted.c_str());
-  for (library* each : wrapped_libraries()) {
-    if (same_name(wanted, each->name)) return *each;
-  }
-  refuse("it is for {:?}, which this process does not wrap", wanted.substr(0, 100));
-}
-
-// Copies, of which only what never changes may be used.
-inline std::vector<slot> slots_of(const library& owner) {
-  const os::locked lock{process().libraries->mutex};
-  const std::span<const slot> slots = owner.current.load()->slots;
-  return {slots.begin(), slots.end()};
-}
 
 class repair {
  public:
-  enum class kind : std::uint8_t { patch, python, upgrade, splice, redirect };
+  enum class kind : std::uint8_t { patch, python, upgrade, splice, redirect, hardening };
 
   struct function {
     std::string name;
@@ -92,6 +47,10 @@ class repair {
       load_python();
       return;
     }
+    if (order.type == repair_order::file_type::variants) {
+      read_variants(order);
+      return;
+    }
     const elf_file file{bytes};
     const patch_manifest manifest{file};
     if (order.type == upgrade && !manifest.functions.empty()) refuse("it is a patch. Use compart apply");
@@ -105,11 +64,14 @@ class repair {
   }
 
   [[nodiscard]] const char* kind_name() const {
-    constexpr const char* names[] = {"patch", "python", "upgrade", "splice", "patch"};
+    constexpr const char* names[] = {"patch", "python", "upgrade", "splice", "patch", "hardening"};
     return names[static_cast<std::size_t>(is)];
   }
 
   [[nodiscard]] const char* library_name() const { return owner != nullptr ? owner->name : program_name; }
+
+  // It is a copy of the library, and not a layer on one.
+  [[nodiscard]] bool is_build() const { return is == kind::upgrade || is == kind::hardening; }
 
   [[nodiscard]] bool fits(const std::string& version) const {
     return versions.empty() || list_contains(versions, version);
@@ -126,6 +88,8 @@ class repair {
   library* owner = nullptr;  // null for the program
   std::string versions;      // with commas; empty for any
   std::vector<function> functions;
+  std::vector<variant> variants;
+  bool is_selective = false;
 
  private:
   function& add_function(const std::string& wanted) {
@@ -182,10 +146,7 @@ class repair {
   }
 
   void read_build(const std::string& soname, const repair_order& order) {
-    tell_preloads(soname.c_str());
-    for (library* each : wrapped_libraries()) {
-      if (each->soname != nullptr && soname == os::file_name(each->soname)) owner = each;
-    }
+    owner = library_with_soname(soname);
     if (order.type == repair_order::file_type::upgrade && owner != &library_named(order.library))
       refuse("it is not a build of {}: its soname is {:?}", order.library, soname);
     if (owner == nullptr)
@@ -193,6 +154,24 @@ class repair {
     is = order.only.empty() ? kind::upgrade : kind::splice;
     for (const std::string& each : order.only) add_function(each);
     if (is == kind::splice && owner->version_function != nullptr) versions = own_version();
+  }
+
+  void read_variants(const repair_order& order) {
+    is = kind::hardening;
+    is_selective = order.is_selective;
+    variants = variants_in(bytes);
+    owner =
+        order.library.empty() ? library_with_soname(variants.front().soname) : &library_named(order.library);
+    if (owner == nullptr) refuse("nothing says which wrapped library it is for. Name that in variants.json");
+    if (owner->soname == nullptr) refuse("the application's own functions cannot be hardened");
+    for (const variant& each : variants) {
+      if (!each.soname.empty() && each.soname != os::file_name(owner->soname))
+        refuse("variant {:?} is not a build of {}: its soname is {:?}", each.name, owner->name, each.soname);
+    }
+    for (const std::string& each : order.only) {
+      if (has_handles(*add_function(each).type))
+        refuse("{} has a handle, so it cannot be hardened on its own", each);
+    }
   }
 
   // Code that is meant for a helper never runs here.

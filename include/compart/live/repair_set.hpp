@@ -23,7 +23,7 @@ class repair_set {
     const repair_pointer added = is_known ? *old : std::make_shared<repair>(std::move(order));
     if (updates && (*old)->owner != added->owner)
       refuse("one of that name is in force for {}. Revert it first", (*old)->library_name());
-    if (updates && added->is != repair::kind::upgrade) {
+    if (updates && !added->is_build()) {
       *old = added;
     } else {
       if (updates) wanted.erase(old);
@@ -47,6 +47,7 @@ class repair_set {
     }
 
     if (was_in_force) return "was in force already";
+    if (added->is == repair::kind::hardening) return describe_hardening(*target.hardened());
     if (added->is == repair::kind::upgrade) return describe_upgrade(*added->owner, version_before);
     if (!target.is_in_force(*added))
       return fmt::format("skipped: it is for {} {}, and this process has {}", added->owner->name,
@@ -58,7 +59,7 @@ class repair_set {
     const section locked{*this};
     std::vector<repair_pointer> wanted = repairs_;
     const auto old = find(wanted, name);
-    if (old == wanted.end()) refuse("this process has no patch or upgrade of that name");
+    if (old == wanted.end()) refuse("this process has no patch, upgrade or hardening of that name");
     repair_pointer reverted = *old;
     wanted.erase(old);
     adopt(std::move(wanted), reverted->owner);
@@ -185,6 +186,10 @@ class repair_set {
   static bool is_same(const repair& known, const repair_order& order) {
     using enum repair_order::file_type;
     if (known.bytes != order.bytes) return false;
+    if (known.is == repair::kind::hardening) {
+      return known.function_names() == order.only && known.is_selective == order.is_selective &&
+             (order.library.empty() || same_name(order.library, known.owner->name));
+    }
     if (known.is != repair::kind::upgrade && known.is != repair::kind::splice) return order.type != upgrade;
     const bool names_it =
         order.type == any_object || (order.type == upgrade && same_name(order.library, known.owner->name));
@@ -218,8 +223,24 @@ class repair_set {
     std::string text =
         fmt::format("moved {} from version {} to {}", owner.name, version_before, state.serving().version);
     for (const repair_pointer& each : repairs_of(repairs_, &owner)) {
-      if (each->is != repair::kind::upgrade && !state.is_in_force(*each))
+      if (!each->is_build() && !each->fits(state.serving().version))
         text += fmt::format("; {:?} is not for that version", each->name);
+    }
+    if (state.hardened() != nullptr)
+      text += fmt::format("; {:?} keeps its calls until it is reverted", state.hardened()->source->name);
+    return text;
+  }
+
+  std::string describe_hardening(const build& hardened) {
+    const repair& source = *hardened.source;
+    std::string text = fmt::format("hardened {} with {} variant{} in {} lockstep", source.owner->name,
+                                   source.variants.size(), source.variants.size() == 1 ? "" : "s",
+                                   source.is_selective ? "selective" : "strict");
+    if (!hardened.left_out.empty())
+      text += fmt::format("; an older variant lacks {}, so those are not hardened",
+                          fmt::join(hardened.left_out, ", "));
+    for (const repair_pointer& each : repairs_of(repairs_, source.owner)) {
+      if (!each->fits(hardened.version)) text += fmt::format("; {:?} is not for their version", each->name);
     }
     return text;
   }
@@ -229,7 +250,7 @@ class repair_set {
     std::string text;
     const std::vector<slot> slots = slots_of(changed);
     for (library* each : wrapped_libraries()) {
-      if (each == &changed || state_of(*each).serving().copy->rules.remote == nullptr) continue;
+      if (each == &changed || state_of(*each).outermost().copy->rules.remote == nullptr) continue;
       bool calls_it = false;
       os::dynamic_symbols{os::module_containing(each->rules.code.data())}.for_each_import(
           [&](const os::dynamic_symbols::import& imported) {

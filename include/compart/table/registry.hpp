@@ -63,8 +63,8 @@ class table_draft {
     slot& added = draft_->slots.back() = wanted;
     added.destinations = {destinations_, draft_->copies.size()};
     for (std::size_t index = 0; index < added.destinations.size(); ++index)
-      *destinations_++ = {draft_->copies[index],
-                          index < wanted.destinations.size() ? wanted.destinations[index].target : nullptr};
+      *destinations_++ = index < wanted.destinations.size() ? wanted.destinations[index]
+                                                            : destination{draft_->copies[index], nullptr};
     return added;
   }
 

@@ -40,9 +40,18 @@ class remote_copy {
   // Null on failure. The caller deletes it.
   virtual code_image* add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) = 0;
   // What the function without arguments returns; empty on failure.
-  virtual os::text<96> text_from(code_image& code, const char* function) = 0;
+  virtual os::text<96> text_from(code_image& code, const char* function, std::size_t variant) = 0;
   // Zero while no helper runs.
-  [[nodiscard]] virtual int helper_process() const = 0;
+  [[nodiscard]] virtual int helper_process(std::size_t variant) const = 0;
+};
+
+inline constexpr std::size_t most_variants = 8;
+
+// One of the builds that run in lockstep. All this outlives the copy.
+struct variant_order {
+  const char* name;
+  address_range code;
+  address_range runtime;  // a program with its sanitizer's runtime, if it has one
 };
 
 struct remote_order {
@@ -53,6 +62,11 @@ struct remote_order {
   const char* name = nullptr;
   const char* bytes = nullptr;
   std::size_t size = 0;
+  // Or several, of which the first leads.
+  const variant_order* variants = nullptr;
+  std::size_t variant_count = 0;
+  bool is_selective = false;
+  const char* version_function = nullptr;
 };
 
 struct remote_services {

@@ -1,0 +1,1 @@
+"""Case studies on real programs. benchmarks/run starts them."""

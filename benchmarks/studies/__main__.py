@@ -1,0 +1,23 @@
+"""Usage: python3 -m studies FILTER RESULTS_FOLDER"""
+
+import re
+import sys
+from pathlib import Path
+
+from . import archives, flaws, growth, memcached, servers, variants
+
+STUDIES = {
+    "minizip": archives.study,
+    "nginx": servers.nginx,
+    "apache": servers.apache,
+    "memcached": memcached.study,
+    "example_server": servers.example,
+    "variants": variants.study,
+    "flaws": flaws.study,
+    "growth": growth.study,
+}
+
+for name, study in STUDIES.items():
+    if re.search(sys.argv[1], name):
+        print(f"\n{name}", flush=True)
+        study().write(Path(sys.argv[2]) / name)

@@ -1,0 +1,140 @@
+// A helper confines itself, and then serves.
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/landlock.h>
+#include <linux/seccomp.h>
+#include <malloc.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include <compart/arch/x86_64/callback_stubs.hpp>
+#include <csignal>
+#include <cstdio>
+
+#include "host.hpp"
+
+namespace compart::detail::host {
+namespace {
+
+namespace descriptors = wire::descriptors;
+
+void require(bool worked, const char* what) {
+  if (!worked) give_up(what, errno);
+}
+
+// PR_SET_PDEATHSIG would follow the thread that started us, not the process. This has the kernel kill us
+// when the last writer of the pipe goes, and the policy keeps the library from undoing it.
+void end_with_parent() {
+  require(fcntl(descriptors::lifeline, F_SETOWN, getpid()) == 0 &&
+              fcntl(descriptors::lifeline, F_SETSIG, SIGKILL) == 0 &&
+              fcntl(descriptors::lifeline, F_SETFL, O_ASYNC) == 0,
+          "it cannot arrange to end with its parent");
+  if (pollfd line{descriptors::lifeline, POLLIN, 0}; poll(&line, 1, 0) != 0) _exit(EXIT_FAILURE);
+}
+
+void map_at(word address, std::size_t size, int protection, int descriptor) {
+  void* place = reinterpret_cast<void*>(address);
+  require(
+      mmap(place, size, protection, MAP_SHARED | MAP_FIXED_NOREPLACE | MAP_NORESERVE, descriptor, 0) == place,
+      "it cannot map the shared memory");
+  madvise(place, size, MADV_DONTDUMP);
+  close(descriptor);
+}
+
+std::pair<word, word> mapped_bytes() {
+  char text[256] = {};
+  const int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+  require(read(file, text, sizeof text - 1) > 0, "it cannot read /proc/self/statm");
+  close(file);
+  word pages[6] = {};
+  char* rest = text;
+  for (word& each : pages) each = std::strtoul(rest, &rest, 10);
+  return {pages[0] * arch::page_size, pages[5] * arch::page_size};
+}
+
+void map_shared_memory() {
+  map_at(shared->arena_address(), shared->arena_size, PROT_NONE, descriptors::arena);
+  if (shared->zero_copy_size == 0) {
+    close(descriptors::zero_copy);
+    return;
+  }
+  map_at(shared->is_variant ? wire::profile_in_variant : wire::zero_copy_in_helper, shared->zero_copy_size,
+         PROT_READ | PROT_WRITE, descriptors::zero_copy);
+  if (shared->is_variant) profile = reinterpret_cast<wire::profile*>(wire::profile_in_variant);
+}
+
+void limit_resources() {
+  const auto set = [](auto resource, rlim_t most) {
+    rlimit present{};
+    getrlimit(resource, &present);
+    present.rlim_cur = present.rlim_max = std::min(most, present.rlim_max);
+    require(setrlimit(resource, &present) == 0, "setrlimit failed");
+  };
+  set(RLIMIT_CORE, 0);
+  set(RLIMIT_NOFILE, descriptors::first_relayed);
+  if (shared->is_variant) {
+    // A sanitizer has reserved terabytes by now, and allocates within them.
+    const auto [whole, writable] = mapped_bytes();
+    set(RLIMIT_AS, whole + shared->memory_limit);
+    set(RLIMIT_DATA, writable + shared->memory_limit);
+  } else {
+    set(RLIMIT_AS, shared->arena_size + shared->zero_copy_size + shared->memory_limit);
+  }
+  // Each of malloc's arenas reserves 64 MiB of that.
+  mallopt(M_ARENA_MAX, static_cast<int>(std::min<word>(1 + (shared->memory_limit >> 29), 16)));
+}
+
+// A second lock behind the policy, on kernels that have it: no file can be opened at all.
+void deny_files() {
+  const long version = syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
+  if (version < 1) return;
+  constexpr int rights_in_version[] = {13, 14, 15, 15, 16};
+  const std::uint64_t handled =
+      (std::uint64_t{1} << rights_in_version[std::min<long>(version, std::size(rights_in_version)) - 1]) - 1;
+  const long rules = syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+  require(rules >= 0 && syscall(SYS_landlock_restrict_self, rules, 0) == 0, "Landlock failed");
+  close(static_cast<int>(rules));
+}
+
+void confine() {
+  __user_cap_header_struct self{_LINUX_CAPABILITY_VERSION_3, 0};
+  __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
+  require(syscall(SYS_capset, &self, none) == 0, "capset failed");
+  require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "prctl failed");
+  deny_files();
+  const sock_fprog program{shared->policy_size, shared->policy};
+  require(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0, "seccomp failed");
+}
+
+[[noreturn]] void run() {
+  set_library_running(false);
+  // The header alone at first, so that what fails later can be told.
+  shared = static_cast<wire::header*>(
+      mmap(nullptr, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, descriptors::arena, 0));
+  if (shared == MAP_FAILED || shared->wire_version != wire::version) {
+    (void)std::fputs(
+        "compart-host is started by the process back end of the same release of compart, not by hand.\n",
+        stderr);
+    _exit(2);
+  }
+  worker manager{shared->channels[0]};
+  worker::current = &manager;
+  end_with_parent();
+  map_shared_memory();
+  connect_sanitizer();
+  limit_resources();
+  handle_signals();
+  (void)std::setvbuf(stdout, nullptr, _IONBF, 0);
+  confine();
+  shared->channels[0].to_application.post({wire::verb::returned, 2, 0, 0, 0, {arch::callback_stub(0)}});
+  manager.serve();
+}
+
+}  // namespace
+}  // namespace compart::detail::host
+
+// The runtime programs in users' variant folders call this, so it never changes.
+extern "C" [[gnu::visibility("default")]] int compart_host_main() { compart::detail::host::run(); }

@@ -1,0 +1,53 @@
+#include "reports.hpp"
+
+#include <compart/fault/report.hpp>
+
+namespace compart::detail::remote {
+namespace {
+
+template <class Label>
+void print_lines(std::string_view text, int most, Label label) {
+  for (int number = 0; !text.empty() && number < most; ++number) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    const std::string shown = fmt::format("  {} {}\n", label(number), printable(line.substr(0, 300)));
+    os::write_to_stderr(shown.data(), shown.size());
+  }
+}
+
+void print_words_of_helper(const breach& found) {
+  print_lines(found.finding, 80, [](int) { return "|"; });
+  print_lines(found.backtrace, 16, [](int number) { return fmt::format("helper #{:<2}", number); });
+}
+
+}  // namespace
+
+void report(level& own, const call_site& site, bool fails_calls, const breach& found, bool can_go_on) {
+  incident happened{site, found.kind, found.address, {}};
+  happened.what.add("{}", found.described());
+  describe_block(happened);
+  own.counters_of(site).violations.add(1);
+  const bool goes_on = can_go_on && fails_calls;
+  if (!goes_on || process().violations->limiter.admits()) {
+    os::say("violation in {}:{}: {}", site.library, site.function, happened.what.c_str());
+    print_words_of_helper(found);
+    finish_report(nullptr);
+  }
+  if (!goes_on && fails_calls)
+    os::say(
+        "the process ends although the mode is fail, because this function has no way to say that it "
+        "failed.");
+  tell_hook(happened, goes_on ? violation_action::fail : violation_action::abort);
+  if (goes_on) return;
+  this_thread().dying = true;
+  std::abort();
+}
+
+void report_outside_call(const char* library, const breach& found) {
+  innermost_level().counters[most_libraries].violations.add(1);
+  if (!process().violations->limiter.admits()) return;
+  os::say("violation in {}:its helper: {}", library, found.described());
+  print_words_of_helper(found);
+}
+
+}  // namespace compart::detail::remote

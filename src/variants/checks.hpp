@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace compart::cli {
+
+// ASan's checks in LLVM's text form of a library. Leaving a function out of ASan would also drop the red
+// zones round its locals, and a checked callee would miss an overflow of those. So only branches to reports
+// are cut.
+class address_checks {
+ public:
+  // One text for each source. Throws std::runtime_error.
+  explicit address_checks(const std::vector<std::string>& texts);
+
+  [[nodiscard]] std::size_t size() const { return checks_.size(); }
+  // A number for the function that the check is in.
+  [[nodiscard]] std::size_t function_of(std::size_t index) const { return checks_[index].function; }
+
+  [[nodiscard]] std::vector<std::string> keeping(const std::function<bool(std::size_t)>& is_kept) const;
+  // Each check only counts itself in the helper's profile.
+  [[nodiscard]] std::vector<std::string> counting() const;
+
+ private:
+  struct check {
+    std::size_t source, function;
+    std::size_t branch, passed;  // the lines of its last branch, and of the label after that
+  };
+  using lines = std::vector<std::string>;
+
+  void find_checks(std::size_t source, std::size_t first, std::size_t end);
+  static void cut(std::string& branch);
+  static std::vector<std::string> as_texts(const std::vector<lines>& sources);
+
+  std::vector<lines> sources_;
+  std::vector<check> checks_;
+  std::size_t functions_ = 0;
+};
+
+}  // namespace compart::cli
