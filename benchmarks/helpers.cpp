@@ -13,7 +13,7 @@ namespace {
 
 pid_t zlib_helper() {
   zlibCompileFlags();
-  return compart::words::library_zlib::compart_home.load()->remote->helper_process();
+  return compart::words::library_zlib::compart_home.load()->remote->helper_process(0);
 }
 
 // A child that answers each byte, as the simplest sandbox would.

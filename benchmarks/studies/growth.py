@@ -8,7 +8,7 @@ from rig.build import BUILD
 from .results import BACKENDS, Ratio, Table, in_turns
 
 JOBS = [
-    ("stream length", "stream", 4_000_000),
+    ("stream length", "stream", 20_000_000),
     ("live handles", "handles", 1_000),
     ("SAFE blocks", "blocks", 100_000),
     ("threads", "threads", 50),

@@ -83,6 +83,9 @@ void limit_resources() {
   } else {
     set(RLIMIT_AS, shared->arena_size + shared->zero_copy_size + shared->memory_limit);
   }
+  // A stream's memory would otherwise go back to the kernel at each end, and be faulted in again.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
   // Each of malloc's arenas reserves 64 MiB of that.
   mallopt(M_ARENA_MAX, static_cast<int>(std::min<word>(1 + (shared->memory_limit >> 29), 16)));
 }

@@ -59,14 +59,19 @@ line& conversation::find_line() {
   if (peer->is_over()) throw peer->cause_of_death(false);
   const pid_t self = gettid();
   const std::lock_guard lock{peer->lines_mutex};
-  for (const bool takes_over : {false, true}) {
-    for (line& each : peer->lines) {
-      if (each.owner == 0 || each.is_busy ||
-          (takes_over ? tgkill(getpid(), each.owner, 0) == 0 : each.owner != self))
-        continue;
-      each.owner = self;
-      return each;
-    }
+  const auto is_free = [](const line& each) { return each.owner != 0 && !each.is_busy; };
+  for (line& each : peer->lines) {
+    if (is_free(each) && each.owner == self) return each;
+  }
+  // Asking whether a thread lives is a system call, so each newcomer looks at only a few until there is no
+  // more room.
+  const std::size_t count = peer->lines.size();
+  for (std::size_t left = count == wire::most_channels ? count : std::min<std::size_t>(count, 16); left != 0;
+       --left) {
+    line& each = peer->lines[peer->lines_checked++ % count];
+    if (!is_free(each) || tgkill(getpid(), each.owner, 0) == 0) continue;
+    each.owner = self;
+    return each;
   }
   line& added = add_line();
   added.owner = self;

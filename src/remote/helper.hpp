@@ -82,6 +82,7 @@ class helper {
 
   std::mutex lines_mutex;  // also for the use of the first line, and for the callbacks
   std::deque<line> lines;
+  std::size_t lines_checked = 0;
   std::atomic<std::size_t> line_count = 1;
   std::map<const field*, word> loose_callbacks;  // given in calls that have no handle
   std::recursive_mutex descriptor_mutex;

@@ -167,31 +167,46 @@ class spinner {
 
   // These return whether news came.
   [[nodiscard]] bool spin_briefly(const mailbox& box, std::uint32_t seen, int turns = 128) const {
-    for (int turn = 0; has_other_cores_ && turn < turns && !box.has_news(seen); ++turn) arch::relax();
+    for (int turn = 0; has_other_cores_ && rest_ == 0 && turn < turns && !box.has_news(seen); ++turn)
+      arch::relax();
     return box.has_news(seen);
   }
 
   bool spin(const mailbox& box, std::uint32_t seen) {
     if (const bool has_news = spin_briefly(box, seen); has_news || !has_other_cores_) return has_news;
+    if (rest_ != 0) return --rest_, false;
     // After waits that were too long, only now and then.
     if (misses_ >= 2 && ++misses_ % 16 != 0) return false;
     // A yield lets the other side run if it is on this core, but slows it if it is on this core's twin.
     const os::nanoseconds end = os::now() + longest;
-    for (int turns = 128; os::now() < end; turns = std::min(4 * turns, 2'048)) {
+    bool has_news = false;
+    for (int turns = 128; !has_news && os::now() < end; turns = std::min(4 * turns, 2'048)) {
+      const os::nanoseconds before = os::now();
       sched_yield();
-      if (!spin_briefly(box, seen, turns)) continue;
-      misses_ = 0;
-      return true;
+      if (os::now() - before > shortest_switch && is_crowded()) return box.has_news(seen);
+      has_news = spin_briefly(box, seen, turns);
     }
-    ++misses_;
-    return false;
+    misses_ = has_news ? 0 : misses_ + 1;
+    crowding_ -= crowding_ != 0 ? 1 : 0;
+    return has_news;
   }
 
  private:
-  static constexpr os::nanoseconds longest = 400 * os::microsecond;
+  static constexpr os::nanoseconds longest = 400 * os::microsecond, shortest_switch = 2 * os::microsecond;
+
+  // Where yields keep finding another thread to run, the cores are all in use, and spinning only takes their
+  // time.
+  bool is_crowded() {
+    crowding_ += 2;
+    if (crowding_ < 16) return false;
+    crowding_ = 12;
+    rest_ = 1'000;
+    return true;
+  }
 
   bool has_other_cores_;
-  unsigned misses_ = 0;
+  unsigned misses_ = 0, crowding_ = 0;
+  unsigned rest_ = 0;  // how many more waits go straight to sleep
 };
 
 // Joins one thread of the application with one of the helper.
