@@ -1,6 +1,5 @@
 include(CMakePackageConfigHelpers)
 
-
 install(DIRECTORY include/compart wrappers/compart TYPE INCLUDE)
 
 set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/compart")
@@ -27,3 +26,15 @@ install_wrapper_pc(expat expat expat)
 install_wrapper_pc(stb_image stb stb)
 install_wrapper_pc(openssl libcrypto crypto)
 install_wrapper_pc(control "libsodium, nlohmann_json" sodium)
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_CONTACT "The compart project")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libboost-dev, libfmt-dev (>= 9), libunwind-dev")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libsodium-dev, nlohmann-json3-dev, zlib1g-dev")
+# A project that embeds compart has its own packaging.
+if(PROJECT_IS_TOP_LEVEL)
+  include(CPack)
+endif()

@@ -17,7 +17,7 @@ add_subdirectory(unmodified)
 add_subdirectory(hardening)
 
 file(GLOB test_sources CONFIGURE_DEPENDS
-  *.cpp args/*.cpp control/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp live/*.cpp lock/*.cpp remote/*.cpp  state/*.cpp table/*.cpp wrappers/*.cpp)
+  *.cpp args/*.cpp control/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp live/*.cpp lock/*.cpp remote/*.cpp state/*.cpp table/*.cpp wrappers/*.cpp)
 add_executable(compart_tests ${test_sources})
 # Every file that includes a wrapper compiles the gate, so a few large files build much faster.
 set_target_properties(compart_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
@@ -111,6 +111,7 @@ if(COMPART_TESTS_THAT_COMPILE)
   add_subdirectory(debian_examples)
   foreach(script IN ITEMS compile_errors package)
     add_test(NAME ${script} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/${script}/check" "${PROJECT_BINARY_DIR}")
-    set_tests_properties(${script} PROPERTIES ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CC=${CMAKE_C_COMPILER}")
   endforeach()
+  add_driver(tree none tree.test_docs tree.test_layers)
+  set_property(TEST compile_errors package tree APPEND PROPERTY ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CC=${CMAKE_C_COMPILER}")
 endif()

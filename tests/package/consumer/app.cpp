@@ -1,22 +1,23 @@
+// For each line of input, has zlib reach for a key, and prints its answer and the number of violations.
+
+#include <compart/control.hpp>
 #include <compart/zlib.hpp>
-#include <compart/zstd.hpp>
-#include <cstdio>
-#include <stdexcept>
+#include <iostream>
 
-// The libraries' own headers may follow, and ask for more.
-#define ZSTD_STATIC_LINKING_ONLY
-#include <zlib.h>
-#include <zstd.h>
-
-int main() {
-  // Exceptions must still be libgcc's business, although libunwind is linked.
-  Dl_info unwinder{};
-  dladdr(dlsym(RTLD_DEFAULT, "_Unwind_RaiseException"), &unwinder);
-  try {
-    throw std::runtime_error{unwinder.dli_fname};
-  } catch (const std::exception& error) {
-    std::printf("%s %d\n", error.what(), ZSTD_decompressBound(nullptr, 0) == 0 ? 1 : 0);
+int main() try {
+  const compart::control_server control;
+  compart::safe_vector<char> key(1 << 16);
+  std::cout << getpid() << std::endl;
+  for (std::string line; std::getline(std::cin, line);) {
+    z_stream stream{};
+    inflateInit(&stream);
+    internal_state* const own = std::exchange(stream.state, reinterpret_cast<internal_state*>(key.data()));
+    const int result = inflateReset(&stream);
+    stream.state = own;
+    inflateEnd(&stream);
+    std::cout << result << ' ' << compart::stats().violations << std::endl;
   }
-  (void)std::fflush(stdout);
-  return static_cast<int>(crc32(0, reinterpret_cast<const Bytef*>(8), 1));
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }
