@@ -13,7 +13,12 @@ from .results import BACKENDS, Ratio, Table, in_turns
 
 HERE = BUILD / "benchmarks/studies"
 # The name, what one turn does, and the number of turns.
-INPUTS = [("32 kB", "file 32000 100", 21), ("1 MB", "file 1000000 3", 21), ("100 MB", "add 4000000", 25), ("1 GB", "add 4000000", 250)]
+INPUTS = [
+    ("32 kB", "file 32000 100", 21),
+    ("1 MB", "file 1000000 3", 21),
+    ("100 MB", "add 4000000", 25),
+    ("1 GB", "add 4000000", 250),
+]
 
 
 def user_and_kernel_seconds(program: Dialogue) -> list[float]:
@@ -22,7 +27,9 @@ def user_and_kernel_seconds(program: Dialogue) -> list[float]:
 
 
 def study() -> Table:
-    table = Table(["input", "mode", "SAFE", "wall time", "wall, s", "user, s", "kernel, s"], "wall time over plain minizip's")
+    table = Table(
+        ["input", "mode", "SAFE", "wall time", "wall, s", "user, s", "kernel, s"], "wall time over plain minizip's"
+    )
     with ExitStack() as stack:
         programs = {"plain,": stack.enter_context(Dialogue(["env", "COMPART_BACKEND=none", HERE / "plain_zipper", 0]))}
         for backend in BACKENDS:
@@ -41,5 +48,7 @@ def study() -> Table:
                     each("close")
                 used = [now - then for now, then in zip(user_and_kernel_seconds(each), before[mode], strict=True)]
                 ratio = Ratio(times[mode], times["plain,"]) if mode != "plain," else ""
-                table.add(name, *mode.split(",", 1), ratio, *(f"{seconds:.2f}" for seconds in (sum(times[mode]), *used)))
+                table.add(
+                    name, *mode.split(",", 1), ratio, *(f"{seconds:.2f}" for seconds in (sum(times[mode]), *used))
+                )
     return table

@@ -62,7 +62,8 @@ def study() -> Table:
         (folder / "zlib.py").write_text(ZLIB_PATCH)
         (folder / "seeded.py").write_text(SEEDED_PATCH)
         workload = f"echo work 1000 | {PROGRAM}"
-        compart("variants", SEEDED, "--library", "seeded", "--by", "combination", "--workload", workload, "--output", folder / "checked")
+        options = "--library seeded --by combination".split()
+        compart("variants", SEEDED, *options, "--workload", workload, "--output", folder / "checked")
         (folder / "versions").mkdir()
         for flaw, line in ZLIB_FLAWS.items() if OLD_ZLIB.exists() else []:
             shutil.copy(OLD_ZLIB, folder / "versions/a.so")
@@ -78,5 +79,7 @@ def study() -> Table:
         for flaw, line in SEEDED_FLAWS.items():
             # These flaws are silent, so only the sanitizers can show that a patch has removed one.
             patched = outcome(line, "auto", harden, ["apply", folder / "seeded.py"], is_repair=True)
-            table.add(flaw, *(outcome(line, each) for each in ["none", *BACKENDS]), outcome(line, "auto", harden), patched, "")
+            table.add(
+                flaw, *(outcome(line, each) for each in ["none", *BACKENDS]), outcome(line, "auto", harden), patched, ""
+            )
     return table

@@ -26,7 +26,12 @@ def study() -> Table:
     table = Table(["job", "usual size", "mode", "time at 10 times the size", "memory"])
     for name, job, size in JOBS:
         for backend in BACKENDS:
-            found = in_turns({"usual": partial(measure, backend, job, size), "large": partial(measure, backend, job, 10 * size)}, 5)
-            ratios = [Ratio(*([max(each[index], 1e-9) for each in found[which]] for which in ("large", "usual"))) for index in (0, 1)]
+            found = in_turns(
+                {"usual": partial(measure, backend, job, size), "large": partial(measure, backend, job, 10 * size)}, 5
+            )
+            ratios = [
+                Ratio(*([max(each[index], 1e-9) for each in found[which]] for which in ("large", "usual")))
+                for index in (0, 1)
+            ]
             table.add(name, f"{size:,}", backend, ratios[0], f"{ratios[1].median:.1f}")
     return table

@@ -58,5 +58,7 @@ def study() -> Table:
         if "a thread has sent" not in server.log:
             raise RuntimeError("the patch was not reached")
         usual = f"{sum(rates['plain']) / len(rates['plain']):,.0f}/s"
-        table.add("sendmsg patched", Ratio(rates["patched"], rates["plain"]), usual, f"{server.items_intact():,} of {ITEMS:,}")
+        table.add(
+            "sendmsg patched", Ratio(rates["patched"], rates["plain"]), usual, f"{server.items_intact():,} of {ITEMS:,}"
+        )
     return table

@@ -1,6 +1,7 @@
 """Web servers under wrk. Every answer is compared with the plain server's."""
 
 import statistics
+import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -9,45 +10,81 @@ from rig.build import BUILD, compart, protected
 from rig.example import PACKED_TEXT, ExampleServer, build_heartbeat_variants
 from rig.load import Load, Outcome
 from rig.server import Server
-from rig.web import Apache, Nginx
+from rig.web import Apache, Nginx, WebServer
 
 from .results import BACKENDS, Ratio, Table, in_turns
 
-ROUNDS = 9
+ROUNDS, TURNS = 4, 16
 
 
 def new_table() -> Table:
-    return Table(["case", "mode", "throughput", "p50, ms", "p99, ms", "RSS", "PSS"], "throughput over the plain server's")
+    columns = ["case", "mode", "throughput", "p50, ms", "p99, ms", "RSS", "PSS"]
+    return Table(columns, "throughput over the plain server's")
 
 
-def load(server: Server, path: str, body: bytes, answer: bytes) -> Outcome:
-    outcome = Load(server, path, [answer], 1, body).finish()
+def checked(outcome: Outcome, server: Server) -> Outcome:
     if outcome.failed != 0:
         raise RuntimeError(f"{outcome.failed} requests failed: {server.log}")
     return outcome
 
 
+def short_turn(load: Load) -> float:
+    """Bytes a second. A machine's speed wanders too much for wrk's shortest run, which is a second."""
+    load.resume()
+    start, before = time.monotonic(), load.bytes_read()
+    time.sleep(0.1)
+    rate = (load.bytes_read() - before) / (time.monotonic() - start)
+    load.pause()
+    return rate
+
+
+def throughputs(servers: Mapping[str, Server], new_load: Callable[[Server, int], Load]) -> dict[str, list[float]]:
+    rates: dict[str, list[float]] = {mode: [] for mode in servers}
+    # New connections meet the workers in new ways.
+    for _ in range(ROUNDS):
+        with ExitStack() as stack:
+            loads = {mode: stack.enter_context(new_load(server, 30)) for mode, server in servers.items()}
+            time.sleep(0.5)
+            for each in loads.values():
+                each.pause()
+            for mode, own in in_turns({mode: partial(short_turn, each) for mode, each in loads.items()}, TURNS).items():
+                rates[mode] += own
+                loads[mode].resume()
+                checked(loads[mode].stop(), servers[mode])
+    return rates
+
+
 def compare(table: Table, case: str, servers: Mapping[str, Server], path: str, body: bytes = b"") -> None:
     plain = servers["plain"]
     answer = plain.ask(path, body or None)[2]
-    outcomes = in_turns({mode: partial(load, server, path, body, answer) for mode, server in servers.items()}, ROUNDS)
-    rates = {mode: [each.rate for each in own] for mode, own in outcomes.items()}
-    for mode, own in outcomes.items():
-        is_plain = mode == "plain"
+
+    def new_load(server: Server, seconds: int) -> Load:
+        return Load(server, path, [answer], seconds, body)
+
+    def whole_second(server: Server) -> Outcome:
+        return checked(new_load(server, 1).finish(), server)
+
+    def memory(server: Server, figure: str) -> str:
+        own = server.memory(figure)
+        return f"{own / 1024:.0f} MiB" if server is plain else f"{own / plain.memory(figure):.2f}"
+
+    rates = throughputs(servers, new_load)
+    for mode, own in in_turns({mode: partial(whole_second, each) for mode, each in servers.items()}, 3).items():
+        usual = f"{statistics.median(each.rate for each in own):,.0f}/s"
         table.add(
             case,
             mode,
-            f"{statistics.median(rates[mode]):,.0f}/s" if is_plain else Ratio(rates[mode], rates["plain"]),
+            usual if mode == "plain" else Ratio(rates[mode], rates["plain"]),
             f"{statistics.median(each.p50_us for each in own) / 1e3:.2f}",
             f"{statistics.median(each.p99_us for each in own) / 1e3:.2f}",
-            *(
-                f"{plain.memory(figure) / 1024:.0f} MiB" if is_plain else f"{servers[mode].memory(figure) / plain.memory(figure):.2f}"
-                for figure in ("Rss", "Pss")
-            ),
+            memory(servers[mode], "Rss"),
+            memory(servers[mode], "Pss"),
         )
 
 
-def compare_backends(table: Table, name: str, make: Callable[[], Nginx | Apache], sizes: list[int], *options: str) -> None:
+def compare_backends(
+    table: Table, name: str, make: Callable[[], WebServer], sizes: list[int], *options: str
+) -> None:
     with ExitStack() as stack:
         servers = {mode: stack.enter_context(make()) for mode in ["plain", *BACKENDS]}
         for mode, server in servers.items():
@@ -72,7 +109,9 @@ def apache() -> Table:
 def example() -> Table:
     table = new_table()
     with ExitStack() as stack:
-        servers = {mode: stack.enter_context(ExampleServer()) for mode in ("plain", "wrapped", "patched", "hardened", "ASan")}
+        servers = {
+            mode: stack.enter_context(ExampleServer()) for mode in ("plain", "wrapped", "patched", "hardened", "ASan")
+        }
         for mode, program in (("plain", "plain_server"), ("ASan", "asan_server")):
             servers[mode].start(["env", "COMPART_BACKEND=none"], BUILD / "benchmarks/studies" / program)
         for mode in ("wrapped", "patched", "hardened"):

@@ -28,7 +28,9 @@ def build_heartbeat_variants(output: Path) -> None:
 def build_image_variants(output: Path, images: Sequence[Path], *options: Word) -> str:
     workload = shlex.join(map(str, [BUILD / "examples/decode", *images]))
     source = EXAMPLES / "images/stb_image.c"
-    return compart("variants", source, "--library", "stb_image", "--workload", workload, "--output", output, *options, "--", "-lm")
+    return compart(
+        "variants", source, "--library", "stb_image", "--workload", workload, "--output", output, *options, "--", "-lm"
+    )
 
 
 def images_in(folder: Path, suffix: str) -> list[Path]:

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -39,6 +40,17 @@ class Load:
         self.process = subprocess.Popen(
             ["wrk", *options, "--script", script, server.url(path), "--", *files], stdout=subprocess.PIPE, text=True
         )
+
+    def pause(self) -> None:
+        self.process.send_signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self.process.send_signal(signal.SIGCONT)
+        # The queue fills. And until its first thread has woken, wrk would not end on SIGINT.
+        time.sleep(0.04)
+
+    def bytes_read(self) -> int:
+        return int(Path(f"/proc/{self.process.pid}/io").read_text().split()[1])
 
     def finish(self) -> Outcome:
         return Outcome(**json.loads(self.process.communicate()[0].splitlines()[-1]))

@@ -38,6 +38,10 @@ class WebServer(Server):
             capture_output=True,
             check=True,
         )
+        self.command: list[Word] = []
+
+    def start(self, prefix: Sequence[Word] = ()) -> None:
+        self.launch([*prefix, *self.command])
 
 
 class Nginx(WebServer):
@@ -60,10 +64,10 @@ class Nginx(WebServer):
                 ssl_certificate cert.pem; ssl_certificate_key key.pem;
               }}
             }}""")
-        self.command: list[Word] = [installed("nginx"), "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
+        self.command = [installed("nginx"), "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
 
     def start(self, prefix: Sequence[Word] = ()) -> None:
-        self.launch([*prefix, *self.command])
+        super().start(prefix)
         wait_until(lambda: len(children_of(self.pid)) == 2)
 
 
@@ -89,6 +93,4 @@ class Apache(WebServer):
             MaxKeepAliveRequests 0
             SetOutputFilter DEFLATE
             """)
-
-    def start(self, prefix: Sequence[Word] = ()) -> None:
-        self.launch([*prefix, installed("apache2"), "-d", self.folder, "-f", "apache.conf", "-DFOREGROUND"])
+        self.command = [installed("apache2"), "-d", self.folder, "-f", "apache.conf", "-DFOREGROUND"]

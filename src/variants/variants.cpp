@@ -36,7 +36,7 @@ std::vector<std::size_t> partition(const std::vector<double>& weights, std::size
 
 // A function stays whole unless it is heavy. One function may carry most of the cost, and a call waits for
 // the slowest variant, so each hot path has to be split evenly by itself.
-std::vector<std::size_t> partition_checks(const address_checks& checks, const std::vector<double>& counts,
+std::vector<std::size_t> partition_checks(const check_list& checks, const std::vector<double>& counts,
                                           std::size_t count) {
   std::map<std::size_t, std::vector<std::size_t>> functions;
   for (std::size_t index = 0; index < checks.size(); ++index)
@@ -67,17 +67,17 @@ std::vector<std::size_t> partition_checks(const address_checks& checks, const st
   return sets;
 }
 
-std::vector<share> distribute_checks(const workshop& shop) {
-  fmt::print(stderr, "compiling with ASan\n");
+std::vector<share> distribute(const workshop& shop, const sanitizer& kind) {
+  fmt::print(stderr, "compiling with {}\n", kind.title);
   // Past a threshold, ASan would make its checks as calls.
-  const address_checks checks{shop.intermediate_code(
-      {"-fsanitize=address", "-mllvm", "-asan-instrumentation-with-call-threshold=-1"})};
+  const words flags{"-fsanitize=" + kind.name, "-mllvm", "-asan-instrumentation-with-call-threshold=-1"};
+  const check_list checks{shop.intermediate_code(flags), kind};
   const auto keeping = [&](const std::string& name, const std::function<bool(std::size_t)>& is_kept) {
-    return [&, name, is_kept] { shop.build_from(name, "address", checks.keeping(is_kept)); };
+    return [&, name, is_kept] { shop.build_from(name, kind.name, checks.keeping(is_kept)); };
   };
   run_jobs("building", {keeping("full", [](std::size_t) { return true; }),
                         keeping("unchecked", [](std::size_t) { return false; }),
-                        [&] { shop.build_from("counting", "address", checks.counting()); },
+                        [&] { shop.build_from("counting", kind.name, checks.counting()); },
                         [&] { shop.build("plain", "", {}); }});
   std::vector<double> counts = shop.count_checks("counting", checks.size());
   // So that those which the workload never reached are shared out too.
@@ -87,51 +87,12 @@ std::vector<share> distribute_checks(const workshop& shop) {
   jobs builds;
   for (std::size_t set = 0; set < shop.options.count; ++set) {
     share& own = shares.emplace_back(
-        share{fmt::format("address-{}", static_cast<char>('a' + set)),
-              fmt::format("{} of ASan's {}", std::ranges::count(sets, set), sets.size())});
+        share{fmt::format("{}-{}", kind.name, static_cast<char>('a' + set)),
+              fmt::format("{} of {}'s {}", std::ranges::count(sets, set), kind.title, sets.size())});
     for (std::size_t index = 0; index < sets.size(); ++index)
       own.part += sets[index] == set ? counts[index] : 0;
     own.part /= std::max(std::reduce(counts.begin(), counts.end()), 1.0);
     builds.emplace_back(keeping(own.name, [&, set](std::size_t index) { return sets[index] == set; }));
-  }
-  run_jobs("building the variants", builds);
-  return shares;
-}
-
-std::vector<share> distribute_sanitizers(const workshop& shop) {
-  const auto checking = [&](const std::string& name, const words& kinds) {
-    const words flags = kinds.empty() ? words{} : words{fmt::format("-fsanitize={}", fmt::join(kinds, ","))};
-    return [&, name, flags] { shop.build(name, "undefined", flags); };
-  };
-  fmt::print(stderr, "finding which of UBSan's checks apply\n");
-  const words kinds = shop.undefined_checks(),
-              unchanged = shop.intermediate_code({"-Xclang", "-disable-llvm-passes"});
-  words timed{"unchecked"};
-  jobs builds{checking("full", kinds), checking("unchecked", {}), [&] { shop.build("plain", "", {}); }};
-  for (const std::string& kind : kinds) {
-    if (shop.intermediate_code({"-Xclang", "-disable-llvm-passes", "-fsanitize=" + kind}) != unchanged)
-      builds.emplace_back(checking(timed.emplace_back(kind), {kind}));
-  }
-  run_jobs("building", builds);
-  const std::vector<double> times = shop.time(timed);
-  std::vector<double> costs;
-  for (const std::string& kind : kinds) {
-    const auto place = static_cast<std::size_t>(std::ranges::find(timed, kind) - timed.begin());
-    costs.push_back(std::max(place < timed.size() ? times[place] - times[0] : 0, 0.0) + 1e-9);
-  }
-  const std::vector<std::size_t> sets = partition(costs, shop.options.count);
-  std::vector<share> shares;
-  builds.clear();
-  for (std::size_t set = 0; set < shop.options.count; ++set) {
-    share& own = shares.emplace_back(share{fmt::format("undefined-{}", static_cast<char>('a' + set)), ""});
-    words chosen;
-    for (std::size_t index = 0; index < kinds.size(); ++index) {
-      if (sets[index] != set) continue;
-      chosen.push_back(kinds[index]);
-      own.part += costs[index] / std::reduce(costs.begin(), costs.end());
-    }
-    own.checks = fmt::format("{}", fmt::join(chosen, ", "));
-    builds.emplace_back(checking(own.name, chosen));
   }
   run_jobs("building the variants", builds);
   return shares;
@@ -152,9 +113,10 @@ std::vector<share> combine(const workshop& shop) {
 void build_variants(const variants_options& options) {
   const workshop shop{options};
   const bool is_split = options.method != "combination";
-  std::vector<share> shares = !is_split                    ? combine(shop)
-                              : options.method == "checks" ? distribute_checks(shop)
-                                                           : distribute_sanitizers(shop);
+  const sanitizer address{"address", "ASan", "__asan_report_", true},
+      undefined{"undefined", "UBSan", "__ubsan_handle_", false};
+  std::vector<share> shares =
+      is_split ? distribute(shop, options.method == "checks" ? address : undefined) : combine(shop);
   words names = is_split ? words{"plain", "unchecked", "full"} : words{"plain"};
   for (const share& each : shares) names.push_back(each.name);
   std::map<std::string, double> cost;

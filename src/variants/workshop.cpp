@@ -112,16 +112,6 @@ words workshop::intermediate_code(const words& flags) const {
   return texts;
 }
 
-words workshop::undefined_checks() const {
-  const std::string said = compile({"-###", "-fsanitize=undefined", "-c", options.sources.front()});
-  const std::size_t start = said.find("\"-fsanitize=") + std::strlen("\"-fsanitize=");
-  words names;
-  for (std::string_view list = std::string_view{said}.substr(start, said.find('"', start) - start);
-       !list.empty();)
-    names.emplace_back(detail::take_item(list));
-  return names;
-}
-
 void workshop::link(const std::string& name, const std::string& runtime, words inputs) const {
   const fs::path folder = scratch_ / name;
   fs::create_directory(folder);

@@ -20,8 +20,6 @@ class workshop {
 
   // For each source.
   [[nodiscard]] words intermediate_code(const words& flags) const;
-  // What -fsanitize=undefined stands for.
-  [[nodiscard]] words undefined_checks() const;
 
   // `runtime` is a sanitizer's name, or empty.
   void build(const std::string& name, const std::string& runtime, const words& flags) const;

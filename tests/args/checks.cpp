@@ -133,3 +133,8 @@ TEST_CASE("a hook that one library gives another runs with SAFE locked", "[in_pr
   check_stopped([] { EXPECT(faulty_deflate_with_hooks(number_of(secret_in_safe())) == 0); },
                 "zlib:deflateInit_", "read of SAFE");
 }
+
+TEST_CASE("SAFE is locked again when a library's call to another returns", "[in_process]") {
+  check_stopped([] { EXPECT(faulty_peek_after_checksum(number_of(secret_in_safe())) == secret[0]); },
+                "faulty:faulty_peek_after_checksum", "read of SAFE");
+}

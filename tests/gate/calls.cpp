@@ -88,9 +88,12 @@ TEST_CASE("an exception from a callback reaches the caller, and the gate works o
 
 TEST_CASE("one wrapped library calls another", "[any][in_process]") {
   int calls = 0;
+  const pipe_ends pipe;
+  secret_in_safe();
   CHECK(faulty_checksum(number_of(secret.data()), 8) == expected_checksum());
   const auto counting = compart::replace<crc32>([&](auto next, uLong crc, const Bytef* data, uInt size) {
-    ++calls;
+    // The kernel would not wait for SAFE to open.
+    calls += write(pipe.writing(), secret_in_safe(), 1) == 1 ? 1 : 0;
     return next(crc, data, size);
   });
   CHECK(faulty_checksum(number_of(secret.data()), 8) == expected_checksum());

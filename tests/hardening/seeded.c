@@ -1,6 +1,7 @@
 #include "seeded.h"
 
 #include <limits.h>
+#include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -70,6 +71,14 @@ BUG shift(int is_bad) {
 }
 // NOLINTEND(clang-analyzer-*)
 
+// No bug. UBSan puts a report after the jump, and a variant that cut the branch to it would not jump.
+static int after_jump(int is_bad) {
+  jmp_buf back;
+  if (setjmp(back) != 0) return 0;
+  if (!is_bad) longjmp(back, 1);
+  return 1;
+}
+
 int seeded_bug(const char* name, int is_bad) {
   static const struct {
     const char* name;
@@ -81,7 +90,8 @@ int seeded_bug(const char* name, int is_bad) {
               {"freed", after_free},
               {"overflow", overflow},
               {"uninitialised", uninitialised},
-              {"shift", shift}};
+              {"shift", shift},
+              {"jump", after_jump}};
   for (size_t index = 0; index < sizeof bugs / sizeof *bugs; ++index) {
     if (strcmp(bugs[index].name, name) == 0) return bugs[index].run(is_bad);
   }

@@ -75,7 +75,9 @@ class Lockstep(HardeningCase):
         self.assertEqual(children_of(program.pid), [])
         program("open")
         program(f"harden {folder}/")
-        self.assertEqual([program("add 13"), program("close"), program("open"), program("add 2")], ["13", "0", "0", "2"])
+        self.assertEqual(
+            [program("add 13"), program("close"), program("open"), program("add 2")], ["13", "0", "0", "2"]
+        )
         self.assertEqual([each["helper"] for each in self.variants_of(program)], children_of(program.pid))
         program("revert pair")
         self.assertEqual([program("answer result")[0], program("add 2"), program("close")], ["0", "4", "0"])
@@ -95,7 +97,11 @@ class Lockstep(HardeningCase):
         self.refused("is not a build of zlib", "harden", program.pid, "zlib", folder)
         unloadable = self.builds("-Dusleep=no_such_function", "-DTWIST=1", name="unloadable")
         self.refused("undefined symbol: no_such_function", "harden", program.pid, "seeded", unloadable)
-        for manifest, reason in [('{"format": 2}', "Use a newer compart"), ("{", "cannot be read"), ('{"format": 1, "olny": []}', '"olny"')]:
+        for manifest, reason in [
+            ('{"format": 2}', "Use a newer compart"),
+            ("{", "cannot be read"),
+            ('{"format": 1, "olny": []}', '"olny"'),
+        ]:
             (folder / "variants.json").write_text(manifest)
             self.refused(reason, "harden", program.pid, "seeded", folder)
         (unloadable / "b.so").write_text("text")
@@ -142,5 +148,7 @@ class Lockstep(HardeningCase):
         self.assertEqual((old("deflate 1"), status(old.pid)["violations"]), ("corrupt", 0))
         for program, caveat in ((old, False), (self.start(), True)):
             self.assertEqual("crc32_combine_gen" in compart("harden", program.pid, "zlib", folder), caveat)
-            self.assertEqual([program("version"), program("deflate 8"), program("deflate 1")], ["1.2.11", "intact", "failed"])
+            self.assertEqual(
+                [program("version"), program("deflate 8"), program("deflate 1")], ["1.2.11", "intact", "failed"]
+            )
             self.assertIn('violation in zlib:deflate: variant "1": it disagrees with variant "0"', program.log)

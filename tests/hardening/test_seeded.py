@@ -22,7 +22,19 @@ WORKLOAD = f"(echo work 1000000; printf 'bug %s 0\\n' {' '.join(BUGS)}) | {PROGR
 
 
 def variants(output, *options, workload=WORKLOAD):
-    return ["variants", SEEDED, "--library", "seeded", "--workload", workload, "--runs", 1, "--output", output, *options]
+    return [
+        "variants",
+        SEEDED,
+        "--library",
+        "seeded",
+        "--workload",
+        workload,
+        "--runs",
+        1,
+        "--output",
+        output,
+        *options,
+    ]
 
 
 class SeededBugs(HardeningCase):
@@ -35,6 +47,7 @@ class SeededBugs(HardeningCase):
         """The report for each bug that is found. The same call with good input must pass."""
         program, found = self.start(), {}
         compart("harden", program.pid, "seeded", folder)
+        self.assertEqual(program("bug jump 0"), "0", program.log)
         for bug in BUGS:
             self.assertEqual(program(f"bug {bug} 0"), "0", program.log)
             before = len(program.log)
@@ -68,7 +81,9 @@ class SeededBugs(HardeningCase):
                 with self.subTest(method=method, count=count):
                     folder, kept = self.folder / f"{method}{count}", self.folder / f"kept-{method}{count}"
                     ended = self.passed(COMPART, *variants(folder, "--by", method, "--count", count, "--keep", kept))
-                    self.assertEqual(len(re.findall(rf"^\d-{sanitizer}-\w +\d+\.\d\d +\d+\.\d\d ", ended.stdout, re.M)), count)
+                    self.assertEqual(
+                        len(re.findall(rf"^\d-{sanitizer}-\w +\d+\.\d\d +\d+\.\d\d ", ended.stdout, re.M)), count
+                    )
                     self.assertIn("building the variants", ended.stderr)
                     self.check_finds(folder, whole, texts)
                     if count == 2:

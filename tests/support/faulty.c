@@ -216,6 +216,11 @@ unsigned long faulty_checksum(faulty_address address, unsigned size) {
   return crc32(0, (const Bytef*)address, size);
 }
 
+int faulty_peek_after_checksum(faulty_address address) {
+  const unsigned long sum = crc32(0, (const Bytef*)"text", 4);
+  return sum != 0 ? faulty_peek(address) : -1;
+}
+
 static void* peeking_alloc(void* address, unsigned count, unsigned size) {
   if (address != NULL) faulty_peek(*(faulty_address*)address);
   return calloc(count, size);

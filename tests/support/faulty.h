@@ -13,6 +13,7 @@ typedef unsigned long faulty_address;
 
 /* Stray accesses and crashes */
 int faulty_peek(faulty_address address);
+int faulty_peek_after_checksum(faulty_address address);
 int faulty_poke(faulty_address address, int value);
 long faulty_send(int descriptor, faulty_address address, size_t size);
 int faulty_peek_in_thread(faulty_address address);

@@ -19,6 +19,7 @@ COMPART_HANDLE(faulty, box, faulty_box);
 COMPART_HANDLE(faulty, session, faulty_session);
 
 COMPART_WRAP(faulty, faulty_peek,            (value),                           fails_with(-1));
+COMPART_WRAP(faulty, faulty_peek_after_checksum,            (value),                           fails_with(-1));
 COMPART_WRAP(faulty, faulty_poke,            (value)(value),                    fails_with(-1));
 COMPART_WRAP(faulty, faulty_send,            (descriptor)(value)(value),        fails_with(-1));
 COMPART_WRAP(faulty, faulty_peek_in_thread,  (value),                           fails_with(-1));

@@ -21,14 +21,19 @@ def as_file(fragments):
     bodies = [re.sub(r"^#include.*\n", "", each, flags=re.M) for each in fragments]
     return "".join(
         [*includes, '#include "tree/surroundings.hpp"\n']
-        + [each if "COMPART_" in each else f"void fragment{index}() {{\n{each}}}\n" for index, each in enumerate(bodies)]
+        + [
+            each if "COMPART_" in each else f"void fragment{index}() {{\n{each}}}\n"
+            for index, each in enumerate(bodies)
+        ]
     )
 
 
 def compile_cpp(source):
     folders = [f"-I{ROOT / each}" for each in ("include", "wrappers", "tests", "examples/greeter")]
     is_patch = ["-DCOMPART_DETAIL_PATCH_FILE"] * ("<compart/patch.hpp>" in source)
-    return run(os.environ.get("CXX", "c++"), "-std=c++20", "-fsyntax-only", *folders, *is_patch, "-xc++", "-", input=source)
+    return run(
+        os.environ.get("CXX", "c++"), "-std=c++20", "-fsyntax-only", *folders, *is_patch, "-xc++", "-", input=source
+    )
 
 
 def anchors(page):

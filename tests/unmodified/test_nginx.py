@@ -109,7 +109,9 @@ class StockNginx(Case):
                 self.assertEqual(serving[0]["upgrade"], "newer")
 
         self.assertNotEqual(usual[2], fast)
-        while_in_force("best_speed", lambda got: self.assertEqual(got[2], fast), "apply", BUILD / "examples/best_speed.so")
+        while_in_force(
+            "best_speed", lambda got: self.assertEqual(got[2], fast), "apply", BUILD / "examples/best_speed.so"
+        )
         while_in_force("newer", is_upgraded, "upgrade", "zlib", self.folder / "newer.so.1")
         while_in_force(
             "no_dates",

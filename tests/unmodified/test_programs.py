@@ -31,7 +31,11 @@ class StockPrograms(Case):
                 (origin / str(index)).write_bytes(text[version : index * 6_000 + 9])
             self.passed(*git, "-C", origin, "add", ".")
             self.passed(*git, "-C", origin, "commit", "-m", version)
-        for words in (["clone", "--no-local", "origin", "copy"], ["-C", "copy", "gc", "--aggressive"], ["-C", "copy", "fsck", "--strict"]):
+        for words in (
+            ["clone", "--no-local", "origin", "copy"],
+            ["-C", "copy", "gc", "--aggressive"],
+            ["-C", "copy", "fsck", "--strict"],
+        ):
             self.assertNotIn("compart", self.gated(*git, *words).stderr)
             self.check_gate_was_used(200)
         self.assertEqual((self.folder / "copy/29").read_bytes(), (origin / "29").read_bytes())

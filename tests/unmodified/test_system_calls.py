@@ -10,7 +10,9 @@ class Policy(Case):
         return protected(BACKEND, "--system-calls", self.folder / "policy", *options)
 
     def learn(self, *command):
-        return re.findall(r"system call (\w+) is not on the list", self.passed(*self.under("", "--log-only"), *command).stderr)
+        return re.findall(
+            r"system call (\w+) is not on the list", self.passed(*self.under("", "--log-only"), *command).stderr
+        )
 
     def test_a_logged_run_gives_a_list_that_works(self):
         command = ["sh", "-c", "echo text | pigz | pigz -d"]
@@ -28,7 +30,9 @@ class Policy(Case):
         ended = run(*self.under(names), *command)
         self.assertIn("system call mkdir is not on the list, and fails", ended.stderr)
         self.assertFalse(made.exists())
-        self.assertIn("mkdir is not on the list, and would fail", run(*self.under(names, "--log-only"), *command).stderr)
+        self.assertIn(
+            "mkdir is not on the list, and would fail", run(*self.under(names, "--log-only"), *command).stderr
+        )
         self.assertTrue(made.exists())
 
     def test_a_bad_list_is_refused(self):

@@ -27,7 +27,9 @@ class Workers(Case):
         program = self.start()
         last = max(int(program("fork")) for _ in range(3))
         patch = self.folder / "picky.py"
-        text = "import compart, os\nassert os.getpid() != {}\n@compart.patch\ndef compressBound(next, size): return {}\n"
+        text = (
+            "import compart, os\nassert os.getpid() != {}\n@compart.patch\ndef compressBound(next, size): return {}\n"
+        )
         patch.write_text(text.format(0, 5))
         compart("apply", program.pid, patch)
         self.assertEqual(program("values"), "5 5 5 5")

@@ -28,13 +28,14 @@ inline word extended(word bits, type_facts type) {
 }
 
 inline word load_integer(const std::byte* place, type_facts type) {
-  word bits = 0;
   if (type.size == sizeof(word)) return load_word(place);
-  if (type.size == sizeof(std::uint32_t)) {
-    std::memcpy(&bits, place, sizeof(std::uint32_t));
-  } else {
-    std::memcpy(&bits, place, type.size);
+  // In a variable of its own, since reading a word that was stored in part stalls the CPU.
+  if (std::uint32_t half = 0; type.size == sizeof half) {
+    std::memcpy(&half, place, sizeof half);
+    return extended(half, type);
   }
+  word bits = 0;
+  std::memcpy(&bits, place, type.size);
   return extended(bits, type);
 }
 

@@ -39,7 +39,7 @@ struct fault {
     const thread_slot& thread = this_thread();
     if (thread.in_page_lock) return false;
     if (thread.library == inside::call || thread.stepping_at != 0) return true;
-    return uses_keys() ? locked_by_gate(rights()) : thread.library != inside::no;
+    return uses_keys() ? locked_by_gate(rights()) : thread.library >= inside::call;
   }
 };
 

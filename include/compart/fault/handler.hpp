@@ -16,7 +16,8 @@ inline bool admit_application(const fault& event) {
     event.set_key_bits(0);
     return true;
   }
-  return uses_page_lock() && event.is_safe_access() && process().pages->wait_after_fault(event.address());
+  return uses_page_lock() && event.is_safe_access() &&
+         (open_pages_between() || process().pages->wait_after_fault(event.address()));
 }
 
 // Returning from the handler, not jumping out, puts back the signal mask and the floating-point modes.

@@ -65,6 +65,7 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
 
 [[gnu::noinline]] inline result_words call_library(level& own, const continuation& call,
                                                    const word* arguments) {
+  open_pages_between();
   if (call.rules.remote != nullptr) return call.rules.remote->call(own, call, arguments);
   if (is_unprotected(call)) {
     word* values = argument_area_of(own).values;
@@ -89,6 +90,7 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
 
 [[gnu::noinline]] inline result_words call_replacement(level& own, const continuation& call,
                                                        const word* arguments) {
+  open_pages_between();
   caller made_by = call.made_by;
   if (made_by == caller::library) {
     // A replacement runs with SAFE open, so it must not be handed a library's pointers unchecked.
@@ -106,6 +108,7 @@ inline ledger& open_ledger(level& own, const continuation& call, const word* arg
 [[gnu::noinline]] inline void settle_in_hindsight(level& own, const continuation& call, const word* arguments,
                                                   word result) {
   const os::errno_keeper keeper;
+  open_pages_between();
   ledger& book = open_ledger(own, call, arguments);
   lend_in_hindsight(book);
   settle(own, result);
@@ -137,8 +140,9 @@ inline result_words reach_library(level& own, const continuation& call, const wo
 
 inline result_words proceed(level& own, const continuation& call, const word* arguments) {
   if (call.position < call.route.replacements.size()) return call_replacement(own, call, arguments);
-  if (call.route.chooses_copy != nullptr) return call.route.chooses_copy(own, call, arguments);
-  return reach_library(own, call, arguments);
+  if (call.route.chooses_copy == nullptr) return reach_library(own, call, arguments);
+  open_pages_between();
+  return call.route.chooses_copy(own, call, arguments);
 }
 
 // What a replacement's `next` does.
@@ -177,7 +181,7 @@ inline result_words proceed(level& own, const continuation& call, const word* ar
         request& asked = *static_cast<request*>(pointer);
         asked.result = begin_call(asked.function, asked.arguments, caller::library);
       },
-      &nested);
+      &nested, true);
   return nested.result;
 }
 

@@ -17,6 +17,7 @@ namespace compart::detail {
 [[gnu::noinline]] inline void unwind_to(void* outer) {
   const os::errno_keeper keeper;
   if (inside_library()) unlock();
+  open_pages_between();
   open_key();
   const unsigned depth = static_cast<level*>(outer)->depth;
   for (level* innermost = this_thread().innermost; innermost->depth > depth; innermost = innermost->outer) {
@@ -77,14 +78,19 @@ inline void invoke_in_place(const signature* type, void* target, argument_area* 
   area->result = invoke(*type, target, area->values);
 }
 
-inline void invoke_with_pages_locked(const signature* type, void* target, argument_area* area) {
+template <bool StaysLocked>
+void invoke_with_pages_locked(const signature* type, void* target, argument_area* area) {
   relock(inside::call);
   // What follows runs with SAFE open, so it must use no register that the library could have spoilt.
   const auto [first, second] =
       arch::compart_call_restoring(type, target, area->values, reinterpret_cast<void*>(invoke));
   area->result = {first, second};
   open_key();
-  unlock_pages_after_call();
+  if constexpr (StaysLocked) {
+    this_thread().library = inside::between;
+  } else {
+    unlock_pages_after_call();
+  }
 }
 
 // Where there is a key, every call closes it. A library with no back end of its own is locked only when a
@@ -102,7 +108,9 @@ inline result_words run_locked(level& own, const signature& type, void* target) 
     arch::compart_enter_library(registers, reinterpret_cast<void*>(invoke_in_place), &own.stacks,
                                 arch::read_key_rights() | process().anchor.locked_bits);
   } else {
-    arch::compart_enter_library(registers, reinterpret_cast<void*>(invoke_with_pages_locked), &own.stacks, 0);
+    auto* const entry = this_thread().library == inside::between ? invoke_with_pages_locked<true>
+                                                                 : invoke_with_pages_locked<false>;
+    arch::compart_enter_library(registers, reinterpret_cast<void*>(entry), &own.stacks, 0);
   }
   result_words result = argument_area_of(own).result;
   if (type.result.type.is != type_facts::category::aggregate)
@@ -147,9 +155,18 @@ inline void require_same_thread(const level& own) {
       own.site.load()->library, own.site.load()->function);
 }
 
+// Opening the pages between two libraries would take four system calls, so that waits until it is needed.
+inline inside leave_for_other_library() {
+  thread_slot& thread = this_thread();
+  if (uses_keys() || thread.library != inside::call ||
+      in_safe(address_of(thread.innermost->stacks.application)))
+    return unlock();
+  return std::exchange(thread.library, inside::between);
+}
+
 // The gate in reverse: runs `work` for a library, with the application's rights and on its stack.
-[[gnu::noinline]] inline void run_outside(void (*work)(void*), void* argument) {
-  const inside was = unlock();
+[[gnu::noinline]] inline void run_outside(void (*work)(void*), void* argument, bool is_for_library = false) {
+  const inside was = is_for_library ? leave_for_other_library() : unlock();
   level& own = innermost_level();
   if (own.depth == 0) {
     // A thread that the library started has no other stack.

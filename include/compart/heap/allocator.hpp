@@ -101,7 +101,8 @@ constexpr std::size_t aligned_request(std::size_t size, std::size_t alignment) {
   if (entry.kind != span::use::large_block || address_of(pointer) != start_of(first)) {
     refuse_free(pointer, entry.kind == span::use::free_run);
   }
-  release_run(first, entry.length, entry.length * granule_size);
+  // Most of a granule may be slack, which zeroing would make resident.
+  release_run(first, entry.length, round_up(entry.length * granule_size - entry.slack, arch::page_size));
 }
 
 inline void shrink_bin(thread_cache::bin& bin, std::size_t count) {

@@ -94,7 +94,8 @@ class page_lock {
 
   // The other threads are gone. The mutex is held.
   void reset_after_fork() {
-    const thread_slot& thread = this_thread();
+    thread_slot& thread = this_thread();
+    if (thread.library == inside::between) thread.library = inside::no;
     const bool calling = thread.library == inside::call;
     parties_[callers] = {.active = calling ? 1U : 0U};
     parties_[users] = {.active = !calling && thread.holds != 0 ? 1U : 0U};

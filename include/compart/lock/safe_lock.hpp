@@ -14,11 +14,19 @@ inline bool uses_page_lock() { return process().locks_pages; }
 // Whether the code that called us is a library's.
 inline bool inside_library() {
   const inside mark = this_thread().library;
-  return uses_keys() ? locked_by_gate(arch::read_key_rights()) || mark == inside::call : mark != inside::no;
+  return uses_keys() ? locked_by_gate(arch::read_key_rights()) || mark == inside::call : mark >= inside::call;
+}
+
+// In one step, since a signal handler may get there first.
+inline bool change_from_between(inside wanted) {
+  inside expected = inside::between;
+  return this_thread().library == expected &&
+         std::atomic_ref{this_thread().library}.compare_exchange_strong(expected, wanted);
 }
 
 // A call gives up its thread's holds meanwhile, or it would wait for itself.
 inline void lock_pages_for_call() {
+  if (change_from_between(inside::call)) return;
   thread_slot& thread = this_thread();
   if (thread.holds != 0) process().pages->leave(page_lock::users);
   process().pages->enter(page_lock::callers);
@@ -32,9 +40,18 @@ inline void unlock_pages_after_call() {
   if (thread.holds != 0) process().pages->enter(page_lock::users);
 }
 
+// For whatever a call between libraries does that may need SAFE. False if the pages were not being kept
+// locked.
+inline bool open_pages_between() {
+  if (!change_from_between(inside::no)) return false;
+  unlock_pages_after_call();
+  return true;
+}
+
 // Gives this thread the application's rights, whatever it had. Returns what relock needs.
 inline inside unlock() {
   open_key();
+  open_pages_between();
   const inside was = this_thread().library;
   if (was == inside::call) unlock_pages_after_call();
   this_thread().library = inside::no;
@@ -49,6 +66,7 @@ inline void relock(inside was) {
 
 inline void hold_safe_open() {
   if (!uses_page_lock()) return;
+  open_pages_between();
   thread_slot& thread = this_thread();
   if (thread.holds == 0 && thread.library != inside::call) process().pages->enter(page_lock::users);
   ++thread.holds;
@@ -56,6 +74,7 @@ inline void hold_safe_open() {
 
 inline void release_safe() {
   if (!uses_page_lock()) return;
+  open_pages_between();
   thread_slot& thread = this_thread();
   if (--thread.holds == 0 && thread.library != inside::call) process().pages->leave(page_lock::users);
 }

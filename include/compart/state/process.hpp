@@ -76,7 +76,8 @@ inline bool in_safe(word address) { return process().safe.contains(address); }
 struct level;
 struct thread_cache;
 
-enum class inside : std::uint8_t { no, call, library_thread };
+// `between` is in the gate, on the way from one library to another, with the pages still locked.
+enum class inside : std::uint8_t { no, between, call, library_thread };
 
 // The state of one thread. Every module uses the first module's variable, by its offset.
 struct thread_slot {
