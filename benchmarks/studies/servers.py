@@ -14,7 +14,7 @@ from rig.web import Apache, Nginx, WebServer
 
 from .results import BACKENDS, Ratio, Table, in_turns
 
-ROUNDS, TURNS = 4, 16
+ROUNDS, TURNS = 8, 8
 
 
 def new_table() -> Table:
@@ -40,11 +40,14 @@ def short_turn(load: Load) -> float:
 
 def throughputs(servers: Mapping[str, Server], new_load: Callable[[Server, int], Load]) -> dict[str, list[float]]:
     rates: dict[str, list[float]] = {mode: [] for mode in servers}
-    # New connections meet the workers in new ways.
     for _ in range(ROUNDS):
+        # Where a process's memory happens to lie changes its speed by a few percent.
+        for server in servers.values():
+            if isinstance(server, WebServer):
+                server.restart()
         with ExitStack() as stack:
             loads = {mode: stack.enter_context(new_load(server, 30)) for mode, server in servers.items()}
-            time.sleep(0.5)
+            time.sleep(0.4)
             for each in loads.values():
                 each.pause()
             for mode, own in in_turns({mode: partial(short_turn, each) for mode, each in loads.items()}, TURNS).items():

@@ -58,10 +58,13 @@ class Server:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def stop(self) -> None:
         if self.process is not None:
             self.process.terminate()
             self.process.wait(60)
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
         shutil.rmtree(self.folder)
 
     @property

@@ -41,7 +41,12 @@ class WebServer(Server):
         self.command: list[Word] = []
 
     def start(self, prefix: Sequence[Word] = ()) -> None:
+        self.prefix = prefix
         self.launch([*prefix, *self.command])
+
+    def restart(self) -> None:
+        self.stop()
+        self.start(self.prefix)
 
 
 class Nginx(WebServer):

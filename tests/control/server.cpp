@@ -73,7 +73,7 @@ TEST_CASE("an operator applies a patch, sees it in the status, and takes it back
     EXPECT(status["backend"] == compart::backend_name() && status["patches"][0]["functions"].size() == 2 &&
            status["calls"] == 1);
     expect_command({"revert", own_pid(), "my fix"}, 0, "reverted");
-    expect_command({"revert", own_pid(), "my fix"}, 1, "has no patch or upgrade of that name");
+    expect_command({"revert", own_pid(), "my fix"}, 1, "has no patch, upgrade or hardening of that name");
     expect_command({"apply", own_pid(), "absent.so"}, 1, "No such file");
     expect_command({"apply", own_pid(), "/dev/zero"}, 1, "not a regular file");
     expect_command({"apply", "zero", "my fix.v2.so"}, 2, "PID");
