@@ -89,9 +89,9 @@ def compare_backends(
     table: Table, name: str, make: Callable[[], WebServer], sizes: list[int], *options: str
 ) -> None:
     with ExitStack() as stack:
-        servers = {mode: stack.enter_context(make()) for mode in ["plain", *BACKENDS]}
+        servers = {mode: stack.enter_context(make()) for mode in ["plain", "plain again", *BACKENDS]}
         for mode, server in servers.items():
-            server.start([] if mode == "plain" else protected(mode, *options))
+            server.start(protected(mode, *options) if mode in BACKENDS else [])
         for size in sizes:
             compare(table, f"{name}{size} KiB", servers, f"/{size}.txt")
 

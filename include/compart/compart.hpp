@@ -1,8 +1,8 @@
 #pragma once
 
-#include <compart/monitor.hpp>
 #include <string_view>
 
+#include <compart/monitor.hpp>
 #include <compart/safe.hpp>
 #include <compart/safe_stack.hpp>
 #include <compart/safe_string.hpp>

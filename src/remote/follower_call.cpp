@@ -2,6 +2,10 @@
 
 #include "follower_call.hpp"
 
+#include <compart/arch/cpu.hpp>
+#include COMPART_DETAIL_CALLBACK_STUBS
+#include <compart/args/callback_registry.hpp>
+
 #include "incoming.hpp"
 
 namespace compart::detail::remote {

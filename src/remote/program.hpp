@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compart/table/remote.hpp>
+#include <functional>
 #include <list>
 
 #include "loading.hpp"
@@ -92,8 +93,7 @@ class program final : public remote_copy {
 
   // Does the work with each helper. If one fails meanwhile all are ended. Where it must run, that throws
   // std::runtime_error; otherwise the next one gets the change with all the rest.
-  template <class Work>
-  void change_helper(bool must_run, Work work);
+  void change_helper(bool must_run, const std::function<void(loading&)>& work);
 
   const std::vector<variant_order> variants_;
   const bool is_selective_;

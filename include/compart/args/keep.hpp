@@ -26,10 +26,16 @@ inline kept_argument*& kept_place(ledger& book, const field* argument) {
   return *place;
 }
 
+// The pages of its copies serve later calls, or each stream would map its own.
+inline void recycle_kept(ledger& book, kept_argument*& kept) {
+  if (kept != nullptr && kept->owners == 1) book.recycle(std::exchange(kept->loans, nullptr));
+  release(kept);
+}
+
 inline void keep_loans(ledger& book, const field& argument, loan* loans) {
   if (loans == nullptr && book.subject.record == nullptr) return;
   kept_argument*& place = kept_place(book, &argument);
-  release(place);
+  recycle_kept(book, place);
   if (loans == nullptr) return;
   place = make_private<kept_argument>();
   place->argument = &argument;
@@ -101,7 +107,7 @@ inline void keep_loans(ledger& book, const field& argument, loan* loans) {
   for (kept_argument*& kept : book.subject.record->kept) {
     if (kept == nullptr || kept->argument->means.finished == no_sibling) continue;
     const auto is_done = [&](const loan& each) { return each.what == kept->argument && each.finished; };
-    if (all || book.find(is_done) != nullptr) release(kept);
+    if (all || book.find(is_done) != nullptr) recycle_kept(book, kept);
   }
 }
 
@@ -118,14 +124,18 @@ inline void keep_loans(ledger& book, const field& argument, loan* loans) {
   pending->view += pending->used;
   pending->size -= pending->used;
   handle_record& known = book.subject_record();
-  destroy_loans(known.pending_input);
+  book.recycle(known.pending_input);
   known.pending_input = pending;
 }
 
 inline void end_subject(ledger& book) {
   handle_record* known = book.subject.record;
-  if (known != nullptr && !book.subject.detached) process().handles->remove(*known);
-  if (known != nullptr) destroy_handle_record(*known);
+  if (known != nullptr) {
+    if (!book.subject.detached) process().handles->remove(*known);
+    for (kept_argument*& each : known->kept) recycle_kept(book, each);
+    book.recycle(std::exchange(known->pending_input, nullptr));
+    destroy_handle_record(*known);
+  }
   book.subject = {};
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include <compart/args/handles.hpp>
 #include <compart/args/loan.hpp>
 #include <compart/args/shape.hpp>
@@ -7,7 +9,6 @@
 #include <compart/fault/violation.hpp>
 #include <compart/state/loaded_code.hpp>
 #include <compart/thread/levels.hpp>
-#include <vector>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <algorithm>
-#include <compart/args/copying.hpp>
-#include <compart/args/hooks.hpp>
-#include <compart/args/rows.hpp>
 #include <cstring>
 
 #include <compart/args/callback_registry.hpp>
+#include <compart/args/copying.hpp>
+#include <compart/args/hooks.hpp>
 #include <compart/args/ledger.hpp>
+#include <compart/args/rows.hpp>
 #include <compart/args/values.hpp>
 #include <compart/heap/allocator.hpp>
 

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <sys/mman.h>
-#include <compart/heap/library_heap.hpp>
 
 #include <cstdlib>
 #include <cstring>
 
 #include <compart/args/shape.hpp>
+#include <compart/heap/library_heap.hpp>
 #include <compart/os/memory.hpp>
 #include <compart/state/private_memory.hpp>
 
@@ -38,8 +38,6 @@ class guarded_copy {
     if (pages_.size > reused_size) return unmap();
     std::memset(bytes_at(pages_.end() - size_), 0, size_);
   }
-
-  [[nodiscard]] bool in_use() const { return in_use_; }
 
  private:
   // Larger copies go back to the system, which is faster than wiping pages that may never have been touched.

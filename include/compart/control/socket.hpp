@@ -1,11 +1,11 @@
 #pragma once
 
 #include <poll.h>
-#include <compart/live/kept_descriptor.hpp>
 
 #include <list>
 
 #include <compart/control/commands.hpp>
+#include <compart/live/kept_descriptor.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

@@ -1,10 +1,6 @@
 #pragma once
 
 #include <dlfcn.h>
-#include <compart/gate/library_files.hpp>
-#include <compart/gate/library_malloc.hpp>
-#include <compart/gate/remote_start.hpp>
-#include <compart/shared.hpp>
 
 #include <cstring>
 #include <span>
@@ -12,8 +8,12 @@
 #include <compart/gate/coverage.hpp>
 #include <compart/gate/function.hpp>
 #include <compart/gate/hardening.hpp>
+#include <compart/gate/library_files.hpp>
+#include <compart/gate/library_malloc.hpp>
 #include <compart/gate/library_threads.hpp>
+#include <compart/gate/remote_start.hpp>
 #include <compart/gate/start.hpp>
+#include <compart/shared.hpp>
 #include <compart/table/registry.hpp>
 
 // Connects the functions that this module wraps with their libraries.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <compart/gate/failure.hpp>
 
 #include <compart/args/format.hpp>
 #include <compart/args/lend.hpp>
@@ -11,6 +10,7 @@
 #include <compart/gate/bind.hpp>
 #include <compart/gate/callback.hpp>
 #include <compart/gate/crossing.hpp>
+#include <compart/gate/failure.hpp>
 #include <compart/gate/function.hpp>
 #include <compart/table/table.hpp>
 

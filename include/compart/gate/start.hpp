@@ -1,19 +1,18 @@
 #pragma once
 
 #include <pthread.h>
-#include <compart/args/patch_format.hpp>
-#include <compart/gate/configure.hpp>
-#include <compart/heap/library_heap.hpp>
-#include <compart/state/loaded_code.hpp>
 
 #include <cstring>
 
 #include <compart/args/callback_registry.hpp>
 #include <compart/args/handles.hpp>
+#include <compart/args/patch_format.hpp>
 #include <compart/fault/handler.hpp>
+#include <compart/gate/configure.hpp>
 #include <compart/heap/allocator.hpp>
-
+#include <compart/heap/library_heap.hpp>
 #include <compart/os/elf_module.hpp>
+#include <compart/state/loaded_code.hpp>
 #include <compart/state/options.hpp>
 #include <compart/state/process.hpp>
 #include <compart/table/registry.hpp>

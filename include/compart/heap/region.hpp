@@ -3,8 +3,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
-#include <compart/os/sanitizers.hpp>
-#include <compart/state/private_memory.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -13,6 +11,8 @@
 #include <compart/heap/size_classes.hpp>
 #include <compart/lock/safe_lock.hpp>
 #include <compart/os/memory.hpp>
+#include <compart/os/sanitizers.hpp>
+#include <compart/state/private_memory.hpp>
 #include <compart/state/process.hpp>
 
 // SAFE is one reserved range. From its origin the directory grows down and the granules grow up, so the

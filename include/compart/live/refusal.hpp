@@ -11,6 +11,7 @@
 #include <utility>
 
 #include <sys/mman.h>
+
 #include <compart/os/message.hpp>
 
 #pragma GCC visibility push(hidden)

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <compart/live/program_patches.hpp>
 #include <mutex>
 
 #include <compart/live/live_library.hpp>
+#include <compart/live/program_patches.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/auxv.h>
-#include <compart/os/notes.hpp>
 
 #include <algorithm>
 #include <cstring>
@@ -11,6 +10,7 @@
 #include <string_view>
 
 #include <compart/os/memory.hpp>
+#include <compart/os/notes.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail::os {

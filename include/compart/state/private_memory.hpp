@@ -1,13 +1,13 @@
 #pragma once
 
 #include <sys/mman.h>
-#include <compart/os/sanitizers.hpp>
 
 #include <bit>
 #include <cstring>
 #include <new>
 
 #include <compart/os/memory.hpp>
+#include <compart/os/sanitizers.hpp>
 #include <compart/os/sync.hpp>
 #include <compart/state/process.hpp>
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <pthread.h>
-#include <compart/state/policy.hpp>
 
 #include <atomic>
 #include <cstddef>
@@ -10,6 +9,7 @@
 #include <compart/os/memory.hpp>
 #include <compart/settings.hpp>
 #include <compart/state/options.hpp>
+#include <compart/state/policy.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

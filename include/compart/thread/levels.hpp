@@ -2,17 +2,17 @@
 
 #include <pthread.h>
 #include <sys/syscall.h>
-#include <compart/lock/key_lock.hpp>
-#include <compart/thread/counters.hpp>
 
 #include <atomic>
 #include <csignal>
 
 #include <compart/arch/cpu.hpp>
+#include <compart/lock/key_lock.hpp>
 #include <compart/os/memory.hpp>
 #include <compart/os/sync.hpp>
 #include <compart/state/private_memory.hpp>
 #include <compart/state/process.hpp>
+#include <compart/thread/counters.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

@@ -2,13 +2,13 @@
 
 #include <cpuid.h>
 #include <ucontext.h>
-#include <compart/arch/x86_64/resume.hpp>
 #include <cstring>
 
 #include <cstddef>
 #include <cstdint>
 
 #include <compart/arch/x86_64/key_rights.hpp>
+#include <compart/arch/x86_64/resume.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail::arch {
