@@ -97,7 +97,7 @@ target_compile_options(compart_control PRIVATE -O1)
 place_plug_in(control)
 
 add_library(compart_wiping MODULE preload/wiping.c)
-target_compile_options(compart_wiping PRIVATE -O2 -fno-builtin -fno-sanitize=all)
+target_compile_options(compart_wiping PRIVATE -D_GNU_SOURCE -O2 -fno-builtin -fno-sanitize=all)
 target_link_options(compart_wiping PRIVATE -fno-sanitize=all LINKER:-z,now)
 place_plug_in(wiping)
 

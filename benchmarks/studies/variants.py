@@ -17,9 +17,8 @@ ROUNDS, BATCHES = 9, 6
 
 def decode(images: list[Path], *folders: Path) -> float:
     """The time of the slowest, where each folder has a program of its own and all run at once."""
-    commands = [
-        ["env", f"COMPART_STB_IMAGE_HARDEN={each}", str(BUILD / "examples/decode"), *map(str, images)] for each in folders
-    ]
+    program = [str(each) for each in (BUILD / "examples/decode", *images)]
+    commands = [["env", f"COMPART_STB_IMAGE_HARDEN={each}", *program] for each in folders]
     running = [subprocess.Popen(each, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) for each in commands]
     return max(float(each.communicate()[0].split()[-2]) for each in running)
 

@@ -1,7 +1,6 @@
 // compart-wiping.so, for --safe openssl: a key's text passes through stdio's buffers, so freed memory is
 // wiped.
 
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>

@@ -78,6 +78,7 @@ class remote_call final : public conversation {
 
   // settle.cpp
   word settle(word result);
+  void refresh_handles();
   void bring_back(const lent_memory& lent, std::size_t size);
   void settle_bytes(lent_memory& lent, const siblings& around);
   void settle_record(lent_memory& lent);
@@ -106,6 +107,7 @@ class remote_call final : public conversation {
   template <class Lend>
   void answering(const field& what, Lend lend);
   word lend_answer(const field& what, word pointer, const siblings& around);
+  hooked_block take_hooked_block(word stand_in, word user_data);
   word serve_allocator_hook(const callback_registry::entry& hook, const word* given);
   void publish_partial_outputs();
 

@@ -156,6 +156,28 @@ word remote_call::lend_answer(const field& what, word pointer, const siblings& a
   return lent;
 }
 
+// The application's block for one that the helper frees or resizes.
+hooked_block remote_call::take_hooked_block(word stand_in, word user_data) {
+  std::map<word, hooked_block>& blocks = own_holdings().hooked;
+  hooked_block old{};
+  if (const auto known = blocks.find(stand_in);
+      known != blocks.end() && known->second.user_data == user_data) {
+    old = known->second;
+    peer->lifetime->hook_bytes -= old.size;
+    blocks.erase(known);
+  } else if (stand_in != 0) {
+    // An application may set only the free hook, and count on the library having used malloc.
+    const auto is_allocator = [](const grant& each) {
+      return each.what->means.is == kind::callback && each.value != 0 &&
+             each.what->means.called->result.means.is == kind::allocation;
+    };
+    if (find_grant(is_allocator) != nullptr)
+      bad_result("it freed or resized {:#x}, which is not a live block", stand_in);
+    old.original = call_.made_by == caller::application ? address_of(std::malloc(1)) : 0;
+  }
+  return old;
+}
+
 // The hook is called as it would be, but the helper could not use its block, and gets one of its own.
 word remote_call::serve_allocator_hook(const callback_registry::entry& hook, const word* given) {
   const signature& type = *hook.type;
@@ -164,7 +186,6 @@ word remote_call::serve_allocator_hook(const callback_registry::entry& hook, con
              is_called = call_.made_by == caller::application;
   word values[most_parameters] = {}, user_data = 0, old_stand_in = 0;
   std::copy_n(given, type.parameters.count, values);
-  hooked_block old{};
   type.parameters.for_each_pointer([&](const field& item) {
     word& value = values[item.index];
     if (item.means.is == kind::deallocation) old_stand_in = value;
@@ -173,21 +194,7 @@ word remote_call::serve_allocator_hook(const callback_registry::entry& hook, con
     if (item.means.is != kind::deallocation && item.means.is != kind::user_data)
       throw unsupported{fmt::format("the hook {} takes a pointer", type.name)};
   });
-  if (const auto known = blocks.find(old_stand_in);
-      known != blocks.end() && known->second.user_data == user_data) {
-    old = known->second;
-    peer->lifetime->hook_bytes -= old.size;
-    blocks.erase(known);
-  } else if (old_stand_in != 0) {
-    // An application may set only the free hook, and count on the library having used malloc.
-    const auto is_allocator = [](const grant& each) {
-      return each.what->means.is == kind::callback && each.value != 0 &&
-             each.what->means.called->result.means.is == kind::allocation;
-    };
-    if (find_grant(is_allocator) != nullptr)
-      bad_result("it freed or resized {:#x}, which is not a live block", old_stand_in);
-    old.original = is_called ? address_of(std::malloc(1)) : 0;
-  }
+  const hooked_block old = take_hooked_block(old_stand_in, user_data);
   type.parameters.for_each_pointer([&](const field& item) {
     values[item.index] = item.means.is == kind::deallocation ? old.original : values[item.index];
   });

@@ -148,7 +148,7 @@ void follower_call::hear(const wire::message& wanted, std::string_view path) {
   }
 }
 
-std::string follower_call::action_in(const wire::message& said) const {
+std::string follower_call::action_in(const wire::message& said) {
   const callback_registry& registry = *process().callbacks;
   if (said.says == wire::verb::returned) return "returned";
   if (said.says == wire::verb::system_call)

@@ -52,7 +52,7 @@ class follower_call final : public conversation {
   void compare(const field& what, word leaders, word own);
   void compare_fields(const record& type, const char* leaders, const char* own);
   [[nodiscard]] word scope_for(const field& what) const;
-  [[nodiscard]] std::string action_in(const wire::message& said) const;
+  [[nodiscard]] static std::string action_in(const wire::message& said);
   [[noreturn]] void disagree(const std::string& how) const;
 
   follower& who_;

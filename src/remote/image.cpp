@@ -51,7 +51,7 @@ void* helper_image::find(const std::string& name, bool is_patch_entry) {
       exists = os::dynamic_symbols{os::module_containing(owner_.own_code.data())}.exported_function(
                    name.c_str()) != nullptr;
     } else {
-      owner_.change_helper(true, [&](loading& talk) { exists &= owner_.resolve(talk, added.get()) != 0; });
+      owner_.change_helper(true, [&](loading& talk) { exists &= program::resolve(talk, added.get()) != 0; });
     }
   } catch (const std::runtime_error&) {
     return nullptr;
@@ -68,14 +68,14 @@ void helper_image::send_link(loading& talk, const std::string& function) const {
   const word place = talk.find(module_[talk.peer->rank], "compart_patch_" + function);
   const link_state& state = links_.at(function);
   talk.ask_for(wire::service::store, place + offsetof(patch_link<void*>, next),
-               owner_.resolve(talk, state.next.get()));
+               program::resolve(talk, state.next.get()));
   talk.ask_for(wire::service::store, place + offsetof(patch_link<void*>, instead),
-               owner_.resolve(talk, state.instead.get()));
+               program::resolve(talk, state.instead.get()));
 }
 
 void helper_image::link(const char* function, void* next, void* instead) {
   const std::lock_guard lock{owner_.mutex_};
-  links_[function] = {owner_.shared_symbol(next), owner_.shared_symbol(instead)};
+  links_[function] = {program::shared_symbol(next), program::shared_symbol(instead)};
   owner_.change_helper(false, [&](loading& talk) { send_link(talk, function); });
 }
 

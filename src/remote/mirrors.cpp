@@ -33,7 +33,7 @@ mirror& mirror_group::place_for(const field& described, word source, std::size_t
   mirror& place = mirrors_[{source, &described}];
   // One more, so that a string in it always ends.
   if (place.capacity <= size) {
-    if (place.bytes != nullptr) outgrown_.push_back(std::move(place));
+    if (place.bytes != nullptr) outgrown_.emplace_back().bytes.swap(place.bytes);
     place.capacity = std::max(outgrown_.empty() ? size + 1 : std::bit_ceil(size + 1), least_capacity);
     place.bytes.reset(static_cast<std::byte*>(std::calloc(place.capacity, 1)));
     if (place.bytes == nullptr)

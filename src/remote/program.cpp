@@ -182,7 +182,7 @@ word program::address_of_target(const std::shared_ptr<helper>& in, void* target)
   return resolve(talk, wanted);
 }
 
-std::shared_ptr<symbol> program::shared_symbol(void* target) const {
+std::shared_ptr<symbol> program::shared_symbol(void* target) {
   const auto* wanted = static_cast<symbol*>(target);
   return wanted != nullptr ? wanted->image->symbols_.at(wanted->name) : nullptr;
 }

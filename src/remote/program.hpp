@@ -88,8 +88,8 @@ class program final : public remote_copy {
   [[nodiscard]] std::shared_ptr<helper> current() const;
   std::shared_ptr<helper> start_helper(const part_in_lockstep& part);
   std::shared_ptr<helper> start_helpers();
-  word resolve(loading& talk, symbol* wanted);
-  std::shared_ptr<symbol> shared_symbol(void* target) const;
+  static word resolve(loading& talk, symbol* wanted);
+  static std::shared_ptr<symbol> shared_symbol(void* target);
 
   // Does the work with each helper. If one fails meanwhile all are ended. Where it must run, that throws
   // std::runtime_error; otherwise the next one gets the change with all the rest.

@@ -49,6 +49,11 @@ word remote_call::settle(word result) {
     if (each.of == loan_type::slot) settle_slot(each, around);
   }
   if (type_.result.type.is == type_facts::category::pointer) result = accept(type_.result, result, around);
+  refresh_handles();
+  return result;
+}
+
+void remote_call::refresh_handles() {
   for (const auto& [what, handle] : handles_) {
     if (what->means.part == role::destroys) continue;
     refresh_visible_fields(*handle);
@@ -58,7 +63,6 @@ word remote_call::settle(word result) {
       }
     }
   }
-  return result;
 }
 
 void remote_call::bring_back(const lent_memory& lent, std::size_t size) {

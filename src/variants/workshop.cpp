@@ -33,7 +33,7 @@ void write_text(const fs::path& path, std::string_view text) {
 std::string find_clang(const std::string& named) {
   if (!named.empty()) return named;
   for (int version = 15; version < 40; ++version) {
-    const std::string name = version == 15 ? "clang" : fmt::format("clang-{}", version);
+    std::string name = version == 15 ? "clang" : fmt::format("clang-{}", version);
     if (detail::find_program(name.c_str()).size() != 0) return name;
   }
   refuse(

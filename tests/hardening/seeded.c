@@ -27,7 +27,7 @@ BUG heap(int is_bad) {
 BUG stack(int is_bad) {
   volatile char local[size];
   local[size - 1] = 0;
-  sink = local[size - 1 + is_bad];
+  sink = (unsigned char)local[size - 1 + is_bad];
   return 0;
 }
 
@@ -46,7 +46,7 @@ BUG caller(int is_bad) {
 BUG after_free(int is_bad) {
   volatile char* volatile block = calloc(size, 1);
   if (is_bad) free((void*)block);
-  sink = block[size / 2];
+  sink = (unsigned char)block[size / 2];
   if (!is_bad) free((void*)block);
   return 0;
 }

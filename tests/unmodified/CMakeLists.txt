@@ -2,6 +2,7 @@
 
 add_executable(forking forking.c)
 target_link_libraries(forking PRIVATE "${COMPART_zlib_LIBRARY}")
+target_compile_definitions(forking PRIVATE _GNU_SOURCE)
 
 add_executable(prologues prologues.c)
 target_link_options(prologues PRIVATE LINKER:--build-id=0x0123456789abcdef)

@@ -1,6 +1,5 @@
 // A forking server in miniature. It answers each line of input with one.
 
-#define _GNU_SOURCE
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -37,13 +37,14 @@ class control_commands {
     }
     std::size_t reached = 0;
     // A worker that is forked from now on has the change already.
-    for (const pid_t each : workers.all()) {
+    for (const pid_t worker : workers.all()) {
       try {
-        reached += worker_list::ask(each, asked, worker_patience).has_value() ? 1U : 0U;
+        reached += worker_list::ask(worker, asked, worker_patience).has_value() ? 1U : 0U;
       } catch (const std::runtime_error& error) {
         if (leads) end_change(asked.change, false);
-        os::say("{:?} was taken back everywhere, because of worker {} (for {})", asked.name, each, from.who);
-        refuse("worker {} refused, so all went back: {}", each, error.what());
+        os::say("{:?} was taken back everywhere, because of worker {} (for {})", asked.name, worker,
+                from.who);
+        refuse("worker {} refused, so all went back: {}", worker, error.what());
       }
     }
     if (leads) end_change(asked.change, true);

@@ -93,7 +93,8 @@ class repair_set {
   void end_change(std::uint64_t number, bool keep) {
     const section locked{*this};
     if (!pending_ || pending_->number != number) return;
-    const pending_change ended = *std::exchange(pending_, std::nullopt);
+    const pending_change ended = std::move(*pending_);
+    pending_.reset();
     if (keep) {
       for (const auto& [state, deadline] : ended.deadlines) state->set_deadline(deadline);
       return;

@@ -37,8 +37,8 @@ inline std::set<std::string> files_of_variants(const std::string& folder) {
 inline std::string pack_variants(const std::string& folder, std::size_t limit) {
   std::string packed;
   for (const std::string& name : files_of_variants(folder)) {
-    const std::string content = read_file(folder + "/" + name, limit);
-    packed += name + '\0' + std::to_string(content.size()) + '\0' + content;
+    const std::string content = read_file(std::filesystem::path{folder} / name, limit);
+    packed.append(name + '\0').append(std::to_string(content.size()) + '\0').append(content);
     if (packed.size() > limit) refuse("{:?} is larger than the limit of {} KiB", folder, limit >> 10);
   }
   return packed;

@@ -14,9 +14,9 @@ namespace compart::detail {
 
 using arch::word;
 
-constexpr std::size_t round_down(std::size_t size, std::size_t unit) { return size / unit * unit; }
-constexpr std::size_t round_up(std::size_t size, std::size_t unit) {
-  return round_down(size + unit - 1, unit);
+constexpr std::size_t round_down(std::size_t value, std::size_t unit) { return value / unit * unit; }
+constexpr std::size_t round_up(std::size_t value, std::size_t unit) {
+  return round_down(value + unit - 1, unit);
 }
 
 inline std::size_t saturated_product(std::size_t a, std::size_t b) {
