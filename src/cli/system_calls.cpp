@@ -131,7 +131,8 @@ std::set<int> read_policy(const std::string& path) {
   int line_number = 0;
   for (std::string line; std::getline(lines, line);) {
     ++line_number;
-    line.resize(std::min(line.find('#'), line.size()));
+    for (std::size_t comment = 0; (comment = line.find('#')) != std::string::npos;)
+      line.erase(comment, line.find('\r', comment) - comment);
     std::ranges::replace(line, ',', ' ');
     std::istringstream names{line};
     for (std::string name; names >> name;) {
@@ -147,6 +148,8 @@ std::set<int> read_policy(const std::string& path) {
 }
 
 void enforce(const std::set<int>& allowed, bool log_only) {
+  if (!log_only && !allowed.contains(SYS_execve))
+    refuse("the list lacks execve, so the program could not start. --log-only names all that it needs");
   // Freeing it could take a system call.
   static const std::vector<sock_filter> program = compile(allowed);
   void* shared = mmap(nullptr, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -36,6 +36,8 @@ class Policy(Case):
         self.assertTrue(made.exists())
 
     def test_a_bad_list_is_refused(self):
-        self.under("read\nopnat\n")
+        self.under("read\n# An old Mac's line\ropnat\n")
         self.refused('"opnat" is not a system call', "run", "--system-calls", self.folder / "policy", "--", "true")
+        self.under("# Nothing yet\n")
+        self.refused("lacks execve", "run", "--system-calls", self.folder / "policy", "--", "true")
         self.refused("missing", "run", "--system-calls", self.folder / "missing", "--", "true")
