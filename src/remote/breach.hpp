@@ -33,6 +33,9 @@ struct unsupported {
   std::string why;
 };
 
+// A handle's helper ended just before the call, and the one that has taken its place is not at fault.
+struct lost_handle {};
+
 template <class... Args>
 [[noreturn]] void bad_result(fmt::format_string<const Args&...> format, const Args&... args) {
   throw breach{violation_kind::bad_result, fmt::vformat(format, fmt::make_format_args(args...))};

@@ -72,7 +72,7 @@ void remote_call::find_handles() {
     if (known == nullptr && item.means.layout->library_owned)
       throw unsupported{fmt::format("{} is not a handle from its helper", label(item).c_str())};
     if (known == nullptr || (known->home != peer->lifetime && type_.ignores_poison)) return;
-    if (known->home != peer->lifetime) throw breach{violation_kind::crash, "its helper ended", 0, {}, true};
+    if (known->home != peer->lifetime) throw lost_handle{};
     may_be_cancelled |= known->descriptor >= 0;
     handles_.push_back({&item, std::move(known)});
   });

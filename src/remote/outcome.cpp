@@ -35,6 +35,9 @@ class attempt {
       return ending::returned;
     } catch (const breach& found) {
       return on_breach(made_->followers.best_account(found), may_repeat);
+    } catch (const lost_handle&) {
+      finish();
+      return ending::failed;
     } catch (const unsupported& error) {
       return on_refusal(error);
     } catch (...) {

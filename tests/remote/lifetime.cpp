@@ -113,6 +113,8 @@ TEST_CASE("1,000 kills under load lose only what was in that helper, and leave n
         kill_under_load(20);
         const long mappings = mapping_count(), descriptors = descriptor_count();
         kill_under_load(1'000);
+        fmt::print(stderr, "{} violations, {} streams lost\n", compart::stats("zlib").violations,
+                   lost.load());
         EXPECT(compart::stats("zlib").violations == 1'020 && lost > 0 && lost <= 3 * 1'020);
         EXPECT(hostile_visit_first(elsewhere, 0) == 1 && hostile_free(elsewhere) == 0);
         EXPECT(mapping_count() - mappings < 10 && descriptor_count() == descriptors &&
