@@ -50,8 +50,10 @@ void sign(const std::string& key_file, const std::string& path, const std::strin
   const std::string file = detail::named_path(path);
   detail::start_sodium();
   const detail::key_pair key{detail::read_keys(key_file, detail::secret_key_word).front()};
+  std::error_code left_to_the_read;
+  const bool is_folder = std::filesystem::is_directory(file, left_to_the_read);
   const detail::signed_claim claim{detail::patch_name_of(file),
-                                   detail::sha256_of(detail::content_to_sign(file)),
+                                   detail::sha256_of(detail::content_of(file, is_folder)),
                                    expires.empty() ? 0 : parse_expiry(expires)};
   detail::check_patch_name(claim.name);
   // In one step, since a process may be watching the folder.

@@ -32,6 +32,11 @@ inline void recycle_kept(ledger& book, kept_argument*& kept) {
   release(kept);
 }
 
+inline void recycle_loans_of(ledger& book, handle_record& known) {
+  for (kept_argument*& each : known.kept) recycle_kept(book, each);
+  book.recycle(std::exchange(known.pending_input, nullptr));
+}
+
 inline void keep_loans(ledger& book, const field& argument, loan* loans) {
   if (loans == nullptr && book.subject.record == nullptr) return;
   kept_argument*& place = kept_place(book, &argument);
@@ -132,8 +137,7 @@ inline void end_subject(ledger& book) {
   handle_record* known = book.subject.record;
   if (known != nullptr) {
     if (!book.subject.detached) process().handles->remove(*known);
-    for (kept_argument*& each : known->kept) recycle_kept(book, each);
-    book.recycle(std::exchange(known->pending_input, nullptr));
+    recycle_loans_of(book, *known);
     destroy_handle_record(*known);
   }
   book.subject = {};
@@ -151,7 +155,10 @@ inline void update_subject(ledger& book, word result, bool has_copies) {
   // An older record stays, since the call may have been made on a live handle.
   if (failed && book.subject.is_new) return end_subject(book);
   if (book.subject.record != nullptr) {
-    if (means.part == role::creates && !failed) book.subject.record->forget();
+    if (means.part == role::creates && !failed) {
+      recycle_loans_of(book, *book.subject.record);
+      book.subject.record->forget();
+    }
     drop_finished_records(book, means.part == role::resets && !failed);
   }
   if (has_copies) keep_pending_input(book);

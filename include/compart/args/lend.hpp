@@ -221,7 +221,7 @@ class lender {
   }
 
   // The copy that an earlier call left unfinished, if this call goes on where that one stopped.
-  static loan* resume_input(handle_record& known, const field& what, word start, std::size_t size) {
+  loan* resume_input(handle_record& known, const field& what, word start, std::size_t size) {
     loan* pending = known.pending_input;
     if (pending == nullptr || what.means.way != flow::in) return nullptr;
     known.pending_input = nullptr;
@@ -232,7 +232,7 @@ class lender {
       pending->used = 0;
       return pending;
     }
-    destroy_loans(pending);
+    book_.recycle(pending);
     return nullptr;
   }
 

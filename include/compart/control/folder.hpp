@@ -46,6 +46,10 @@ class watched_folder {
   }
 
  private:
+  struct found_repair {
+    std::string file, command;
+  };
+
   [[nodiscard]] bool watch(const std::filesystem::path& folder) const {
     constexpr std::uint32_t changes =
         IN_CLOSE_WRITE | IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF;
@@ -66,19 +70,19 @@ class watched_folder {
 
   // A folder that cannot be read reverts nothing.
   void synchronise() {
-    std::map<std::string, std::string> files;
+    std::map<std::string, found_repair> files;
     std::error_code error;
     for (std::filesystem::directory_iterator each{path_, error}, end; !error && each != end;
          each.increment(error)) {
-      const std::string file = each->path().filename();
-      if (command_for(each->path()).empty()) continue;
-      std::string& chosen = files[patch_name_of(file)];
+      found_repair found{each->path(), command_for(each->path())};
+      if (found.command.empty()) continue;
+      found_repair& chosen = files[patch_name_of(each->path().filename().string())];
       // Of libz.so.1.9 and libz.so.1.10, the second.
-      if (strverscmp(each->path().c_str(), chosen.c_str()) > 0) chosen = each->path();
+      if (strverscmp(found.file.c_str(), chosen.file.c_str()) > 0) chosen = std::move(found);
     }
     if (error) return os::say("cannot read the folder {:?}: {}", path_.string(), error.message());
     // Before any is reverted, so that a fix that has a new name is never absent.
-    for (const auto& [name, file] : files) consider(name, file);
+    for (const auto& [name, found] : files) consider(name, found);
     std::erase_if(seen_, [&](const auto& each) {
       if (files.contains(each.first)) return false;
       return !each.second.was_applied || !repair_set::of_process().has(each.first) ||
@@ -87,11 +91,11 @@ class watched_folder {
   }
 
   // Each state of a file and its signature is tried once, so a bad one is logged once.
-  void consider(const std::string& name, const std::string& file) {
+  void consider(const std::string& name, const found_repair& found) {
     entry& known = seen_[name];
     control_request asked;
     try {
-      asked = with_file({.command = command_for(file)}, file);
+      asked = with_file({.command = found.command}, found.file);
     } catch (const std::runtime_error& error) {
       if (std::exchange(known.state, error.what()) != error.what()) os::say("{}", error.what());
       return;

@@ -17,16 +17,14 @@ inline std::string named_path(const std::string& path) {
   return whole.has_filename() ? whole : whole.parent_path();
 }
 
-inline std::string content_to_sign(const std::string& path) {
-  std::error_code error;
-  return std::filesystem::is_directory(path, error) ? pack_variants(path, largest_patch)
-                                                    : read_file(path, largest_patch);
+// What a request carries and a signature covers.
+inline std::string content_of(const std::string& path, bool is_folder_of_variants) {
+  return is_folder_of_variants ? pack_variants(path, largest_patch) : read_file(path, largest_patch);
 }
 
 inline control_request with_file(control_request asked, const std::string& given) {
   const std::string path = named_path(given);
-  asked.file =
-      asked.command == "harden" ? pack_variants(path, largest_patch) : read_file(path, largest_patch);
+  asked.file = content_of(path, asked.command == "harden");
   asked.name = patch_name_of(path);
   check_patch_name(asked.name);
   if (access((path + ".sig").c_str(), F_OK) == 0)

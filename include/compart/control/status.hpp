@@ -34,7 +34,7 @@ inline nlohmann::json status_of(const build& shown, const live_library& state) {
           {"variants", variants},
           {"backend", name_of(copy.rules.kind)},
           {"helper", helper_of(0)},
-          {"takes_new_handles", &shown == &state.outermost() || &shown == state.hardened()},
+          {"takes_new_handles", state.takes_new_handles(shown)},
           {"handles", &copy != shown.owner.first_copy ? json(copy.handles.load()) : json()},
           {"poisoned", copy.has_expired()}};
 }

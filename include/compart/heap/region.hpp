@@ -78,10 +78,13 @@ inline void unlink_span(granule& head, granule index) {
 [[gnu::cold]] inline bool commit(address_range pages) {
   if (pages.size == 0) return true;
   if (!make_private_pages(pages)) return false;
-  // With huge pages a lock changes 1/512 as many page-table entries.
-  if (uses_page_lock()) return os::advise(pages, MADV_HUGEPAGE), true;
-  // Otherwise they would only make a small heap take more memory.
-  if (process().heap->committed.size < 4 * arch::huge_page_size) os::advise(pages, MADV_NOHUGEPAGE);
+  if (uses_page_lock()) {
+    // With huge pages a lock changes 1/512 as many page-table entries.
+    os::advise(pages, MADV_HUGEPAGE);
+  } else if (process().heap->committed.size < 4 * arch::huge_page_size) {
+    // Here they would only make a small heap take more memory.
+    os::advise(pages, MADV_NOHUGEPAGE);
+  }
   return true;
 }
 

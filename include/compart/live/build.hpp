@@ -114,14 +114,16 @@ struct build {
   // A version cannot have the functions that came after it. If they need no handle, they stay where they are.
   void choose_hardened_functions() {
     const std::string own_version = build{owner}.version;
-    for (const slot& wrapped : slots_of(owner)) {
-      for (std::size_t rank = 0;
-           rank < source->variants.size() && wrapped.original != nullptr && takes(wrapped); ++rank) {
-        const variant& each = source->variants[rank];
-        if (each.exports.contains(wrapped.name)) continue;
-        const std::string its_version = version_in_helper(owner, *remote, remote->library_code(), rank);
-        const bool is_older =
-            !its_version.empty() && strverscmp(its_version.c_str(), own_version.c_str()) < 0;
+    for (std::size_t rank = 0; rank < source->variants.size(); ++rank) {
+      const variant& each = source->variants[rank];
+      std::vector<slot> missing = slots_of(owner);
+      std::erase_if(missing, [&](const slot& wrapped) {
+        return wrapped.original == nullptr || !takes(wrapped) || each.exports.contains(wrapped.name);
+      });
+      if (missing.empty()) continue;
+      const std::string its_version = version_in_helper(owner, *remote, remote->library_code(), rank);
+      const bool is_older = !its_version.empty() && strverscmp(its_version.c_str(), own_version.c_str()) < 0;
+      for (const slot& wrapped : missing) {
         if (!is_older || has_handles(*wrapped.type) || !source->functions.empty())
           refuse("variant {:?} lacks {}, which this process may need", each.name, wrapped.name);
         left_out.emplace_back(wrapped.name);

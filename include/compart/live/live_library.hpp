@@ -48,7 +48,7 @@ class live_library {
 
   void set_deadline(os::nanoseconds from_now) {
     for (const build& each : builds_) {
-      if (!takes_new_handles(each) && !each.copy->has_expired()) each.copy->deadline = os::now() + from_now;
+      if (!is_in_service(each) && !each.copy->has_expired()) each.copy->deadline = os::now() + from_now;
     }
   }
 
@@ -77,7 +77,7 @@ class live_library {
     return hardened_ != nullptr && hardened_->source->functions.empty() ? *hardened_ : *serving_;
   }
   [[nodiscard]] bool takes_new_handles(const build& each) const {
-    return &each == serving_ || &each == hardened_;
+    return &each == &outermost() || &each == hardened_;
   }
   [[nodiscard]] const std::list<build>& builds() const { return builds_; }
 
@@ -109,8 +109,13 @@ class live_library {
   }
 
  private:
+  // The copy under a full hardening stays loaded, to take over when that is reverted.
+  [[nodiscard]] bool is_in_service(const build& each) const {
+    return &each == serving_ || &each == hardened_;
+  }
+
   [[nodiscard]] bool is_draining(const build& each) const {
-    return !takes_new_handles(each) && each.copy != owner_.first_copy;
+    return !is_in_service(each) && each.copy != owner_.first_copy;
   }
 
   [[nodiscard]] std::uint64_t next_generation() const {
