@@ -10,7 +10,7 @@ patched_call::~patched_call() {
 result_words patched_call::run(const py::object& patch) {
   py::tuple values{type_.parameters.count + 1};
   values[0] = next_ = py::cast(next_function{this});
-  for (const field& item : std::span{type_.parameters.items, type_.parameters.count}) {
+  for (const field& item : type_.parameters) {
     const word value = arguments_[item.index];
     values[item.index + 1] = is_structure(item) && value != 0
                                  ? structures_.emplace_back(py::cast(structure{item, value, copies_}))

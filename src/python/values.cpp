@@ -81,7 +81,7 @@ structure::structure(const field& what, word original, buffers& copies)
 }
 
 const field& structure::field_named(const std::string& name) const {
-  for (const field& each : std::span{means_.layout->fields.items, means_.layout->fields.count}) {
+  for (const field& each : means_.layout->fields) {
     if (name == each.name && each.type.is != category::aggregate) return each;
   }
   throw py::attribute_error{

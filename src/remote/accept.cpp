@@ -72,9 +72,9 @@ word remote_call::accept_user_data(const field& what, word pointer) {
 }
 
 word remote_call::accept_function(const field& what, word pointer) {
-  const std::size_t stub_size = arch::callback_stub(1) - arch::callback_stub(0);
-  if (const word offset = pointer - peer->stubs; offset < stub_size * arch::callback_stub_count) {
-    const callback_registry::entry& entry = granted_callback(offset / stub_size);
+  if (const word offset = pointer - peer->stubs;
+      offset < arch::callback_stub_size * arch::callback_stub_count) {
+    const callback_registry::entry& entry = granted_callback(offset / arch::callback_stub_size);
     if (std::strcmp(entry.type->name, what.means.called->name) != 0)
       bad_result("{} is a function of another type", label(what).c_str());
     return entry.function;

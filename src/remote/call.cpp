@@ -20,8 +20,7 @@ passing passing_of(type_facts type) {
 
 // Each half of a struct comes in a floating-point register if it holds nothing else.
 passing passing_of_half(const field& result, std::size_t half) {
-  const field_list fields = result.means.layout->fields;
-  const bool is_floating = std::all_of(fields.items, fields.items + fields.count, [&](const field& item) {
+  const bool is_floating = std::ranges::all_of(result.means.layout->fields, [&](const field& item) {
     return item.offset / sizeof(word) != half || item.type.is == type_facts::category::floating;
   });
   return is_floating ? passing::twice : passing::integer;
@@ -56,6 +55,12 @@ wire::call_form remote_call::form() const {
 remote_handle* remote_call::subject() const {
   if (created_.state != nullptr) return created_.state.get();
   return handles_.empty() ? nullptr : handles_.front().state.get();
+}
+
+remote_handle* remote_call::handle_in(const field& what) const {
+  if (&what == created_.what) return created_.state.get();
+  const auto known = std::ranges::find(handles_, &what, &used_handle::what);
+  return known != handles_.end() ? known->state.get() : nullptr;
 }
 
 holdings& remote_call::own_holdings() {
@@ -138,9 +143,13 @@ result_words remote_call::make() {
   return result;
 }
 
-void remote_call::give_up() {
+void remote_call::drop_early_route() {
   if (early_route_ != nullptr) process().routes->remove(*early_route_);
   destroy_route(std::exchange(early_route_, nullptr));
+}
+
+void remote_call::give_up() {
+  drop_early_route();
   if (loose_holdings_ != nullptr) loose_holdings_->return_hooked_blocks(*peer->lifetime);
   if (created_.state != nullptr && created_.state->shared.use_count() == 1)
     created_.state->shared->return_hooked_blocks(*peer->lifetime);
@@ -149,8 +158,7 @@ void remote_call::give_up() {
 }
 
 void remote_call::abandon() noexcept try {
-  if (early_route_ != nullptr) process().routes->remove(*early_route_);
-  destroy_route(std::exchange(early_route_, nullptr));
+  drop_early_route();
   if (created_.state != nullptr) created_.state->end();
   if (!is_unanswered_) return;
   if (is_waiting_for_us()) return unwind();

@@ -38,6 +38,12 @@ class remote_call final : public conversation {
   void find_handles();
   void start_followers();
   [[nodiscard]] wire::call_form form() const;
+  [[nodiscard]] remote_handle* subject() const;
+  [[nodiscard]] remote_handle* handle_in(const field& what) const;
+  [[nodiscard]] holdings& own_holdings();
+  void drop_early_route();
+
+  // commit.cpp
   void commit(word result);
   void commit_to(remote_handle& subject, const shape& means, word result);
   void keep_grants(remote_handle& subject, bool only_answers);
@@ -46,8 +52,6 @@ class remote_call final : public conversation {
   void keep_pending_input(remote_handle& subject);
   void end_handle_in_helper(remote_handle& ended);
   void remember_getters(remote_handle& subject);
-  [[nodiscard]] remote_handle* subject() const;
-  [[nodiscard]] holdings& own_holdings();
 
   // lend.cpp
   void lend_arguments(word* lent);

@@ -204,8 +204,10 @@ word remote_call::serve_allocator_hook(const callback_registry::entry& hook, con
   const std::size_t cost = std::min(size, memory_limit()) + 128;
   const bool is_allowed = !allocates || peer->lifetime->hook_bytes + cost <= memory_limit();
   const word original = !is_allowed ? 0 : is_called ? run_callback(hook, values) : 1;
-  if (!allocates || (original == 0 && size == 0 && is_allowed))
-    return ask_for(wire::service::release, old_stand_in), 0;
+  if (!allocates || (original == 0 && size == 0 && is_allowed)) {
+    ask_for(wire::service::release, old_stand_in);
+    return 0;
+  }
 
   const auto hold = [&](word stand_in, const hooked_block& held) {
     if (!blocks.emplace(stand_in, held).second) bad_result("its helper gave the block {:#x} twice", stand_in);

@@ -27,8 +27,7 @@ void remote_call::commit(word result) {
       used.state->shared->mirrors.remove_if([&](const mirror_group& group) { return group.root == each; });
   }
   const bool is_made = created_.state != nullptr && created_.state->address != 0 && !type_.failed(result);
-  if (early_route_ != nullptr) process().routes->remove(*early_route_);
-  destroy_route(std::exchange(early_route_, nullptr));
+  drop_early_route();
   if (is_made) {
     // Its owner has dropped the one that was there, perhaps with the pool that its hooks drew on.
     if (const handle_pointer stale = remote_handle::at(created_.state->own_address);
@@ -95,7 +94,7 @@ void remote_call::commit_to(remote_handle& subject, const shape& means, word res
 }
 
 void remote_call::keep_loans(remote_handle& subject) {
-  for (const field& item : std::span{type_.parameters.items, type_.parameters.count}) {
+  for (const field& item : type_.parameters) {
     const shape& means = item.means;
     const auto came_through = [&](const lent_memory& each) {
       return each.argument == &item && (means.finished == no_sibling || each.what == &item);

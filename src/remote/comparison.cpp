@@ -38,12 +38,12 @@ void follower_call::compare(const field& what, word leaders, word own) {
 
 void follower_call::compare_fields(const record& type, const char* leaders, const char* own) {
   // Numbers first, since a length that differs says more than the cursor that went with it.
-  for (const field& item : std::span{type.fields.items, type.fields.count}) {
+  for (const field& item : type.fields) {
     if (item.type.is != type_facts::category::pointer && !planned_.may_differ &&
         std::memcmp(leaders + item.offset, own + item.offset, item.type.size) != 0)
       disagree(fmt::format("{} differs", label(item).c_str()));
   }
-  for (const field& item : std::span{type.fields.items, type.fields.count}) {
+  for (const field& item : type.fields) {
     if (item.type.is == type_facts::category::pointer)
       compare(item, load_word(leaders + item.offset), load_word(own + item.offset));
   }
@@ -65,8 +65,7 @@ void follower_call::expect_callback(const signature& type, const wire::message& 
   word expected[most_parameters] = {}, own[most_parameters] = {};
   read_arguments(type, leaders, expected);
   read_arguments(type, heard_, own);
-  for (const field& item : std::span{type.parameters.items, type.parameters.count})
-    compare(item, expected[item.index], own[item.index]);
+  for (const field& item : type.parameters) compare(item, expected[item.index], own[item.index]);
 }
 
 void follower_call::expect_system_call(const wire::message& leaders, std::string_view path) {

@@ -98,7 +98,7 @@ bool remote_call::serve_path(wire::message& message) {
       opens ? static_cast<int>(message.values[2]) & (O_ACCMODE | O_NONBLOCK | O_NOFOLLOW | writing)
             : O_WRONLY;
   const int access = (flags & O_ACCMODE) == O_RDONLY && (flags & writing) != 0 ? O_RDWR : flags & O_ACCMODE;
-  for (const field& item : std::span{type_.parameters.items, type_.parameters.count}) {
+  for (const field& item : type_.parameters) {
     const shape& means = item.means;
     if (means.is != kind::path || values_[item.index] == 0 ||
         path != from_word<const char*>(values_[item.index]))
@@ -130,9 +130,7 @@ bool remote_call::serve_stream(wire::message& message) {
   if (message.subject == SYS_close && given != nullptr && given->opened != nullptr)
     *given->opened = owned_descriptor{};
   if (answer_without_file(message)) return true;
-  if (given == nullptr ||
-      (message.subject != SYS_read && message.subject != SYS_write && message.subject != SYS_lseek))
-    return false;
+  if (given == nullptr || !is_relayed_transfer(message)) return false;
   has_called_back_ = true;
   followers.expect_system_call(message, {});
   message.values[0] = serve_transfer(*given, message);

@@ -27,7 +27,7 @@ follower_call::follower_call(follower& who, const lockstep& group, const replay:
 
 word follower_call::translated(word leaders) const {
   const word stub = leaders - group_.leader_stubs;
-  const word stubs_size = (arch::callback_stub(1) - arch::callback_stub(0)) * arch::callback_stub_count;
+  const word stubs_size = arch::callback_stub_size * arch::callback_stub_count;
   return stub < stubs_size ? peer->stubs + stub : who_.pointers(leaders);
 }
 
@@ -130,10 +130,7 @@ void follower_call::hear(const wire::message& wanted, std::string_view path) {
     is_asking_ = heard_.says != wire::verb::returned;
     forget_reads();
     if (is_same_request(wanted, path)) return;
-    const bool is_transfer =
-        heard_.values[0] >= wire::descriptors::first_relayed &&
-        (heard_.subject == SYS_read || heard_.subject == SYS_write || heard_.subject == SYS_lseek);
-    if (heard_.says == wire::verb::system_call && !is_transfer) {
+    if (heard_.says == wire::verb::system_call && !is_relayed_transfer(heard_)) {
       on_system_call(heard_);
     } else if (heard_.says == wire::verb::callback && heard_.subject < registry.count &&
                is_allocator_hook(*registry.entries[heard_.subject].type)) {

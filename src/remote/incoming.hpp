@@ -19,12 +19,17 @@ inline void read_arguments(const signature& type, const wire::message& callback,
   std::copy_n(floats, arch::floating_argument_registers, incoming.floats);
   incoming.on_stack = floats + arch::floating_argument_registers;
   arch::argument_reader reader{incoming};
-  for (const field& item : std::span{type.parameters.items, type.parameters.count})
+  for (const field& item : type.parameters)
     values[item.index] = extended(reader.next(item.type.is == type_facts::category::floating), item.type);
 }
 
 inline bool is_allocator_hook(const signature& type) {
   return type.result.means.is == kind::allocation || frees_blocks(type);
+}
+
+inline bool is_relayed_transfer(const wire::message& call) {
+  return call.values[0] >= wire::descriptors::first_relayed &&
+         (call.subject == SYS_read || call.subject == SYS_write || call.subject == SYS_lseek);
 }
 
 // For a system call on a relayed descriptor. False if the answer depends on the file.

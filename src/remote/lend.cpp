@@ -13,7 +13,7 @@ using loan_type = lent_memory::type;
 
 void remote_call::lend_arguments(word* lent) {
   const siblings around = parameters_of(type_, values_);
-  for (const field& item : std::span{type_.parameters.items, type_.parameters.count}) {
+  for (const field& item : type_.parameters) {
     argument_ = &item;
     const word value = values_[item.index];
     const bool is_pointer = item.type.is == type_facts::category::pointer;
@@ -171,7 +171,7 @@ word remote_call::lend_record(const field& what, word pointer, const block* shad
   lent.before.resize(type.size);
   if (flows_in(what.means.way)) std::memcpy(lent.before.data(), bytes_at(pointer), type.size);
   lent.lent = lent.before;
-  for (const field& item : std::span{type.fields.items, flows_in(what.means.way) ? type.fields.count : 0U}) {
+  for (const field& item : flows_in(what.means.way) ? type.fields : field_list{}) {
     if (item.type.is == type_facts::category::pointer)
       store_word(&lent.lent[item.offset], lend_field(item, lent, handle));
   }
@@ -195,10 +195,7 @@ word remote_call::lend_field(const field& item, const lent_memory& owner, const 
 }
 
 word remote_call::lend_handle(const field& what, word pointer) {
-  const auto known = std::ranges::find(handles_, &what, &used_handle::what);
-  remote_handle* handle = &what == created_.what    ? created_.state.get()
-                          : known != handles_.end() ? known->state.get()
-                                                    : nullptr;
+  remote_handle* handle = handle_in(what);
   if (what.means.layout->library_owned) return handle != nullptr ? handle->address.load() : 0;
   if (&what == created_.what) {
     handle->own_address = pointer;
@@ -235,7 +232,7 @@ word remote_call::lend_callback(const field& what, word function) {
   const auto index = static_cast<std::size_t>(registry.find([&](const callback_registry::entry& each) {
     return each.stub == stub;
   }) - registry.entries);
-  return peer->stubs + (arch::callback_stub(index) - arch::callback_stub(0));
+  return peer->stubs + index * arch::callback_stub_size;
 }
 
 // A pointer that the library gave earlier. One that it gave to be freed is malloc's here, and gone there.

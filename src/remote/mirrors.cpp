@@ -142,7 +142,7 @@ void puller::read_structs(const unread_structs& next) {
     talk_.read(one.data(), source + offset, type.size);
     talk_.followers.expect_structs(type, source, offset, bytes_in(one.data(), type.size));
     const siblings around{type.fields.items, one.data()};
-    for (const field& item : std::span{type.fields.items, type.fields.count}) {
+    for (const field& item : type.fields) {
       if (item.type.is != type_facts::category::pointer) continue;
       const word pointer = item.means.is != kind::opaque ? around.pointer(item) : 0;
       const word copy = item.means.behind == indirection::array && pointer != 0

@@ -151,8 +151,7 @@ void discard_lost_handles(const signature& type, const word* arguments) {
     known->shared->return_hooked_blocks(*known->home);
     known->end();
     if (item.means.behind == indirection::through) store_word(bytes_at(arguments[item.index]), 0);
-    for (const field& each : std::span{known->layout.fields.items,
-                                       known->layout.library_owned ? 0U : known->layout.fields.count}) {
+    for (const field& each : known->layout.library_owned ? field_list{} : known->layout.fields) {
       if (each.means.is == kind::opaque) store_word(bytes_at(address + each.offset), 0);
     }
   });
@@ -162,7 +161,7 @@ void discard_lost_handles(const signature& type, const word* arguments) {
 word answer_from_memory(const signature& type, const word* arguments) {
   const word address = first_handle(type, arguments);
   handle_record& known = *find_handle(address);
-  for (const field& item : std::span{type.parameters.items, type.parameters.count}) {
+  for (const field& item : type.parameters) {
     const shape& means = item.means;
     if (means.is == kind::callback && !means.called->returns)
       known.error_jump = {arguments[item.index], means.called};

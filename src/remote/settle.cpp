@@ -106,18 +106,15 @@ void remote_call::settle_record(lent_memory& lent) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
   followers.expect_structs(*means.layout, lent.view, 0, bytes_in(answered, lent.size));
 
-  const auto known = std::ranges::find(handles_, lent.what, &used_handle::what);
-  remote_handle* handle = lent.what == created_.what ? created_.state.get()
-                          : known != handles_.end()  ? known->state.get()
-                                                     : nullptr;
+  remote_handle* handle = handle_in(*lent.what);
   word pointers[most_fields];
-  for (const field& item : std::span{fields.items, fields.count}) {
+  for (const field& item : fields) {
     if (item.type.is == type_facts::category::pointer)
       pointers[item.index] = settle_field(lent, item, answered);
   }
   std::memcpy(shown, answered, lent.size);
   if (handle != nullptr) handle->substitutes.resize(fields.count);
-  for (const field& item : std::span{fields.items, fields.count}) {
+  for (const field& item : fields) {
     if (item.type.is != type_facts::category::pointer) continue;
     const word pointer = pointers[item.index];
     store_word(shown + item.offset, pointer);
@@ -226,15 +223,14 @@ void remote_call::settle_slot(const lent_memory& slot, const siblings& around) {
 // the buffer empty, and so calls the function.
 void remote_call::refresh_visible_fields(remote_handle& handle) {
   const record& type = handle.layout;
-  const std::span fields{type.fields.items, type.fields.count};
-  if (!type.library_owned || fields.empty() || !handle.is_listed ||
-      std::ranges::any_of(fields, [](const field& item) { return item.means.is == kind::buffer; }))
+  if (!type.library_owned || type.fields.count == 0 || !handle.is_listed ||
+      std::ranges::any_of(type.fields, [](const field& item) { return item.means.is == kind::buffer; }))
     return;
   std::vector<std::byte> shown(type.size), answered(type.size);
   read(answered.data(), handle.address, type.size);
   followers.expect_structs(type, handle.address, 0, bytes_in(answered.data(), type.size));
-  const siblings around{fields.data(), answered.data()};
-  for (const field& item : fields) {
+  const siblings around{type.fields.items, answered.data()};
+  for (const field& item : type.fields) {
     if (item.type.is != type_facts::category::pointer)
       std::memcpy(&shown[item.offset], &answered[item.offset], item.type.size);
     if (item.type.is == type_facts::category::pointer && item.means.is != kind::opaque)

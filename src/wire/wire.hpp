@@ -174,7 +174,10 @@ class spinner {
 
   bool spin(const mailbox& box, std::uint32_t seen) {
     if (const bool has_news = spin_briefly(box, seen); has_news || !has_other_cores_) return has_news;
-    if (rest_ != 0) return --rest_, false;
+    if (rest_ != 0) {
+      --rest_;
+      return false;
+    }
     // After waits that were too long, only now and then.
     if (misses_ >= 2 && ++misses_ % 16 != 0) return false;
     // A yield lets the other side run if it is on this core, but slows it if it is on this core's twin.

@@ -36,7 +36,7 @@ namespace compart::detail {
 inline bool frees_blocks(const signature& type) {
   const auto takes_block = [](const field& item) { return item.means.is == kind::deallocation; };
   return type.result.means.is != kind::allocation &&
-         std::any_of(type.parameters.items, type.parameters.items + type.parameters.count, takes_block);
+         std::any_of(type.parameters.begin(), type.parameters.end(), takes_block);
 }
 
 }  // namespace compart::detail

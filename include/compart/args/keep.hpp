@@ -78,7 +78,7 @@ inline void keep_loans(ledger& book, const field& argument, loan* loans) {
       !book.has_callers_estate) {
     book.subject_record().holdings = join(*book.holdings);
   }
-  for (const field& item : std::span{book.function->parameters.items, book.function->parameters.count}) {
+  for (const field& item : book.function->parameters) {
     const shape& means = item.means;
     const word value = book.values[item.index];
     if (means.is == kind::descriptor && means.is_kept && book.holdings != nullptr)

@@ -117,7 +117,7 @@ inline void enter_estate(ledger& book, const handles_of_call& handles) {
     if (item.means.behind == indirection::through) store_word(bytes_at(book.values[item.index]), 0);
     const record& type = *item.means.layout;
     if (type.library_owned || (book.made_by == caller::library && in_safe(address))) return;
-    for (const field& each : std::span{type.fields.items, type.fields.count}) {
+    for (const field& each : type.fields) {
       if (each.means.is == kind::opaque) store_word(bytes_at(address + each.offset), 0);
     }
   });

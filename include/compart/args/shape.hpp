@@ -172,6 +172,9 @@ struct field_list {
   std::uint8_t count = 0;
   std::uint32_t pointers = 0;  // a bit for each item that the gate has to look at
 
+  [[nodiscard]] constexpr const field* begin() const { return items; }
+  [[nodiscard]] constexpr const field* end() const { return items + count; }
+
   template <class Visit>
   void for_each_pointer(Visit visit) const {
     for (std::uint32_t left = pointers; left != 0; left &= left - 1) visit(items[lowest_bit(left)]);
@@ -273,8 +276,8 @@ struct signature {
 
   template <class Match>
   [[nodiscard]] const field* find_handle(Match match) const {
-    for (const field* each = parameters.items; each != parameters.items + parameters.count; ++each) {
-      if (each->means.is == kind::handle && match(each->means)) return each;
+    for (const field& each : parameters) {
+      if (each.means.is == kind::handle && match(each.means)) return &each;
     }
     return result.means.is == kind::handle && match(result.means) ? &result : nullptr;
   }

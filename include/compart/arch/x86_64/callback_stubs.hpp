@@ -11,9 +11,10 @@ namespace compart::detail::arch {
 // service may forbid memory that is both writable and executable.
 extern "C" void compart_callback_stubs();  // each ends in compart_dispatch_callback, which the gate defines
 
+inline constexpr std::size_t callback_stub_size = 16;
+
 inline word callback_stub(std::size_t index) {
-  constexpr std::size_t stub_size = 16;
-  return reinterpret_cast<word>(&compart_callback_stubs) + index * stub_size;
+  return reinterpret_cast<word>(&compart_callback_stubs) + index * callback_stub_size;
 }
 
 }  // namespace compart::detail::arch
