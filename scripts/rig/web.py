@@ -5,11 +5,13 @@ import random
 import stat
 import subprocess
 from collections.abc import Sequence
+from functools import cache
 
 from .build import BUILD, Word
 from .server import Server, children_of, installed, wait_until
 
 
+@cache
 def sample_text(size: int) -> bytes:
     """Words with the skewed frequencies of prose, which deflate to about a third."""
     chance = random.Random(1)

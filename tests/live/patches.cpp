@@ -143,6 +143,7 @@ TEST_CASE("10,000 cycles of apply and revert under calling threads give no wrong
     const std::string bytes = file_content(patch_path("tenfold"));
     const auto cycle = [&](int rounds) {
       for (int round = 0; round < rounds; ++round) {
+        note_progress();
         ++changes;
         repairs().apply({.name = "a", .bytes = bytes});
         ++changes;

@@ -52,10 +52,11 @@ ending in_child(void (*body)(), const environment& variables) {
   return start_child(reinterpret_cast<std::intptr_t>(body), "", variables);
 }
 
+void note_progress() { alarm(300); }
+
 void serve_as_child(int argc, char** argv) {
   if (argc != 4 || argv[1] != child_flag) return;
-  // A hang becomes a failure.
-  alarm(300);
+  note_progress();
   (void)std::setvbuf(stdout, nullptr, _IONBF, 0);
   const std::intptr_t body = landmark() + std::stol(argv[2]);
   if (*argv[3] == '\0') {

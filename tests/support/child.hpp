@@ -23,6 +23,9 @@ ending in_child(void (*body)(), const environment& variables = {});
 // If this process is such a child, runs the body and exits.
 void serve_as_child(int argc, char** argv);
 
+// A child that neither ends nor calls this for five minutes is killed, so that a hang becomes a failure.
+void note_progress();
+
 // In a child: ends it with a message unless the condition holds.
 void expect(bool condition, const char* text, int line);
 
