@@ -32,8 +32,9 @@ void write_text(const fs::path& path, std::string_view text) {
 
 std::string find_clang(const std::string& named) {
   if (!named.empty()) return named;
-  for (int version = 15; version < 40; ++version) {
-    std::string name = version == 15 ? "clang" : fmt::format("clang-{}", version);
+  if (detail::find_program("clang").size() != 0) return "clang";
+  for (int version = 16; version < 40; ++version) {
+    std::string name = fmt::format("clang-{}", version);
     if (detail::find_program(name.c_str()).size() != 0) return name;
   }
   refuse(
