@@ -122,6 +122,23 @@ TEST_CASE("the reader of patch files survives random damage", "[once]") {
   CHECK(refused < 19'000);
 }
 
+TEST_CASE("a patch's copy is sealed though the kernel holds one of its pages for a while", "[once]") {
+  const compart::detail::owned_descriptor copy{memfd_create("copy", MFD_ALLOW_SEALING)};
+  REQUIRE(write(copy.get(), "x", 1) == 1);
+  // A pipe holds the page that was spliced into it, until it is read.
+  const pipe_ends holder;
+  loff_t start = 0;
+  REQUIRE(splice(copy.get(), &start, holder.writing(), nullptr, 1, 0) == 1);
+  REQUIRE((fcntl(copy.get(), F_ADD_SEALS, F_SEAL_WRITE) == -1 && errno == EBUSY));
+
+  const std::jthread releasing{[&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds{500});
+    holder.take();
+  }};
+  CHECK(compart::detail::seal(copy.get()));
+  CHECK((write(copy.get(), "x", 1) == -1 && errno == EPERM));
+}
+
 TEST_CASE("10,000 cycles of apply and revert under calling threads give no wrong result, and leak nothing",
           "[memory][slow]") {
   const auto cycle_under_threads = [] {

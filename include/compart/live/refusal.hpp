@@ -72,10 +72,19 @@ inline bool write_all(int descriptor, std::string_view bytes) {
   return true;
 }
 
+// The kernel waits some 150 ms for whatever holds one of the file's pages, which may be its own memory
+// management, and then answers EBUSY.
+inline bool seal(int descriptor) {
+  for (int tries = 0; tries < 40; ++tries) {
+    if (fcntl(descriptor, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) == 0) return true;
+    if (errno != EBUSY) break;
+  }
+  return false;
+}
+
 inline owned_descriptor sealed_copy(std::string_view bytes, const std::string& name) {
   owned_descriptor copy{memfd_create(("compart-patch-" + name).c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING)};
-  if (!copy.is_open() || !write_all(copy.get(), bytes) ||
-      fcntl(copy.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW) != 0)
+  if (!copy.is_open() || !write_all(copy.get(), bytes) || !seal(copy.get()))
     refuse("it cannot be copied into memory: {}", last_error());
   return copy;
 }
