@@ -28,8 +28,8 @@ class image final : public code_image {
           import_name == "pthread_create" || import_name.starts_with("_ZNSt6thread15_M_start_thread");
       // The loader has bound these to the first copy's data, and perhaps round the gates of a plug-in.
       if (imported.own_object != 0 && !is_patch(module())) symbols.rebind(imported, imported.own_object);
-      if (const word gate = gate_named(imported.name); gate != 0 && imported.own_definition == 0)
-        symbols.rebind(imported, gate);
+      if (imported.own_definition != 0) return;
+      if (const word gate = gate_named(imported.name)) symbols.rebind(imported, gate);
     });
     rebind_imports(rules, symbols);
     listed_ = process().loaded_code->add(range);
