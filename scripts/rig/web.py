@@ -20,6 +20,15 @@ def sample_text(size: int) -> bytes:
     return " ".join(chance.choices(words, weights, k=size // 3 + 1)).encode()[:size]
 
 
+@cache
+def key_and_certificate() -> tuple[str, str]:
+    """Made once, since finding the primes takes seconds on an emulated CPU."""
+    request = "req -x509 -newkey rsa:2048 -noenc -keyout - -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1"
+    both = subprocess.run(["openssl", *request.split()], capture_output=True, text=True, check=True).stdout
+    key, *certificate = both.partition("-----BEGIN CERTIFICATE")
+    return key, "".join(certificate)
+
+
 class WebServer(Server):
     """Serves /1.txt, /8.txt, /64.txt and /1024.txt, named for their KiB."""
 
@@ -28,18 +37,13 @@ class WebServer(Server):
     def __init__(self) -> None:
         super().__init__()
         (self.folder / "www").mkdir()
-        text = sample_text(1_024 << 10)
+        sample = sample_text(1_024 << 10)
         for size in (1, 8, 64, 1_024):
             file = self.folder / f"www/{size}.txt"
-            file.write_bytes(text[: size << 10])
+            file.write_bytes(sample[: size << 10])
             os.utime(file, (1e9, 1e9))
-        request = "req -x509 -newkey rsa:2048 -noenc -keyout key.pem -out cert.pem -subj /CN=localhost"
-        subprocess.run(
-            ["openssl", *request.split(), "-addext", "subjectAltName=IP:127.0.0.1"],
-            cwd=self.folder,
-            capture_output=True,
-            check=True,
-        )
+        for name, text in zip(("key.pem", "cert.pem"), key_and_certificate(), strict=True):
+            (self.folder / name).write_text(text)
         self.command: list[Word] = []
 
     def start(self, prefix: Sequence[Word] = ()) -> None:

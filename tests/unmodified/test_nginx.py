@@ -13,6 +13,7 @@ from rig.web import Nginx
 from support.driving import BACKEND, Case, run
 
 PIECE = 16
+PAGE = 4_096
 SCANNING = ["env", f"LD_LIBRARY_PATH={BUILD}/tests/unmodified/scanning"]
 
 
@@ -26,6 +27,12 @@ def pieces_of_key(path):
     assert numbers[0][-PIECE:] in base64.b64decode(b"".join(lines[7:]))
     forms = numbers + [each[::-1] for each in numbers] + lines[7:]
     return {each[start : start + PIECE] for each in forms for start in range(0, len(each) - PIECE + 1, 8)}
+
+
+def count_pieces(pieces, memory):
+    # Most pages are empty or repeat. Each is taken with the start of the next, for a piece that lies across both.
+    distinct = b"".join({memory[start : start + PAGE + PIECE] for start in range(0, len(memory), PAGE)})
+    return sum(each in distinct for each in pieces)
 
 
 def without_date(answer):
@@ -66,8 +73,7 @@ class StockNginx(Case):
             server.ask("/order.txt")
         memory = loot.read_bytes()
         self.assertIn(str(server.folder).encode() + b"/nginx.conf", memory, "the scan missed the heap")
-        memory = re.sub(rb"\0{64,}", b"\0", memory)
-        return sum(each in memory for each in pieces_of_key(server.folder / "key.pem"))
+        return count_pieces(pieces_of_key(server.folder / "key.pem"), memory)
 
     def test_a_scanning_zlib_finds_no_piece_of_the_key(self):
         if BACKEND == "process":
@@ -84,8 +90,7 @@ class StockNginx(Case):
         helpers = set(family_of(server.pid)) - {server.pid, *workers}
         self.assertTrue(helpers)
         for pid, has_key in [(workers[0], True), *((each, False) for each in helpers)]:
-            memory = re.sub(rb"\0{64,}", b"\0", memory_of(pid))
-            self.assertEqual(any(each in memory for each in pieces), has_key)
+            self.assertEqual(count_pieces(pieces, memory_of(pid)) > 0, has_key)
 
     def test_repairs_under_load(self):
         server = self.protected_server()
