@@ -147,13 +147,14 @@ TEST_CASE("10,000 cycles of apply and revert under calling threads give no wrong
     std::vector<std::jthread> callers(2);
     for (std::jthread& caller : callers) {
       caller = std::jthread{[](const std::stop_token& stop) {
-        while (!stop.stop_requested()) {
+        for (unsigned round = 1; !stop.stop_requested(); ++round) {
           const unsigned before = changes;
           const uLong first = patched_three(), second = compressBound(0), third = patched_three();
           EXPECT((first == 3 || first == 30) && (second == 13 || second == 130));
           // With one change at most, a function cannot differ from the other both before and after.
           if (changes - before <= 1 && first == third) EXPECT((first == 30) == (second == 130));
-          std::this_thread::sleep_for(std::chrono::microseconds{1});
+          // In bursts, since a thread switch for each round would take most of an emulated CPU.
+          if (round % 20 == 0) std::this_thread::sleep_for(std::chrono::milliseconds{1});
         }
       }};
     }

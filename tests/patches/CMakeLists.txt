@@ -5,6 +5,8 @@ function(add_test_patch name source)
 endfunction()
 
 add_test_patch(tenfold arithmetic.cpp "CHANGE=* 10")
+# One test loads it 10,000 times, and most of it would be debug information.
+target_compile_options(tenfold PRIVATE -g0)
 add_test_patch(plus_one arithmetic.cpp "CHANGE=+ 1")
 add_test_patch(additions additions.cpp)
 
