@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include <compart/os/sanitizers.hpp>
+
 namespace compart::detail::python {
 namespace {
 
@@ -60,6 +62,8 @@ void start_interpreter() {
   PyPreConfig early;
   PyPreConfig_InitIsolatedConfig(&early);
   early.utf8_mode = 1;
+  // LSan does not look for pointers in Python's own arenas, and would call all that they keep a leak.
+  if (os::has_address_sanitizer()) early.allocator = PYMEM_ALLOCATOR_MALLOC;
   check(Py_PreInitialize(&early));
   PyConfig config;
   PyConfig_InitIsolatedConfig(&config);
