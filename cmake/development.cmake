@@ -18,11 +18,18 @@ if(COMPART_SANITIZE)
   add_link_options(-fsanitize=${COMPART_SANITIZE})
 endif()
 
-# Its flaws are deliberate, so no sanitizer may get there first.
+# For what a helper loads, since it has no sanitizer's runtime, and for deliberate flaws, which no sanitizer may find first.
+function(never_sanitize)
+  foreach(target IN LISTS ARGN)
+    target_compile_options(${target} PRIVATE -fno-sanitize=all)
+    target_link_options(${target} PRIVATE -fno-sanitize=all)
+  endforeach()
+endfunction()
+
 if(COMPART_TESTS OR COMPART_BENCHMARKS)
   add_library(faulty SHARED tests/support/faulty.c tests/support/faulty_memory.c)
-  target_compile_options(faulty PRIVATE -fno-sanitize=all -fno-builtin)
+  target_compile_options(faulty PRIVATE -fno-builtin)
   add_library(hostile SHARED tests/support/hostile.c)
-  target_compile_options(hostile PRIVATE -fno-sanitize=all)
+  never_sanitize(faulty hostile)
   target_link_libraries(faulty PRIVATE "${COMPART_zlib_LIBRARY}")
 endif()

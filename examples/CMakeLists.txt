@@ -17,10 +17,7 @@ endif()
 compart_add_patch(fix SOURCES repair/fix.cpp LIBRARIES compart::zlib)
 add_subdirectory(patches)
 
-# Their flaws are deliberate, so no sanitizer may get there first.
-foreach(flawed IN ITEMS greeter heartbeat)
-  target_compile_options(${flawed} PRIVATE -fno-sanitize=all)
-endforeach()
+never_sanitize(greeter heartbeat fix)
 
 compart_add_patch(best_speed SOURCES nginx/best_speed.cpp LIBRARIES compart::zlib)
 find_program(COMPART_NGINX nginx PATHS /usr/sbin)

@@ -33,8 +33,9 @@ target_compile_definitions(compart_tests PRIVATE
   "ZLIB_INCLUDE_DIR=\"${COMPART_zlib_INCLUDE_DIR}\"" "ZSTD_INCLUDE_DIR=\"${COMPART_zstd_INCLUDE_DIR}\"")
 
 if(COMPART_SANITIZE)
-  message(WARNING "Skipped under a sanitizer: the tests that measure memory, crash the application or start other "
-                  "tools, since it has its own malloc, mappings and handlers. Under TSan, all but [table] and [heap].")
+  message(WARNING "Skipped under a sanitizer: the tests that measure memory, crash the application, jump out of a "
+                  "signal handler or start other tools, since it has its own malloc, mappings and handlers. "
+                  "Under TSan, all but [table] and [heap].")
   set(left_out "~[memory]~[signals]~[tools]~[preload]")
 endif()
 

@@ -72,7 +72,7 @@ TEST_CASE("a longjmp out of an ordinary callback leaves the gate") {
       "faulty:faulty_peek", "read of SAFE");
 }
 
-TEST_CASE("a signal handler can jump out of a call") {
+TEST_CASE("a signal handler can jump out of a call", "[signals]") {
   check_stopped(
       [] {
         static sigjmp_buf back;

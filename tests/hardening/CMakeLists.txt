@@ -1,5 +1,6 @@
 add_library(seeded SHARED seeded.c)
-target_compile_options(seeded PRIVATE -w -O1 -fno-sanitize=all -fno-stack-protector -U_FORTIFY_SOURCE)
+target_compile_options(seeded PRIVATE -w -O1 -fno-stack-protector -U_FORTIFY_SOURCE)
+never_sanitize(seeded)
 add_executable(hardened hardened.cpp)
 target_compile_options(hardened PRIVATE -O0)
 target_link_libraries(hardened PRIVATE compart::zlib compart::control)

@@ -2,6 +2,7 @@ function(add_test_patch name source)
   compart_add_patch(${name} SOURCES ${source} LIBRARIES compart::zlib)
   target_compile_definitions(${name} PRIVATE ${ARGN})
   target_compile_options(${name} PRIVATE -O1)
+  never_sanitize(${name})
 endfunction()
 
 add_test_patch(tenfold arithmetic.cpp "CHANGE=* 10")
@@ -17,6 +18,7 @@ compart_add_patch(doubled SOURCES doubled.cpp)
 foreach(patch IN ITEMS stray sale doubled)
   target_compile_options(${patch} PRIVATE -O0)
 endforeach()
+never_sanitize(stray sale doubled)
 
 # Another build of the same version, which says so.
 add_library(tally_checked SHARED ../../examples/patches/tally.c)

@@ -38,6 +38,7 @@ add_executable(configured configured.cpp)
 target_link_libraries(configured PRIVATE compart::compart)
 
 add_library(cpp_library SHARED cpp_library.cpp)
+never_sanitize(cpp_library)
 add_executable(all_safe all_safe.cpp all_safe_too.cpp)
 target_link_libraries(all_safe PRIVATE test_children)
 compart_link_wrapped(all_safe PRIVATE cpp_library)

@@ -10,8 +10,8 @@ add_library(late_caller MODULE late_caller.c)
 
 add_executable(static_program late_caller.c)
 target_compile_definitions(static_program PRIVATE calls_import=main)
-target_compile_options(static_program PRIVATE -fno-sanitize=all)
-target_link_options(static_program PRIVATE -static -fno-sanitize=all)
+never_sanitize(static_program)
+target_link_options(static_program PRIVATE -static)
 
 add_executable(greeted greeted.c)
 target_link_libraries(greeted PRIVATE greeter)
