@@ -76,8 +76,10 @@ class library_service {
     is_ours = process().library_blocks->contains(address);
   }
   if (is_ours || in_safe(address) || address % library_heap::natural_alignment != 0) refuse_block(pointer);
-  // A wild pointer faults here, before malloc has taken any lock.
-  arch::touch(address - sizeof(word));
+  // A wild pointer faults here, before malloc has taken any lock. Only malloc knows whether a header lies
+  // before the block: in TSan's, the first block follows a hole.
+  arch::touch(address);
+  (void)malloc_usable_size(pointer);
   return 0;
 }
 
