@@ -26,6 +26,16 @@ function(never_sanitize)
   endforeach()
 endfunction()
 
+# gcc does so by default. clang's shared runtimes are in a folder that the loader does not search.
+function(share_sanitizer_runtime)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    execute_process(COMMAND "${CMAKE_CXX_COMPILER}" --print-runtime-dir OUTPUT_VARIABLE runtimes OUTPUT_STRIP_TRAILING_WHITESPACE)
+    foreach(target IN LISTS ARGN)
+      target_link_options(${target} PRIVATE -shared-libsan "-Wl,-rpath,${runtimes}")
+    endforeach()
+  endif()
+endfunction()
+
 if(COMPART_TESTS OR COMPART_BENCHMARKS)
   add_library(faulty SHARED tests/support/faulty.c tests/support/faulty_memory.c)
   target_compile_options(faulty PRIVATE -fno-builtin)

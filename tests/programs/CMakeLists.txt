@@ -45,10 +45,7 @@ compart_link_wrapped(all_safe PRIVATE cpp_library)
 add_library(all_safe_module MODULE all_safe_too.cpp)
 target_link_libraries(all_safe_module PRIVATE compart::compart)
 
-# clang links a sanitizer statically by default. Then its operator new wins, and so does its sigaction over a plug-in's.
-if(COMPART_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" --print-runtime-dir OUTPUT_VARIABLE runtimes OUTPUT_STRIP_TRAILING_WHITESPACE)
-  foreach(program IN ITEMS all_safe host)
-    target_link_options(${program} PRIVATE -shared-libsan "-Wl,-rpath,${runtimes}")
-  endforeach()
+# A static runtime's operator new would win, and so would its sigaction over a plug-in's.
+if(COMPART_SANITIZE)
+  share_sanitizer_runtime(all_safe host)
 endif()
