@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -12,6 +13,7 @@ enum { most_workers = 16, nobody = 65534 };
 
 struct place {
   atomic_ulong rounds, value;
+  pid_t worker;
 };
 
 static struct place* places;
@@ -27,7 +29,7 @@ static void shed_all(void) {
 static pid_t start_worker(int sheds) {
   struct place* own = &places[count++];
   const pid_t worker = fork();
-  if (worker != 0) return worker;
+  if (worker != 0) return own->worker = worker;
   if (sheds) shed_all();
   for (const pid_t parent = getppid(); getppid() == parent; usleep(1000)) {
     own->value = compressBound(0);
@@ -39,7 +41,10 @@ static pid_t start_worker(int sheds) {
 static void show_values(void) {
   printf("%lu", compressBound(0));
   for (struct place* each = places; each < places + count; ++each) {
-    for (const unsigned long seen = each->rounds; each->rounds < seen + 2;) usleep(1000);
+    for (const unsigned long seen = each->rounds; each->rounds < seen + 2; usleep(1000)) {
+      // Or the test would wait for good.
+      if (waitpid(each->worker, NULL, WNOHANG) != 0) _exit(EXIT_FAILURE);
+    }
     printf(" %lu", each->value);
   }
 }

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 
 from rig.build import BUILD, compart, protected, status
@@ -54,7 +55,13 @@ class Workers(Case):
         self.assertEqual(program("values"), "13 13 13")
 
     def test_a_worker_that_sheds_its_descriptors_user_and_environment(self):
-        program = self.start()
+        variables = []
+        if BACKEND == "process":
+            # The worker starts its own helper, and its new user may have no way into the build.
+            self.folder.chmod(0o755)
+            helpers = shutil.copytree(BUILD / "libexec/compart", self.folder / "helpers")
+            variables.append(f"COMPART_HELPER_DIR={helpers}")
+        program = self.start(*variables)
         program("fork shed")
         self.assertEqual(program("values"), "13 13")
         compart("apply", program.pid, TENFOLD)
