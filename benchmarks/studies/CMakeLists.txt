@@ -24,6 +24,8 @@ foreach(program IN ITEMS plain_server asan_server)
   target_include_directories(${program} PRIVATE "${server}")
   target_link_libraries(${program} PRIVATE compart::control "${COMPART_zlib_LIBRARY}")
 endforeach()
+# clang-tidy sees these sources in the example.
+set_target_properties(plain_server asan_server PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_compile_options(asan_server PRIVATE -fsanitize=address -w)
 target_link_options(asan_server PRIVATE -fsanitize=address)
 

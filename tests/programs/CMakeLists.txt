@@ -45,6 +45,9 @@ compart_link_wrapped(all_safe PRIVATE cpp_library)
 add_library(all_safe_module MODULE all_safe_too.cpp)
 target_link_libraries(all_safe_module PRIVATE compart::compart)
 
+# clang-tidy sees these sources in callers and all_safe.
+set_target_properties(callers_optimised all_safe_module PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 # A static runtime's operator new would win, and so would its sigaction over a plug-in's.
 if(COMPART_SANITIZE)
   share_sanitizer_runtime(all_safe host)
