@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include <compart/gate/start.hpp>
 #include <compart/os/sanitizers.hpp>
 
 namespace compart::detail::python {
@@ -35,19 +36,19 @@ void check(const PyStatus& status) {
 // Otherwise the child might find the lock held by a thread that it does not have.
 void prepare_for_forks() {
   static thread_local PyGILState_STATE before;
-  pthread_atfork(
-      [] {
-        before = PyGILState_Ensure();
-        PyOS_BeforeFork();
-      },
-      [] {
-        PyOS_AfterFork_Parent();
-        PyGILState_Release(before);
-      },
-      [] {
-        PyOS_AfterFork_Child();
-        PyGILState_Release(before);
-      });
+  process().forks->add({lock_rank::interpreter,
+                        [] {
+                          before = PyGILState_Ensure();
+                          PyOS_BeforeFork();
+                        },
+                        [] {
+                          PyOS_AfterFork_Parent();
+                          PyGILState_Release(before);
+                        },
+                        [] {
+                          PyOS_AfterFork_Child();
+                          PyGILState_Release(before);
+                        }});
 }
 
 }  // namespace

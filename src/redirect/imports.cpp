@@ -1,7 +1,6 @@
 // A function that modules import is redirected in their global offset tables.
 
 #include <compart/gate/start.hpp>
-#include <mutex>
 #include <set>
 #include <vector>
 
@@ -67,9 +66,7 @@ class import_site final : public redirect_site {
         refuse("{} is imported in versions that differ, so no one patch fits them all", name_);
       entry_ = original_ = found;
     }
-    static std::once_flag once;
-    std::call_once(
-        once, [] { pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); }); });
+    [[maybe_unused]] static const bool is_held = (hold_across_forks<lock_rank::imports>(), true);
     older_ = newest.exchange(this);
   }
 
@@ -77,12 +74,12 @@ class import_site final : public redirect_site {
   bool set_open(bool /*is_open*/, os::line& /*problem*/) override { return true; }
 
   void aim(void* entry) override {
-    const std::lock_guard lock{mutex};
+    const os::locked lock{sole_mutex<lock_rank::imports>()};
     move_slots(std::exchange(entry_, entry));
   }
 
   static void refresh_all() {
-    const std::lock_guard lock{mutex};
+    const os::locked lock{sole_mutex<lock_rank::imports>()};
     for (const import_site* each = newest; each != nullptr; each = each->older_) {
       if (each->entry_ != each->original_) each->move_slots(each->original_);
     }
@@ -101,7 +98,6 @@ class import_site final : public redirect_site {
         });
   }
 
-  static inline std::mutex mutex;
   static inline std::atomic<const import_site*> newest;
   std::string name_;
   void *original_ = nullptr, *entry_ = nullptr;

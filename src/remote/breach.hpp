@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compart/live/refusal.hpp>
+#include <compart/lock/fork.hpp>
 #include <compart/violation.hpp>
 #include <exception>
 

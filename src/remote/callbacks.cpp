@@ -22,7 +22,7 @@ const callback_registry::entry& remote_call::granted_callback(word stub) {
       bad_result("it raised an error in a function that raises none");
     return entry;
   }
-  const std::lock_guard lock{peer->lines_mutex};
+  const os::locked lock{peer->lines_mutex};
   if (std::ranges::none_of(peer->loose_callbacks,
                            [&](const auto& each) { return names_it(each.first, each.second); }))
     bad_result("it called a callback that this call was not given");

@@ -42,7 +42,7 @@ void remote_call::commit(word result) {
              handles_.front().state->is_listed) {
     commit_to(*handles_.front().state, handles_.front().what->means, result);
   } else if (handles_.empty() && !grants_.empty()) {
-    const std::lock_guard lock{peer->lines_mutex};
+    const os::locked lock{peer->lines_mutex};
     for (const grant& each : grants_) {
       if (each.what->means.is == kind::callback && each.is_kept)
         peer->loose_callbacks[each.what] = each.value;

@@ -56,7 +56,7 @@ line& conversation::own_line() {
 line& conversation::find_line() {
   if (peer->is_over()) throw peer->cause_of_death(false);
   const pid_t self = gettid();
-  const std::lock_guard lock{peer->lines_mutex};
+  const os::locked lock{peer->lines_mutex};
   const auto is_free = [](const line& each) { return each.owner != 0 && !each.is_busy; };
   for (line& each : peer->lines) {
     if (is_free(each) && each.owner == self) return each;
@@ -257,7 +257,7 @@ void conversation::inspect(word start, std::size_t size) {
 int conversation::give_descriptor(int descriptor) {
   if (peer->is_over()) throw peer->cause_of_death(false);
   // They arrive in order, on one socket for all threads.
-  const std::lock_guard lock{peer->descriptor_mutex};
+  const os::locked lock{peer->descriptor_mutex};
   if (peer->send_descriptor(descriptor)) return static_cast<int>(ask_for(wire::service::receive_descriptor));
   if (errno == EBADF) return -1;
   throw breach{violation_kind::crash, "its helper takes no descriptors", 0, {}, peer->has_exited()};

@@ -15,7 +15,7 @@ follower_call::follower_call(follower& who, const lockstep& group, const replay:
       who_{who},
       group_{group},
       planned_{planned} {
-  const std::lock_guard lock{peer->lines_mutex};
+  const os::locked lock{peer->lines_mutex};
   line*& twin = who.lines[planned.leaders_line];
   if (twin == nullptr) {
     twin = &add_line();
@@ -63,7 +63,7 @@ void follower_call::note_inside(word start, std::size_t offset) {
 }
 
 void follower_call::open_leaders_pages() {
-  const std::lock_guard lock{who_.opening};
+  const os::locked lock{who_.opening};
   for (const region::piece& each : group_.opened_since(who_.pieces_opened)) {
     open_pages(each);
     ++who_.pieces_opened;

@@ -18,7 +18,7 @@ namespace compart::detail::remote {
 namespace {
 
 struct running_helpers {
-  std::mutex mutex;
+  ordered_mutex mutex{lock_rank::helpers};
   std::set<helper*> all;
 };
 
@@ -100,7 +100,7 @@ helper::helper(const char* library_name, const filter_program& policy, const par
   lines.emplace_back(shared.channels[0], wire::spinner{has_other_cores()});
 
   // Listed from its first descriptor on, so that no forked child keeps its lifeline.
-  const std::lock_guard lock{running().mutex};
+  const os::locked lock{running().mutex};
   int sockets[2] = {-1, -1}, pipe_ends[2] = {-1, -1};
   const bool made =
       socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0 && pipe2(pipe_ends, O_CLOEXEC) == 0;
@@ -168,7 +168,7 @@ bool helper::end() {
   if (lifetime->is_over.exchange(true)) return false;
   const os::errno_keeper keeper;
   {
-    const std::lock_guard lock{running().mutex};
+    const os::locked lock{running().mutex};
     running().all.erase(this);
     // This kills it too, even if the application has since become another user.
     lifeline_ = {};
@@ -231,21 +231,14 @@ void helper::abandon_in_child() {
 
 void helper::prepare_for_forks() {
   host_path();
-  pthread_atfork(
-      [] {
-        const os::errno_keeper keeper;
-        running().mutex.lock();
-        zero_copy_region().copy_for_child();
-      },
-      [] {
-        zero_copy_region().drop_copy();
-        running().mutex.unlock();
-      },
-      [] {
-        zero_copy_region().adopt_copy();
-        for (helper* each : std::exchange(running().all, {})) each->abandon_in_child();
-        running().mutex.unlock();
-      });
+  zero_copy_region();
+  process().forks->add({lock_rank::helpers, [] { running().mutex.lock(); }, [] { running().mutex.unlock(); },
+                        [] {
+                          for (helper* each : std::exchange(running().all, {})) each->abandon_in_child();
+                          running().mutex.unlock();
+                        }});
+  process().forks->add({lock_rank::shared_region, [] { zero_copy_region().copy_for_child(); },
+                        [] { zero_copy_region().drop_copy(); }, [] { zero_copy_region().adopt_copy(); }});
 }
 
 }  // namespace compart::detail::remote

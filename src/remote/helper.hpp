@@ -80,12 +80,13 @@ class helper {
   pid_t process_id = 0;
   word stubs = 0, library_base = 0;
 
-  std::mutex lines_mutex;  // also for the use of the first line, and for the callbacks
+  ordered_mutex lines_mutex{
+      lock_rank::helper_lines};  // also for the use of the first line, and for the callbacks
   std::deque<line> lines;
   std::size_t lines_checked = 0;
   std::atomic<std::size_t> line_count = 1;
   std::map<const field*, word> loose_callbacks;  // given in calls that have no handle
-  std::recursive_mutex descriptor_mutex;
+  ordered_recursive_mutex descriptor_mutex{lock_rank::helper_descriptors};
 
  private:
   void spawn(const std::string& path, const std::vector<int>& descriptors, const char* const* variables);

@@ -11,7 +11,7 @@ namespace compart::detail::remote {
 // The library may point to a patch from any handle, and that cannot be seen from here. It then stays in
 // this helper, and is left out of the next.
 helper_image::~helper_image() {
-  const std::lock_guard lock{owner_.mutex_};
+  const os::locked lock{owner_.mutex_};
   for (const auto& [name, each] : symbols_) {
     if (each != nullptr) each->image = nullptr;
   }
@@ -42,7 +42,7 @@ void helper_image::load(loading& talk) {
 }
 
 void* helper_image::find(const std::string& name, bool is_patch_entry) {
-  const std::lock_guard lock{owner_.mutex_};
+  const os::locked lock{owner_.mutex_};
   if (const auto known = symbols_.find(name); known != symbols_.end()) return known->second.get();
   std::shared_ptr<symbol> added{new symbol{this, name, is_patch_entry}};
   bool exists = true;
@@ -74,13 +74,13 @@ void helper_image::send_link(loading& talk, const std::string& function) const {
 }
 
 void helper_image::link(const char* function, void* next, void* instead) {
-  const std::lock_guard lock{owner_.mutex_};
+  const os::locked lock{owner_.mutex_};
   links_[function] = {program::shared_symbol(next), program::shared_symbol(instead)};
   owner_.change_helper(false, [&](loading& talk) { send_link(talk, function); });
 }
 
 void helper_image::retire() {
-  const std::lock_guard lock{owner_.mutex_};
+  const os::locked lock{owner_.mutex_};
   is_retired_ = true;
   owner_.change_helper(
       false, [&](loading& talk) { talk.ask_for(wire::service::store, retired_flag_[talk.peer->rank], 1); });

@@ -61,13 +61,10 @@ void lockstep::start_thread(follower& who) {
 }
 
 void lockstep::enqueue(queued_step added, bool may_wait) {
-  std::unique_lock lock{mutex_};
-  if (may_wait) {
-    has_room_.wait(lock, [&] {
-      return is_over_ || queue_.empty() ||
-             (queue_.size() < most_queued_steps && queued_bytes_ + added.bytes.size() <= most_queued_bytes);
-    });
-  }
+  const os::locked lock{mutex_};
+  while (may_wait && !is_over_ && !queue_.empty() &&
+         (queue_.size() >= most_queued_steps || queued_bytes_ + added.bytes.size() > most_queued_bytes))
+    mutex_.wait(has_room_);
   if (is_over_) {
     explicit_bzero(added.bytes.data(), added.bytes.size());
     if (may_wait) throw ended_meanwhile();
@@ -75,11 +72,11 @@ void lockstep::enqueue(queued_step added, bool may_wait) {
   }
   queued_bytes_ += added.bytes.size();
   queue_.push_back(std::move(added));
-  has_steps_.notify_all();
+  has_steps_.wake_all();
 }
 
 const lockstep::queued_step* lockstep::next_step(follower& who, bool has_done_one) {
-  std::unique_lock lock{mutex_};
+  const os::locked lock{mutex_};
   who.steps_done += has_done_one ? 1 : 0;
   if (has_done_one &&
       std::ranges::all_of(members, [&](const follower& each) { return each.steps_done > steps_dropped_; })) {
@@ -88,9 +85,9 @@ const lockstep::queued_step* lockstep::next_step(follower& who, bool has_done_on
     queued_bytes_ -= bytes.size();
     queue_.pop_front();
     ++steps_dropped_;
-    has_room_.notify_all();
+    has_room_.wake_all();
   }
-  has_steps_.wait(lock, [&] { return is_over_ || who.steps_done - steps_dropped_ < queue_.size(); });
+  while (!is_over_ && who.steps_done - steps_dropped_ >= queue_.size()) mutex_.wait(has_steps_);
   return is_over_ ? nullptr : &queue_[who.steps_done - steps_dropped_];
 }
 
@@ -123,19 +120,19 @@ void lockstep::tidy(const std::function<void(follower&)>& step) {
 }
 
 void lockstep::await() {
-  std::unique_lock lock{mutex_};
+  const os::locked lock{mutex_};
   const std::uint64_t end = steps_dropped_ + queue_.size();
-  has_room_.wait(lock, [&] { return is_over_ || steps_dropped_ >= end; });
+  while (!is_over_ && steps_dropped_ < end) mutex_.wait(has_room_);
   if (steps_dropped_ < end) throw ended_meanwhile();
 }
 
 void lockstep::end() {
   {
-    const std::lock_guard lock{mutex_};
+    const os::locked lock{mutex_};
     is_over_ = true;
   }
-  has_steps_.notify_all();
-  has_room_.notify_all();
+  has_steps_.wake_all();
+  has_room_.wake_all();
   for (const follower& each : members) each.process->end();
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <compart/thread/levels.hpp>
-#include <condition_variable>
 #include <functional>
 
 #include "helper.hpp"
@@ -16,7 +15,7 @@ struct follower {
   const std::shared_ptr<helper> process;
   translation pointers;
   std::map<const line*, line*> lines;  // by the leader's; under the helper's mutex for lines
-  std::mutex opening;
+  ordered_mutex opening{lock_rank::follower_pages};
   std::size_t pieces_opened = 0;
   std::uint64_t steps_done = 0;  // under the queue's mutex
 };
@@ -89,8 +88,8 @@ class lockstep : public std::enable_shared_from_this<lockstep> {
   void fail(const origin& from, const breach& found);
 
   const std::weak_ptr<helper> leader_;
-  std::mutex mutex_;
-  std::condition_variable has_steps_, has_room_;
+  ordered_mutex mutex_{lock_rank::lockstep_queue};
+  os::condition has_steps_, has_room_;
   std::deque<queued_step> queue_;
   std::uint64_t steps_dropped_ = 0;
   std::size_t queued_bytes_ = 0;

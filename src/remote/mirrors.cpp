@@ -161,13 +161,13 @@ word puller::pull_constant(conversation& talk, const field& what, word source, c
   constexpr std::size_t budget = std::size_t{1} << 20, most_tables = 256;
   mirror_group copied;
   if (has_pointers(what.means) || what.means.behind == indirection::array) {
-    static std::mutex mutex;
+    ordered_mutex& mutex = sole_mutex<lock_rank::constants>();
     static auto& tables = *new std::map<std::pair<const field*, word>, mirror_group>;
     const std::pair key{&what, source - talk.peer->library_base};
     const auto known_root = [&] { return tables.contains(key) ? tables[key].root : 0; };
-    if (const std::lock_guard lock{mutex}; known_root() != 0) return known_root();
+    if (const os::locked lock{mutex}; known_root() != 0) return known_root();
     copied.root = puller{talk, copied, budget}.pull(what, source, around);
-    const std::lock_guard lock{mutex};
+    const os::locked lock{mutex};
     if (tables.size() == most_tables) bad_result("it has given too many different constants");
     return tables.try_emplace(key, std::move(copied)).first->second.root;
   }

@@ -107,10 +107,9 @@ class attempt {
 
 // A dictionary outlives its helper, since it can be made again.
 void revive(program& code, const library& owner, word address) {
-  static std::recursive_mutex mutex;
   const route* known = listed_route(owner, address);
   if (known == nullptr || known->made_from == nullptr) return;
-  const std::lock_guard lock{mutex};
+  const os::locked lock{program::revival_mutex};
   const handle_pointer lost = remote_handle::at(address);
   if (!lost->is_lost()) return;
   const wrapped_function& maker = *known->made_from->function;

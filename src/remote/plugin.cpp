@@ -30,6 +30,8 @@ bool release_zero_copy(void* block, std::size_t size) {
 
 // A helper with no library has to start, and to be stopped from making a socket.
 std::string self_test() try {
+  [[maybe_unused]] static const int is_prepared =
+      (helper::prepare_for_forks(), program::prepare_for_forks(), std::atexit(program::await_all_followers));
   loading talk{std::make_shared<helper>("self-test", policy_with(""))};
   talk.greet();
   talk.ask_for(wire::service::try_forbidden_call);
@@ -45,13 +47,9 @@ std::string self_test() try {
 extern "C" [[gnu::visibility("default")]] const remote_services* compart_start_remote(os::line& problem) {
   static constexpr remote_services services{make_copy, allocate_zero_copy, release_zero_copy};
   start();
-  if (const std::string failure = self_test(); !failure.empty()) {
-    problem.add("{}", failure);
-    return nullptr;
-  }
-  static const bool is_prepared = (helper::prepare_for_forks(), program::prepare_for_forks(),
-                                   std::atexit(program::await_all_followers) == 0);
-  return is_prepared ? &services : nullptr;
+  const std::string failure = self_test();
+  problem.add("{}", failure);
+  return failure.empty() ? &services : nullptr;
 }
 
 }  // namespace compart::detail::remote

@@ -5,7 +5,6 @@
 #include <compart/state/options.hpp>
 #include <map>
 #include <memory>
-#include <mutex>
 
 namespace compart::detail::remote {
 namespace {
@@ -93,9 +92,8 @@ filter_program make_policy(const std::string& more_calls, bool is_variant) {
 }  // namespace
 
 const filter_program& policy_with(const std::string& more_calls, bool is_variant) {
-  static std::mutex mutex;
   static auto& made = *new std::map<std::pair<std::string, bool>, filter_program>;
-  const std::lock_guard lock{mutex};
+  const os::locked lock{sole_mutex<lock_rank::policies>()};
   const auto known = made.find({more_calls, is_variant});
   return known != made.end() ? known->second
                              : made[{more_calls, is_variant}] = make_policy(more_calls, is_variant);

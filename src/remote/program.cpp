@@ -14,7 +14,7 @@ namespace compart::detail::remote {
 namespace {
 
 // For the set, and for each one's pointer to its helper.
-std::mutex programs_mutex;
+constinit ordered_mutex programs_mutex{lock_rank::programs};
 
 std::set<program*>& programs() {
   static auto& all = *new std::set<program*>;
@@ -30,7 +30,7 @@ void await_followers_of(const std::shared_ptr<helper>& leader) try {
 }  // namespace
 
 void program::change_helper(bool must_run, const std::function<void(loading&)>& work) {
-  const std::lock_guard lock{mutex_};
+  const os::locked lock{mutex_};
   const os::errno_keeper keeper;
   // A helper that has died idle is not the change's fault.
   for (int tries = must_run ? 3 : 1; tries-- != 0;) {
@@ -77,7 +77,7 @@ program::program(const remote_order& order)
     };
     if (version_in(rank) != version_in(0)) version_function_ = order.version_function;
   }
-  const std::lock_guard lock{programs_mutex};
+  const os::locked lock{programs_mutex};
   programs().insert(this);
 }
 
@@ -86,12 +86,12 @@ program::~program() {
   await_followers_of(last);
   if (last != nullptr) last->end();
   library_.reset();
-  const std::lock_guard lock{programs_mutex};
+  const os::locked lock{programs_mutex};
   programs().erase(this);
 }
 
 std::shared_ptr<helper> program::current() const {
-  const std::lock_guard lock{programs_mutex};
+  const os::locked lock{programs_mutex};
   return current_;
 }
 
@@ -107,18 +107,18 @@ bool program::may_differ_in(const signature& type) const {
 
 void program::forget(const helper& ended) {
   std::shared_ptr<helper> dropped;
-  const std::lock_guard lock{programs_mutex};
+  const os::locked lock{programs_mutex};
   if (current_.get() == &ended) dropped.swap(current_);
 }
 
 std::shared_ptr<helper> program::running_helper() {
   std::shared_ptr<helper> running = current();
   if (running != nullptr && !running->is_over()) return running;
-  const std::lock_guard lock{mutex_};
+  const os::locked lock{mutex_};
   running = current();
   if (running != nullptr && !running->is_over()) return running;
   std::shared_ptr<helper> started = start_helpers();
-  const std::lock_guard publishing{programs_mutex};
+  const os::locked publishing{programs_mutex};
   return current_ = started;
 }
 
@@ -176,7 +176,7 @@ word program::resolve(loading& talk, symbol* wanted) {
 word program::address_of_target(const std::shared_ptr<helper>& in, void* target) {
   auto* wanted = static_cast<symbol*>(target);
   if (wanted->helper_number[in->rank] == in->number) return wanted->address[in->rank];
-  const std::lock_guard lock{mutex_};
+  const os::locked lock{mutex_};
   if (in->is_over()) throw in->cause_of_death(false);
   loading talk{in};
   return resolve(talk, wanted);
@@ -189,7 +189,7 @@ std::shared_ptr<symbol> program::shared_symbol(void* target) {
 
 code_image* program::add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) try {
   auto added = std::make_unique<helper_image>(*this, name, std::string{bytes, size});
-  const std::lock_guard lock{mutex_};
+  const os::locked lock{mutex_};
   change_helper(true, [&](loading& talk) { added->load(talk); });
   images_.push_back(added.get());
   return added.release();
@@ -212,19 +212,24 @@ os::text<96> program::text_from(code_image& code, const char* function, std::siz
   return {};
 }
 
-// Changes are made under the mutex of the repairs, which a fork waits for. So what this one guards is whole.
+// A fork cannot wait for the locks that are held while a helper works. Changes are made under the lock of the
+// repairs, for which it does wait, so what they guard is whole.
 void program::prepare_for_forks() {
-  pthread_atfork([] { programs_mutex.lock(); }, [] { programs_mutex.unlock(); },
-                 [] {
-                   for (program* each : programs()) new (&each->mutex_) std::recursive_mutex;
-                   programs_mutex.unlock();
-                 });
+  process().forks->add({lock_rank::programs, [] { programs_mutex.lock(); }, [] { programs_mutex.unlock(); },
+                        [] {
+                          for (program* each : programs())
+                            new (&each->mutex_) ordered_recursive_mutex{lock_rank::program};
+                          new (&revival_mutex) ordered_recursive_mutex{lock_rank::revival};
+                          programs_mutex.unlock();
+                        }});
+  hold_across_forks<lock_rank::policies>();
+  hold_across_forks<lock_rank::constants>();
 }
 
 void program::await_all_followers() {
   std::vector<std::shared_ptr<helper>> leaders;
   {
-    const std::lock_guard lock{programs_mutex};
+    const os::locked lock{programs_mutex};
     for (const program* each : programs()) leaders.push_back(each->current_);
   }
   std::ranges::for_each(leaders, await_followers_of);

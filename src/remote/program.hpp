@@ -75,6 +75,9 @@ class program final : public remote_copy {
   // Builds of different versions are expected to differ in what they say of themselves.
   [[nodiscard]] bool may_differ_in(const signature& type) const;
 
+  // For making a dictionary again.
+  static inline constinit ordered_recursive_mutex revival_mutex{lock_rank::revival};
+
   static void prepare_for_forks();
   static void await_all_followers();
 
@@ -100,8 +103,8 @@ class program final : public remote_copy {
   const char* version_function_ = nullptr;  // if the variants differ in that
   const filter_program& policy_;
   const filter_program& sanitizer_policy_;
-  // For all below, and taken before any other of the plug-in's.
-  std::recursive_mutex mutex_;
+  // For all below.
+  ordered_recursive_mutex mutex_{lock_rank::program};
   std::list<helper_image*> images_;
   std::unique_ptr<helper_image> library_;
   std::shared_ptr<helper> current_;

@@ -44,7 +44,7 @@ region::piece region::take(std::size_t size) {
   if (size > pages.size / 2) return {};
   size = std::bit_ceil(std::max(size, smallest));
   const auto rank = static_cast<std::size_t>(std::countr_zero(size));
-  const std::lock_guard lock{mutex_};
+  const os::locked lock{mutex_};
   for (std::vector<std::size_t>* list : {&free_[rank], &emptied_[rank]}) {
     if (list->empty()) continue;
     const std::size_t offset = list->back();
@@ -59,7 +59,7 @@ region::piece region::take(std::size_t size) {
 }
 
 std::vector<region::piece> region::pieces_since(std::size_t count) {
-  const std::lock_guard lock{mutex_};
+  const os::locked lock{mutex_};
   return {made_.begin() + static_cast<std::ptrdiff_t>(count), made_.end()};
 }
 
@@ -71,7 +71,7 @@ void region::share_rest_of_page(const piece& taken) {
 void region::give_back(std::size_t offset, std::size_t size) {
   size = std::bit_ceil(std::max(size, smallest));
   const auto rank = static_cast<std::size_t>(std::countr_zero(size));
-  const std::lock_guard lock{mutex_};
+  const os::locked lock{mutex_};
   if (size >= arch::page_size && idle_bytes_ + size > most_idle) {
     os::advise({address_of(at(offset)), size}, MADV_REMOVE);
     return emptied_[rank].push_back(offset);
@@ -92,7 +92,7 @@ bool region::adopt(kept_descriptor& other) {
 }
 
 void region::replace_lost_file() {
-  const std::lock_guard lock{mutex_};
+  const os::locked lock{mutex_};
   if (file.is_open()) return;
   kept_descriptor fresh{memfd_create("compart-zero-copy", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
   if (!write_all(fresh.get(), {reinterpret_cast<const char*>(at(0)), used_}) || !adopt(fresh))

@@ -2,7 +2,6 @@
 
 #include <compart/live/kept_descriptor.hpp>
 #include <compart/os/memory.hpp>
-#include <mutex>
 #include <vector>
 
 #include "breach.hpp"
@@ -55,7 +54,7 @@ class region {
 
   bool adopt(kept_descriptor& other);
 
-  std::mutex mutex_;
+  ordered_mutex mutex_{lock_rank::shared_region};
   std::size_t used_, idle_bytes_ = 0;
   std::vector<std::size_t> free_[64];  // by the logarithm of the size
   std::vector<std::size_t> emptied_[64];

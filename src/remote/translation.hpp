@@ -1,6 +1,5 @@
 #pragma once
 
-#include <mutex>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -16,7 +15,7 @@ class translation {
 
   // It is kept until every scope that it was added under is forgotten.
   void add(word leaders, word own, word scope) {
-    const std::lock_guard lock{mutex_};
+    const os::locked lock{mutex_};
     if (leaders == own && !known_.contains(leaders)) return;
     entry& found = known_[leaders];
     found.own = own;
@@ -24,7 +23,7 @@ class translation {
   }
 
   void forget(word scope) {
-    const std::lock_guard lock{mutex_};
+    const os::locked lock{mutex_};
     const auto ended = by_scope_.extract(scope);
     if (ended.empty()) return;
     for (const word each : ended.mapped()) {
@@ -34,7 +33,7 @@ class translation {
 
   // Anything else is the same for both.
   [[nodiscard]] word operator()(word leaders) const {
-    const std::lock_guard lock{mutex_};
+    const os::locked lock{mutex_};
     const auto found = known_.find(leaders);
     return found != known_.end() ? found->second.own : leaders;
   }
@@ -45,7 +44,7 @@ class translation {
     std::size_t scopes = 0;
   };
 
-  mutable std::mutex mutex_;
+  mutable ordered_mutex mutex_{lock_rank::translation};
   std::unordered_map<word, entry> known_;
   std::unordered_map<word, std::unordered_set<word>> by_scope_;
 };

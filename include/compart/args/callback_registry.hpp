@@ -4,7 +4,7 @@
 
 #include <compart/args/shape.hpp>
 #include <compart/os/message.hpp>
-#include <compart/os/sync.hpp>
+#include <compart/state/lock_order.hpp>
 #include <compart/state/process.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -49,7 +49,7 @@ struct callback_registry {
     return entries[index].stub;
   }
 
-  os::mutex mutex;
+  ordered_mutex mutex{lock_rank::callbacks};
   std::atomic<std::size_t> count;
   entry entries[arch::callback_stub_count];
 };

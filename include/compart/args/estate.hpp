@@ -17,7 +17,7 @@ namespace compart::detail {
 struct hook_block : registry_entry, ring {
   word original = 0, user_data = 0;
   std::size_t stand_in_size = 0;
-  os::mutex* ring_mutex = nullptr;
+  ordered_mutex* ring_mutex = nullptr;
 };
 
 struct open_file : ring {
@@ -50,7 +50,7 @@ struct estate : block_owner {
   std::atomic<bool> poisoned;
   std::atomic<bool> has_threads;  // they may go on using all of it, so none can come back
 
-  [[nodiscard]] os::mutex& mutex() const { return process().library_blocks->mutex_of(*this); }
+  [[nodiscard]] ordered_mutex& mutex() const { return process().library_blocks->mutex_of(*this); }
 
   // Null if the list is empty.
   template <class Member>

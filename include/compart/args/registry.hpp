@@ -1,6 +1,6 @@
 #pragma once
 
-#include <compart/os/sync.hpp>
+#include <compart/state/lock_order.hpp>
 #include <compart/state/process.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -22,7 +22,7 @@ struct handle_registry {
   static constexpr std::size_t lock_count = 32;
 
   struct alignas(arch::cache_line_size) stripe {
-    os::mutex mutex;
+    ordered_mutex mutex{lock_rank::handles};
   };
 
   // The latest, if several have the address.

@@ -25,7 +25,7 @@ class control_host {
     // A worker's own server takes the place of the one that it was born with.
     if (born_with != nullptr) std::exchange(born_with, nullptr)->stop();
     auto started = std::make_unique<control_service>(std::move(setup));
-    const std::lock_guard lock{control_service::descriptors_mutex};
+    const os::locked lock{control_service::descriptors_mutex};
     service_ = std::move(started);
     all().push_back(this);
   }
@@ -46,7 +46,7 @@ class control_host {
 
   void stop() {
     {
-      const std::lock_guard lock{control_service::descriptors_mutex};
+      const os::locked lock{control_service::descriptors_mutex};
       all().remove(this);
     }
     service_.reset();
@@ -81,18 +81,20 @@ class control_host {
     control_service::descriptors_mutex.unlock();
   }
 
-  // After the repairs' handlers, so that the two mutexes are taken in one order.
   static void prepare_for_forks() {
     repair_set::of_process();
     os::module_containing(&compart_module).pin();
-    [[maybe_unused]] static const int registered = pthread_atfork(
-        [] {
-          control_service::descriptors_mutex.lock();
-          for (control_host* each : all()) {
-            if (each->serves_workers_) each->service_->commands.workers.note_fork();
-          }
-        },
-        [] { control_service::descriptors_mutex.unlock(); }, after_fork_in_child);
+    static constexpr fork_steps steps{lock_rank::control,
+                                      [] {
+                                        control_service::descriptors_mutex.lock();
+                                        for (control_host* each : all()) {
+                                          if (each->serves_workers_)
+                                            each->service_->commands.workers.note_fork();
+                                        }
+                                      },
+                                      [] { control_service::descriptors_mutex.unlock(); },
+                                      after_fork_in_child};
+    [[maybe_unused]] static const bool is_added = (process().forks->add(steps), true);
   }
 
   static inline control_host* born_with = nullptr;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <mutex>
 #include <optional>
 
 #include <compart/control/folder.hpp>
@@ -36,7 +35,7 @@ class control_service {
   control_service& operator=(const control_service&) = delete;
   ~control_service() {
     {
-      const std::lock_guard lock{descriptors_mutex};
+      const os::locked lock{descriptors_mutex};
       is_stopping_ = true;
       shutdown(alarm_[1].get(), SHUT_RDWR);
     }
@@ -54,7 +53,7 @@ class control_service {
 
   const control_setup setup;
   control_commands commands;
-  static inline std::mutex descriptors_mutex;  // held across a fork
+  static inline constinit ordered_mutex descriptors_mutex{lock_rank::control};  // held across a fork
 
  private:
   [[nodiscard]] bool has_socket() const { return !same_name(setup.socket, "off"); }
@@ -136,7 +135,7 @@ class control_service {
       return;
     // A daemon that has closed all goes on to open its standard streams, and expects the lowest numbers.
     os::sleep_for(50 * os::millisecond);
-    const std::lock_guard lock{descriptors_mutex};
+    const os::locked lock{descriptors_mutex};
     if (is_stopping_) return;
     open_alarm();
     if (awaits_parent_) watch_parent();
@@ -145,7 +144,7 @@ class control_service {
   }
 
   void take_over() {
-    const std::lock_guard lock{descriptors_mutex};
+    const os::locked lock{descriptors_mutex};
     awaits_parent_ = false;
     parent_ = {};
     // A grandparent may still be ending. If it stays, or another worker is first, the place is theirs.

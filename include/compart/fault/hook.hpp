@@ -40,7 +40,7 @@ class violation_hook {
     release(hook);
   }
 
-  os::mutex mutex;
+  ordered_mutex mutex{lock_rank::violation_hook};
 
  private:
   void release(closure* hook) {

@@ -105,6 +105,7 @@ struct library_options {
   state.policies = choose_policies(state.defaults, code, chooser);
   state.locks_pages = chooser.chose_pages;
   state.uses_helpers = chooser.chose_helpers;
+  state.checks_lock_order = secure_getenv("COMPART_DETAIL_CHECK_LOCKS") != nullptr;
   state.key = chooser.key;
   if (state.key < 0) return;
   state.anchor.key_bits = arch::access_disabled(state.key) | arch::write_disabled(state.key);

@@ -11,6 +11,7 @@
 #include <compart/gate/configure.hpp>
 #include <compart/heap/allocator.hpp>
 #include <compart/heap/library_heap.hpp>
+#include <compart/lock/fork.hpp>
 #include <compart/os/elf_module.hpp>
 #include <compart/state/loaded_code.hpp>
 #include <compart/state/options.hpp>
@@ -49,10 +50,9 @@ inline bool is_patch(const os::elf_module& module) {
   this_thread().attached = false;
 }
 
-// In the order in which they may be nested.
-[[gnu::cold]] inline void for_each_mutex(void (os::mutex::*action)()) {
+// From lock_rank::callbacks on.
+[[gnu::cold]] inline void for_each_inner_mutex(void (ordered_mutex::*action)()) {
   const process_state& state = process();
-  (state.libraries->mutex.*action)();
   (state.callbacks->mutex.*action)();
   for (handle_registry* registry : {state.handles, state.routes}) {
     for (handle_registry::stripe& stripe : registry->stripes) (stripe.mutex.*action)();
@@ -65,21 +65,20 @@ inline bool is_patch(const os::elf_module& module) {
   (state.memory->mutex.*action)();
 }
 
-[[gnu::cold]] inline void before_fork() {
-  const key_opened open;
-  for_each_mutex(&os::mutex::lock);
-}
+inline ordered_mutex& mutex_of_repairs() { return process().libraries->repairs_mutex; }
+inline ordered_mutex& mutex_of_libraries() { return process().libraries->mutex; }
 
-[[gnu::cold]] inline void after_fork_in_parent() {
-  const key_opened open;
-  for_each_mutex(&os::mutex::unlock);
-}
-
-[[gnu::cold]] inline void after_fork_in_child() {
-  const key_opened open;
-  forget_other_threads();
-  process().pages->reset_after_fork();
-  for_each_mutex(&os::mutex::unlock);
+[[gnu::cold]] inline void prepare_runtime_for_forks() {
+  hold_across_forks<lock_rank::repairs, mutex_of_repairs>();
+  hold_across_forks<lock_rank::libraries, mutex_of_libraries>();
+  process().forks->add({lock_rank::callbacks, [] { for_each_inner_mutex(&ordered_mutex::lock); },
+                        [] { for_each_inner_mutex(&ordered_mutex::unlock); },
+                        [] {
+                          forget_other_threads();
+                          process().pages->reset_after_fork();
+                          for_each_inner_mutex(&ordered_mutex::unlock);
+                        }});
+  follow_forks();
 }
 
 [[gnu::cold]] inline void create_runtime(const settings& code) {
@@ -90,6 +89,7 @@ inline bool is_patch(const os::elf_module& module) {
     os::refuse_to_start("pthread_key_create failed ({}).", os::error_name(error));
   }
   state.memory = new (map_private(sizeof(private_memory)).data()) private_memory;
+  state.forks = make_private<fork_sequence>();
   state.pages = make_private<page_lock>();
   state.pages->report_stall = report_stall;
   state.heap = make_private<safe_heap>();
@@ -103,7 +103,7 @@ inline bool is_patch(const os::elf_module& module) {
   state.loaded_code = make_private<loaded_code_registry>();
   reserve_safe(state);
   create_heap();
-  pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+  prepare_runtime_for_forks();
   if (protects_any_library()) {
     state.library_blocks->reserve();
     state.signals = make_private<signal_chain>();

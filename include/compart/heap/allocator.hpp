@@ -35,7 +35,7 @@ class heap_locked {
 
  private:
   safe_hold open_;
-  os::locked lock_{process().heap->mutex};
+  os::locked<ordered_mutex> lock_{process().heap->mutex};
 };
 
 // The common case of an allocation. Null means that allocate has more to do.

@@ -113,11 +113,11 @@ class library_heap {
     }
   }
 
-  os::mutex& mutex_of(const block_owner& owner) { return shards_[owner.shard].mutex; }
+  ordered_mutex& mutex_of(const block_owner& owner) { return shards_[owner.shard].mutex; }
 
   [[gnu::cold]] void reserve() { region_.reserve(wanted_capacity()); }
 
-  [[gnu::cold]] void for_each_mutex(void (os::mutex::*action)()) {
+  [[gnu::cold]] void for_each_mutex(void (ordered_mutex::*action)()) {
     for (shard& each : shards_) (each.mutex.*action)();
     (region_.mutex.*action)();
   }
@@ -131,7 +131,7 @@ class library_heap {
   static_assert(longest_run * sizeof(library_block) <= private_memory::largest);
 
   struct alignas(arch::cache_line_size) shard {
-    os::mutex mutex;
+    ordered_mutex mutex{lock_rank::library_shard};
     std::size_t idle_bytes = 0;
     ring runs;
     ring free[size_class_of(largest_pooled) + 1];

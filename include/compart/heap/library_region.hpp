@@ -66,7 +66,7 @@ class library_region {
     return {pages_.begin + start, size};
   }
 
-  os::mutex mutex;
+  ordered_mutex mutex{lock_rank::library_region};
 
  private:
   static std::size_t directory_size(std::size_t size) {

@@ -48,7 +48,7 @@ struct heap_root {
 
 // What cannot lie in SAFE: the kernel reads a contended mutex, even while SAFE is locked.
 struct safe_heap {
-  os::mutex mutex;
+  ordered_mutex mutex{lock_rank::safe_heap};
   address_range committed;
 };
 

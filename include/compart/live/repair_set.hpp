@@ -1,7 +1,5 @@
 #pragma once
 
-#include <mutex>
-
 #include <compart/live/live_library.hpp>
 #include <compart/live/program_patches.hpp>
 
@@ -13,7 +11,7 @@ class repair_set {
  public:
   // Returns what it did. One with the name of another takes that one's place, with no gap.
   std::string apply(repair_order order) {
-    const section locked{*this};
+    const section locked;
     if (!os::fence_all_threads()) refuse("repairs need the membarrier system call: {}", last_error());
     const std::optional<os::nanoseconds> deadline = order.deadline;
     std::vector<repair_pointer> wanted = repairs_;
@@ -56,7 +54,7 @@ class repair_set {
   }
 
   repair_pointer revert(const std::string& name) {
-    const section locked{*this};
+    const section locked;
     std::vector<repair_pointer> wanted = repairs_;
     const auto old = find(wanted, name);
     if (old == wanted.end()) refuse("this process has no patch, upgrade or hardening of that name");
@@ -68,7 +66,7 @@ class repair_set {
 
   // Only to a helper and back: a lock in this process has to be set up at its start.
   std::string switch_backend(const std::string& library_name, std::string_view backend_name) {
-    const section locked{*this};
+    const section locked;
     library& owner = library_named(library_name);
     const bool to_helper = same_name(backend_name, name_of(backend::process));
     if (owner.soname == nullptr) refuse("the application's own functions have no back end");
@@ -84,14 +82,14 @@ class repair_set {
   // Keeps what is needed to undo all that follows. A forked child has that too, so the same number may come
   // twice.
   void begin_change(std::uint64_t number) {
-    const section locked{*this};
+    const section locked;
     if (pending_ && pending_->number == number) return;
     pending_ = {number, repairs_, {}, {}};
     for (const auto& [owner, state] : libraries_) pending_->backends[owner] = state.backend_asked_for();
   }
 
   void end_change(std::uint64_t number, bool keep) {
-    const section locked{*this};
+    const section locked;
     if (!pending_ || pending_->number != number) return;
     const pending_change ended = std::move(*pending_);
     pending_.reset();
@@ -108,25 +106,25 @@ class repair_set {
   }
 
   std::vector<repair_pointer> of_program() {
-    const section locked{*this};
+    const section locked;
     return repairs_of(repairs_, nullptr);
   }
 
   bool has(std::string_view name) {
-    const section locked{*this};
+    const section locked;
     return find(repairs_, name) != repairs_.end();
   }
 
   // What an operator should know about the reach of a repair; usually nothing.
   std::string caveat_for(std::string_view name) {
-    const section locked{*this};
+    const section locked;
     const auto found = find(repairs_, name);
     return found != repairs_.end() && (*found)->owner != nullptr ? unreached(*(*found)->owner) : "";
   }
 
   // For new handles.
   bool is_in_force(std::string_view name) {
-    const section locked{*this};
+    const section locked;
     const auto found = find(repairs_, name);
     return found != repairs_.end() &&
            ((*found)->owner == nullptr || state_of(*(*found)->owner).is_in_force(**found));
@@ -134,7 +132,7 @@ class repair_set {
 
   // Unloads what it can. Returns whether a later try may unload more.
   bool collect() {
-    const section locked{*this};
+    const section locked;
     bool worth_retrying = program_.close_idle_sites();
     for (auto& [owner, state] : libraries_) worth_retrying |= state.collect();
     return worth_retrying;
@@ -143,7 +141,7 @@ class repair_set {
   // Calls visit(library, its state, its repairs) for each library.
   template <class Visit>
   void inspect(Visit visit) {
-    const section locked{*this};
+    const section locked;
     for (library* each : wrapped_libraries()) {
       state_of(*each).collect();
       visit(*each, std::as_const(state_of(*each)), repairs_of(repairs_, each));
@@ -156,22 +154,18 @@ class repair_set {
     const shared_scope sharing;
     library_registry& registry = *process().libraries;
     if (repair_set* known = registry.repairs) return *known;
-    auto made = std::make_unique<repair_set>();
-    if (repair_set* known = nullptr; !registry.repairs.compare_exchange_strong(known, made.get()))
-      return *known;
     os::module_containing(&compart_module).pin();
-    const auto unlock = [] { of_process().mutex_.unlock(); };
-    pthread_atfork([] { of_process().mutex_.lock(); }, unlock, unlock);
-    return *made.release();
+    auto made = std::make_unique<repair_set>();
+    repair_set* known = nullptr;
+    return registry.repairs.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
   }
 
  private:
   // A patch's constructors allocate for the library's side.
   struct section {
-    explicit section(repair_set& repairs) : lock{repairs.mutex_} {}
     key_opened open;
     shared_scope sharing;
-    std::lock_guard<std::mutex> lock;
+    os::locked<ordered_mutex> lock{mutex_of_repairs()};
   };
 
   static std::vector<repair_pointer>::iterator find(std::vector<repair_pointer>& repairs,
@@ -272,7 +266,6 @@ class repair_set {
     std::map<live_library*, os::nanoseconds> deadlines;  // poison cannot be undone, so they wait
   };
 
-  std::mutex mutex_;
   std::optional<pending_change> pending_;
   program_patches program_;
   std::vector<repair_pointer> repairs_;  // innermost first

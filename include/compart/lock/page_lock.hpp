@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include <compart/os/memory.hpp>
-#include <compart/os/sync.hpp>
+#include <compart/state/lock_order.hpp>
 #include <compart/state/process.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -23,7 +23,7 @@ class page_lock {
   void (*report_stall)(party waiting) = nullptr;
 
   // False if the deadline passed first.
-  bool enter(party side, os::nanoseconds deadline = never) {
+  bool enter(party side, os::nanoseconds deadline = os::never) {
     const section inside{*this};
     if (may_enter(side)) {
       ++parties_[side].active;
@@ -105,10 +105,9 @@ class page_lock {
     if (locked_ && !calling) set_locked(false);
   }
 
-  os::mutex mutex;
+  ordered_mutex mutex{lock_rank::safe_pages};
 
  private:
-  static constexpr os::nanoseconds never = INT64_MAX;
   static constexpr os::nanoseconds time_slice = 100 * os::microsecond;
   static constexpr os::nanoseconds patience = 2 * os::second;
 
@@ -137,7 +136,8 @@ class page_lock {
     }
 
    private:
-    os::mutex& mutex_;
+    handlers_postponed until_unmarked_;
+    ordered_mutex& mutex_;
   };
 
   class stopwatch {
@@ -184,7 +184,7 @@ class page_lock {
         if (!stalled_ && parties_[other(side)].active != 0) declare_stall(side);
         next_check = now + patience;
       } else {
-        state.turn.wait_until(mutex, std::min(next_check, deadline));
+        mutex.wait(state.turn, std::min(next_check, deadline));
       }
     }
     this_thread().round = state.admitted_in_round;
@@ -206,7 +206,7 @@ class page_lock {
       const os::nanoseconds now = os::now();
       if (now < open_until_) {
         const stopwatch timing{waited_};
-        parties_[callers].turn.wait_until(mutex, open_until_);
+        mutex.wait(parties_[callers].turn, open_until_);
       } else {
         open_until_ = 0;
       }

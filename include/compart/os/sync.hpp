@@ -21,6 +21,7 @@ namespace compart::detail::os {
 
 using nanoseconds = std::int64_t;
 inline constexpr nanoseconds microsecond = 1'000, millisecond = 1'000'000, second = 1'000'000'000;
+inline constexpr nanoseconds never = INT64_MAX;
 
 inline nanoseconds now() {
   timespec time{};
@@ -49,15 +50,16 @@ class mutex {
   pthread_mutex_t native_ = PTHREAD_MUTEX_INITIALIZER;
 };
 
+template <class Mutex>
 class locked {
  public:
-  explicit locked(mutex& held) : held_{held} { held_.lock(); }
+  explicit locked(Mutex& held) : held_{held} { held_.lock(); }
   locked(const locked&) = delete;
   locked& operator=(const locked&) = delete;
   ~locked() { held_.unlock(); }
 
  private:
-  mutex& held_;
+  Mutex& held_;
 };
 
 class condition {

@@ -8,7 +8,7 @@
 
 #include <compart/os/memory.hpp>
 #include <compart/os/sanitizers.hpp>
-#include <compart/os/sync.hpp>
+#include <compart/state/lock_order.hpp>
 #include <compart/state/process.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -54,7 +54,7 @@ class private_memory {
     head = new (block) free_block{head};
   }
 
-  os::mutex mutex;
+  ordered_mutex mutex{lock_rank::private_memory};
 
  private:
   static constexpr std::size_t chunk_size = std::size_t{256} << 10;

@@ -15,6 +15,7 @@
 namespace compart::detail {
 
 class private_memory;
+class fork_sequence;
 class page_lock;
 class library_heap;
 struct safe_heap;
@@ -34,6 +35,7 @@ struct process_state {
   policy defaults;
   library_access access;
   bool locks_pages, uses_helpers;  // for any library
+  bool checks_lock_order;
   int key;
   unsigned saved_rights_offset;
   pthread_key_t thread_exit;
@@ -42,6 +44,7 @@ struct process_state {
   const policy_table* policies;
 
   private_memory* memory;
+  fork_sequence* forks;
   page_lock* pages;
   safe_heap* heap;
   library_heap* library_blocks;
@@ -88,8 +91,11 @@ struct thread_slot {
   void* fault_escape;  // where to resume if until_fault meets one
   bool in_hook;
   bool serves_control;
-  unsigned sharing;                    // scopes in which operator new gives SHARED memory
-  bool in_allocator;                   // a lock of malloc's or ours may be held
+  unsigned sharing;          // scopes in which operator new gives SHARED memory
+  bool in_allocator;         // a lock of malloc's or ours may be held
+  std::uint32_t held_locks;  // a bit for each rank
+  unsigned postponements;    // scopes in which the application's signal handlers wait
+  word postponed_signals;
   word stepping_at, mask_before_step;  // while `log` mode lets one instruction through
   // The rest is for the mprotect back end. With keys, the thread's rights say the same.
   inside library;
@@ -111,7 +117,7 @@ inline thread_slot& this_thread() {
 }
 
 // The note's type is the version of every structure that modules share.
-#define COMPART_DETAIL_LAYOUT_VERSION 1
+#define COMPART_DETAIL_LAYOUT_VERSION 2
 #define COMPART_DETAIL_TEXT(number) COMPART_DETAIL_TEXT_NOW(number)
 #define COMPART_DETAIL_TEXT_NOW(number) #number
 

@@ -20,10 +20,11 @@ struct retired_table {
 };
 
 struct library_registry {
-  os::mutex mutex;
+  ordered_mutex mutex{lock_rank::libraries};
   library* first;
   retired_table* retired;
   replacement* reverted;  // but perhaps still running
+  ordered_mutex repairs_mutex{lock_rank::repairs};
   std::atomic<class repair_set*> repairs;
   std::atomic<const struct remote_services*> remote;
   router routes_calls;  // set before any library has a second copy

@@ -61,7 +61,7 @@ struct thread_record {
 };
 
 struct thread_list {
-  os::mutex mutex;
+  ordered_mutex mutex{lock_rank::threads};
   thread_record* first;
   counter_table of_ended_threads;
   std::atomic<int> library_threads;  // the control server's counts as one
