@@ -47,7 +47,7 @@ inline void safe_free(void* block) noexcept {
 
 [[nodiscard]] inline bool is_safe(const void* pointer) noexcept {
   detail::start();
-  return detail::process().safe.contains(pointer);
+  return detail::in_safe_heap(detail::address_of(pointer));
 }
 
 /// Keeps SAFE open for this thread while it lives. Needed only round system calls on SAFE memory, which fail

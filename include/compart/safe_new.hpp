@@ -42,7 +42,7 @@ inline void* new_or_null(std::size_t size, std::size_t alignment) noexcept {
 }
 
 inline void delete_anywhere(void* block) noexcept {
-  if (!process().safe.contains(block)) return std::free(block);
+  if (!in_safe_heap(address_of(block))) return std::free(block);
   // The allocator would open SAFE for it.
   if (inside_library()) *static_cast<volatile char*>(block) = 0;
   deallocate(block);

@@ -44,8 +44,8 @@ void copy_out(const lent_memory& lent, std::size_t size) {
 }
 
 std::size_t within_bounds(word pointer, std::size_t size) {
-  return pointer < process().safe.begin ? std::min(size, process().safe.begin - pointer)
-                                        : within_block(pointer, size);
+  const word start = process().safe_mapped->range().begin;
+  return pointer < start && !in_safe(pointer) ? std::min(size, start - pointer) : within_block(pointer, size);
 }
 
 }  // namespace compart::detail::remote

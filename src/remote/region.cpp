@@ -23,7 +23,7 @@ region::region(const char* name, std::size_t reserved, std::size_t largest)
   getrlimit(RLIMIT_AS, &address_space);
   // Sizes are rounded up and blocks keep theirs, so this is more than there is memory.
   for (std::size_t size = round_down(reserved, std::size_t{1} << 20) +
-                          std::min({4 * wanted_capacity(), address_space.rlim_cur / 16, largest});
+                          std::min({4 * os::memory_of_machine(), address_space.rlim_cur / 16, largest});
        size > used_; size /= 2) {
     size = round_down(size, arch::page_size);
     void* start = mmap(nullptr, size, os::read_write, MAP_SHARED | MAP_NORESERVE, file.get(), 0);

@@ -18,7 +18,7 @@ namespace compart::detail {
 }
 
 inline void require_shared(const field& what, address_range range) {
-  if (process().safe.overlaps(range)) refuse_pointer(what, range.begin);
+  if (overlaps_safe(range)) refuse_pointer(what, range.begin);
 }
 
 // For a pointer into code that may be unloaded.

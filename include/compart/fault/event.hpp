@@ -43,10 +43,10 @@ struct fault {
   }
 };
 
-inline bool overflowed_library_stack(word address) {
+inline bool overflowed_library_stack(const fault& event) {
   const level* innermost = this_thread().innermost;
-  return innermost != nullptr && innermost->depth != 0 &&
-         address_range{innermost->stack.begin - stack_guard_size, stack_guard_size}.contains(address);
+  return innermost != nullptr && innermost->depth != 0 && overflows(innermost->stack, event.address()) &&
+         event.context.faulting_access() != arch::memory_access::execute;
 }
 
 [[gnu::cold]] inline incident incident_of(const fault& event, const level* culprit) {
@@ -61,7 +61,7 @@ inline bool overflowed_library_stack(word address) {
   } else if (in_safe(found.address)) {
     found.kind = violation_kind::safe_access;
     found.what.add("{} of SAFE at {:#x}", access, found.address);
-  } else if (overflowed_library_stack(found.address)) {
+  } else if (overflowed_library_stack(event)) {
     found.kind = violation_kind::stack_overflow;
     found.what.add("stack overflow at {:#x}", found.address);
   } else if (event.info.si_code == SEGV_MAPERR) {

@@ -59,8 +59,9 @@ template <class Result, bool Plain, class... Parameters>
       to_word(values)...};
   if constexpr (Plain) {
     const auto& [a0, a1, a2, a3, a4] = arguments;
-    const bool is_enough = function.bound->plain_owner.load(std::memory_order_acquire) != nullptr &&
-                           !((std::is_pointer_v<Parameters> && in_safe(to_word(values))) || ...);
+    const bool is_enough =
+        function.bound->plain_owner.load(std::memory_order_acquire) != nullptr &&
+        !((std::is_pointer_v<Parameters> && process().safe.contains(to_word(values))) || ...);
     if (is_enough) [[likely]] {
       return from_result<Result>({arch::compart_call_plain(a0, a1, a2, a3, a4, function.bound), 0});
     }

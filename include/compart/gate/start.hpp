@@ -101,11 +101,9 @@ inline ordered_mutex& mutex_of_libraries() { return process().libraries->mutex; 
   state.callbacks = make_private<callback_registry>();
   state.libraries = make_private<library_registry>();
   state.loaded_code = make_private<loaded_code_registry>();
-  reserve_safe(state);
-  create_heap();
+  place_safe(state);
   prepare_runtime_for_forks();
   if (protects_any_library()) {
-    state.library_blocks->reserve();
     state.signals = make_private<signal_chain>();
     install_fault_handler();
   }

@@ -68,6 +68,7 @@ inline thread_cache* make_cache() {
 // Zeroed memory, or null if the heap is exhausted.
 [[gnu::noinline]] inline void* allocate(std::size_t size) {
   const heap_locked lock;
+  if (process().heap->committed.size == 0 && !create_heap()) return nullptr;
   if (size > largest_slab_block) return allocate_large(size);
   thread_cache* cache = cache_of_this_thread();
   if (cache == nullptr) cache = make_cache();
@@ -126,7 +127,7 @@ inline void zero_block(void* block, std::size_t size) {
 }
 
 inline void deallocate(void* pointer) {
-  if (!process().safe.contains(pointer)) refuse_free(pointer, false);
+  if (!in_safe_heap(address_of(pointer))) refuse_free(pointer, false);
   const granule slab = granule_at(address_of(pointer));
   if (span_of(slab).kind != span::use::slab) return free_large(pointer);
 
@@ -160,6 +161,7 @@ inline void deallocate(void* pointer) {
 // The live block that holds an address, with the size that was asked for; or an empty range at zero. The
 // padding after a block counts as its own. It takes no lock, so only a live block's answer is stable.
 [[gnu::noinline]] inline address_range block_containing(word address) {
+  if (!in_safe_heap(address)) return {};
   granule first = granule_at(address);
   if (span_of(first).kind == span::use::interior) first = span_of(first).previous;
   const span& entry = span_of(first);

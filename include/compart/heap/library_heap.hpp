@@ -115,8 +115,6 @@ class library_heap {
 
   ordered_mutex& mutex_of(const block_owner& owner) { return shards_[owner.shard].mutex; }
 
-  [[gnu::cold]] void reserve() { region_.reserve(wanted_capacity()); }
-
   [[gnu::cold]] void for_each_mutex(void (ordered_mutex::*action)()) {
     for (shard& each : shards_) (each.mutex.*action)();
     (region_.mutex.*action)();

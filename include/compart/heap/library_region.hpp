@@ -29,32 +29,22 @@ struct library_block : ring {
 
 class library_region {
  public:
-  [[gnu::cold]] void reserve(std::size_t size) {
-    for (; pages_.size == 0 && size >= arch::huge_page_size; size /= 2) {
-      pages_ = os::reserve(round_down(size, arch::page_size));
-    }
-    directory_ = os::reserve(directory_size(pages_.size) + arch::page_size);
-    if (pages_.size == 0 || directory_.size == 0) {
-      os::refuse_to_start("there is no address space for the libraries' heap. Raise RLIMIT_AS (ulimit -v).");
-    }
-    os::search_for_pointers(pages_);
-    // Each guard page costs two mappings, and half of them are left for the rest of the program.
-    guards_left_ = static_cast<std::ptrdiff_t>(mapping_limit() / 4);
+  [[nodiscard]] bool contains(word address) const {
+    const std::size_t used = used_.load(std::memory_order_acquire);
+    return used != 0 && address - pages_.begin < used;
   }
-
-  [[nodiscard]] bool contains(word address) const { return pages_.contains(address); }
 
   // The first record of the run that holds an address, if there is one.
   [[nodiscard]] library_block* run_at(word address) const {
-    const std::size_t offset = address - pages_.begin;
-    return offset < used_.load(std::memory_order_acquire) ? entries()[offset / arch::page_size] : nullptr;
+    return contains(address) ? entries()[(address - pages_.begin) / arch::page_size] : nullptr;
   }
 
   // Fresh pages that belong to a run of records, or an empty range.
   [[gnu::cold]] address_range take(std::size_t size, bool guarded, library_block* run) {
     const os::locked lock{mutex};
+    if (window_.size == 0 && !place()) return {};
     const std::size_t start = used_, end = start + size + (guarded ? arch::page_size : 0);
-    if (end + arch::page_size > pages_.size || !extend_directory(end)) return {};
+    if (end + arch::page_size > pages_.size || !extend(end + arch::page_size)) return {};
     const bool has_guard = guarded && guards_left_-- > 0;
     if (guarded && guards_left_ == -1) {
       os::say(
@@ -73,16 +63,40 @@ class library_region {
     return round_up(size / arch::page_size * sizeof(void*), arch::page_size);
   }
 
-  [[nodiscard]] library_block** entries() const {
-    return reinterpret_cast<library_block**>(directory_.begin);
+  [[nodiscard]] library_block** entries() const { return reinterpret_cast<library_block**>(window_.begin); }
+
+  // The directory comes first, and a gap keeps the blocks away from it.
+  bool place() {
+    window_ = os::window::claim_or_reserve(os::memory_of_machine(), 8 * step);
+    if (window_.size == 0) return false;
+    const std::size_t before = directory_size(window_.size) + step;
+    pages_ = {window_.begin + before, round_down(window_.size - before, step)};
+    os::search_for_pointers(pages_);
+    // Each guard page costs two mappings, and half of them are left for the rest of the program.
+    guards_left_ = static_cast<std::ptrdiff_t>(mapping_limit() / 4);
+    return true;
   }
 
-  bool extend_directory(std::size_t end) {
-    const std::size_t present = directory_size(used_), needed = directory_size(end);
-    return needed == present || make_private_pages({directory_.begin + present, needed - present});
+  bool extend(std::size_t end) {
+    end = round_up(end, step);
+    if (const address_range added{window_.begin + directory_mapped_, directory_size(end) - directory_mapped_};
+        directory_size(end) > directory_mapped_) {
+      if (!window_.hold(added)) return false;
+      directory_mapped_ += added.size;
+    }
+    if (end <= mapped_) return true;
+    if (!make_private_pages({window_.begin, directory_mapped_}) ||
+        !window_.hold({pages_.begin + mapped_, end - mapped_}))
+      return false;
+    mapped_ = end;
+    return true;
   }
 
-  address_range pages_, directory_;
+  static constexpr std::size_t step = std::size_t{256} << 10;
+
+  os::window window_;
+  address_range pages_;
+  std::size_t mapped_ = 0, directory_mapped_ = 0;
   std::atomic<std::size_t> used_;
   std::ptrdiff_t guards_left_ = 0;
 };

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/sysinfo.h>
 
 #include <algorithm>
 #include <atomic>
@@ -15,10 +13,10 @@
 #include <compart/state/private_memory.hpp>
 #include <compart/state/process.hpp>
 
-// SAFE is one reserved range. From its origin the directory grows down and the granules grow up, so the
+// SAFE is one window of addresses. From its origin the directory grows down and the granules grow up, so the
 // heap and all its metadata are one stretch that a single mprotect locks:
 //
-//   | reserved ... span 2, span 1, span 0 | granule 0 (the root), granule 1, granule 2 ... reserved |
+//   | unmapped ... span 2, span 1, span 0 | granule 0 (the root), granule 1, granule 2 ... unmapped |
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -75,6 +73,26 @@ inline void unlink_span(granule& head, granule index) {
   if (entry.next != 0) span_of(entry.next).previous = entry.previous;
 }
 
+// Unlike our other memory, it is never left out of mlockall.
+[[gnu::cold]] inline bool map_for_safe(address_range pages) {
+  if (!process().safe.is_reserved &&
+      os::map_pages(pages.begin, pages.size, PROT_NONE, os::private_pages).size == 0) {
+    if (errno == EEXIST) os::say("SAFE cannot grow, since the program has mapped memory next to it.");
+    return false;
+  }
+  if (!os::advise(pages, MADV_DONTDUMP))
+    os::refuse_to_start("madvise(MADV_DONTDUMP) failed, so SAFE would reach core dumps. Allow madvise.");
+  return true;
+}
+
+[[gnu::cold]] inline bool extend_safe(word bottom, word top) {
+  safe_extent& mapped = *process().safe_mapped;
+  const os::unsealed writable{&mapped, sizeof mapped};
+  if (top > mapped.end && map_for_safe({mapped.end, top - mapped.end})) mapped.end = top;
+  if (bottom < mapped.begin && map_for_safe({bottom, mapped.begin - bottom})) mapped.begin = bottom;
+  return mapped.begin <= bottom && mapped.end >= top;
+}
+
 [[gnu::cold]] inline bool commit(address_range pages) {
   if (pages.size == 0) return true;
   if (!make_private_pages(pages)) return false;
@@ -93,10 +111,11 @@ inline void unlink_span(granule& head, granule index) {
   const os::errno_keeper keeper;
   const word origin = process().heap_origin;
   const word top = round_up(origin + count * granule_size, arch::huge_page_size);
-  // A last huge page stays closed, so that nothing runs out of SAFE into a neighbour.
-  if (top + arch::huge_page_size > process().safe.end()) return 0;
+  if (top + granule_size > process().safe.end()) return 0;
   count = (top - origin) / granule_size;
   const word bottom = round_down(origin - count * sizeof(span), arch::huge_page_size);
+  // A granule at each end stays closed, so that nothing runs out of SAFE into a neighbour.
+  if (!extend_safe(bottom - granule_size, top + granule_size)) return 0;
 
   address_range& committed = process().heap->committed;
   if (committed.size == 0) committed.begin = bottom;
@@ -110,30 +129,23 @@ inline void unlink_span(granule& head, granule index) {
   return committed.end() == top ? count : 0;
 }
 
-// As much as the machine has memory, or a quarter of the address space where that is limited.
-[[gnu::cold]] inline std::size_t wanted_capacity() {
-  struct sysinfo machine {};
-  rlimit limit{};
-  sysinfo(&machine);
-  getrlimit(RLIMIT_AS, &limit);
-  return std::min<std::size_t>((machine.totalram + machine.totalswap) * machine.mem_unit, limit.rlim_cur / 4);
-}
-
-[[gnu::cold]] inline void reserve_safe(process_state& state) {
+// For as much as the machine has memory. Nothing is mapped until the first allocation.
+[[gnu::cold]] inline void place_safe(process_state& state) {
   constexpr std::size_t huge = arch::huge_page_size;
-  for (std::size_t capacity = wanted_capacity(); capacity >= huge; capacity /= 2) {
-    const std::size_t directory = round_up(capacity / granule_size * sizeof(span), huge);
-    state.safe = os::reserve(directory + capacity + 4 * huge);
-    if (state.safe.size == 0) continue;
-    // The origin lies inside a huge page, so that a small heap and its directory share one.
-    state.heap_origin = round_up(state.safe.begin + huge, huge) + directory + 2 * granule_size;
-    if (!os::advise(state.safe, MADV_DONTDUMP)) {
-      os::refuse_to_start("madvise(MADV_DONTDUMP) failed, so SAFE would reach core dumps. Allow madvise.");
-    }
-    os::search_for_pointers(state.safe);
-    return;
-  }
-  os::refuse_to_start("there is no address space for the SAFE heap. Raise RLIMIT_AS (ulimit -v).");
+  const auto directory_for = [](std::size_t size) {
+    return round_up(size / granule_size * sizeof(span), huge);
+  };
+  const std::size_t capacity = os::memory_of_machine();
+  state.safe = os::window::claim_or_reserve(directory_for(capacity) + capacity + 4 * huge, 6 * huge);
+  if (state.safe.size == 0)
+    os::refuse_to_start("there is no address space for the SAFE heap. Raise RLIMIT_AS (ulimit -v).");
+  // The origin lies inside a huge page, so that a small heap and its directory share one.
+  const word start = round_up(state.safe.begin + huge, huge) + directory_for(state.safe.size);
+  state.heap_origin = start + 2 * granule_size;
+  const address_range page = os::map_guarded(sizeof(safe_extent));
+  state.safe_mapped = new (page.data()) safe_extent{start, start};
+  os::must_protect(page, PROT_READ);
+  os::search_for_pointers(state.safe);
 }
 
 }  // namespace compart::detail

@@ -117,11 +117,12 @@ inline granule find_free_run(std::uint32_t length) {
   return first;
 }
 
-[[gnu::cold]] inline void create_heap() {
+[[gnu::cold]] inline bool create_heap() {
   const auto count = static_cast<granule>(commit_granules(2));
-  if (count == 0) os::refuse_to_start("there is no memory for the SAFE heap. Raise RLIMIT_DATA (ulimit -d).");
+  if (count == 0) return false;
   root().granule_count = count;
   add_free_run(1, count - 1, false);
+  return true;
 }
 
 }  // namespace compart::detail

@@ -224,6 +224,7 @@ class page_lock {
   }
 
   void apply() const {
+    if (pages_.size == 0) return;
     if (locked_ && lifted_ == 0) {
       os::must_protect(pages_, process().access == library_access::read ? PROT_READ : PROT_NONE);
     } else if (guard_.size == 0) {

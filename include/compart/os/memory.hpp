@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
@@ -44,10 +45,64 @@ namespace os {
 
 inline constexpr int read_write = PROT_READ | PROT_WRITE;
 
+inline constexpr int private_pages = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+
+// What to do about a mapping that has just failed.
+[[gnu::cold]] inline const char* advice_on_mapping() {
+  return errno == EAGAIN ? "Raise RLIMIT_MEMLOCK (ulimit -l)"
+                         : "Raise RLIMIT_AS (ulimit -v), RLIMIT_DATA or vm.max_map_count";
+}
+
+// At exactly `place`, unless that is zero, and never over another mapping. An empty range on failure.
+inline address_range map_pages(word place, std::size_t size, int protection, int flags, int file = -1,
+                               std::size_t offset = 0) {
+  // A sanitizer's mmap would go elsewhere rather than refuse a place.
+  void* start = place == 0 ? mmap(nullptr, size, protection, flags, file, static_cast<off_t>(offset))
+                           : reinterpret_cast<void*>(syscall(SYS_mmap, place, size, protection,
+                                                             flags | MAP_FIXED_NOREPLACE, file, offset));
+  if (start == MAP_FAILED) return {};
+  if (place == 0 || address_of(start) == place) return {address_of(start), size};
+  munmap(start, size);
+  errno = EEXIST;
+  return {};
+}
+
+// After mlockall, every new page counts against a limit that the program chose for itself alone. Pages that
+// do not fit are left unlocked. An empty range on failure.
+[[gnu::cold]] inline address_range grow_mapping(address_range pages, std::size_t size, int flags = 0) {
+  void* start = mremap(pages.data(), pages.size, size, flags);
+  if (start == MAP_FAILED && errno == EAGAIN && syscall(SYS_munlock, pages.begin, pages.size) == 0) {
+    static constinit std::atomic<bool> is_said;
+    if (!is_said.exchange(true)) {
+      say("RLIMIT_MEMLOCK has no room for the libraries' stacks, heap and copies, so mlockall does not keep "
+          "them from swap. Raise the limit (ulimit -l).");
+    }
+    start = mremap(pages.data(), pages.size, size, flags);
+  }
+  return start != MAP_FAILED ? address_range{address_of(start), size} : address_range{};
+}
+
+// As map_pages, but unlocked if it has to be.
+inline address_range map_even_unlocked(word place, std::size_t size, int protection, int flags, int file = -1,
+                                       std::size_t offset = 0) {
+  address_range pages = map_pages(place, size, protection, flags, file, offset);
+  if (pages.size != 0 || errno != EAGAIN) return pages;
+  const address_range first = map_pages(place, arch::page_size, protection, flags, file, offset);
+  if (first.size != 0) pages = grow_mapping(first, size, place == 0 ? MREMAP_MAYMOVE : 0);
+  const errno_keeper keeper;
+  if (first.size != 0 && pages.size == 0) munmap(first.data(), first.size);
+  return pages;
+}
+
 // Address space that nothing can touch yet, or an empty range.
-inline address_range reserve(std::size_t size) {
-  void* start = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  return start == MAP_FAILED ? address_range{} : address_range{address_of(start), size};
+inline address_range reserve(std::size_t size, word place = 0) {
+  return map_even_unlocked(place, size, PROT_NONE, private_pages);
+}
+
+[[gnu::cold]] inline bool is_mapped(word address) {
+  const errno_keeper keeper;
+  unsigned char resident = 0;
+  return syscall(SYS_mincore, round_down(address, arch::page_size), 1, &resident) == 0;
 }
 
 inline bool protect(address_range pages, int protection) {
@@ -80,7 +135,7 @@ inline address_range try_map_guarded(std::size_t size, std::size_t guard = arch:
 inline address_range map_guarded(std::size_t size, std::size_t guard = arch::page_size) {
   const address_range pages = try_map_guarded(size, guard);
   if (pages.begin == 0)
-    die("mmap of {} bytes failed ({}). Raise vm.max_map_count or the memory limit.", size, error_name(errno));
+    die("mmap of {} bytes failed ({}). {}.", size, error_name(errno), advice_on_mapping());
   return pages;
 }
 

@@ -6,7 +6,7 @@
 #include <cstddef>
 
 #include <compart/arch/cpu.hpp>
-#include <compart/os/memory.hpp>
+#include <compart/os/window.hpp>
 #include <compart/settings.hpp>
 #include <compart/state/options.hpp>
 #include <compart/state/policy.hpp>
@@ -27,10 +27,21 @@ struct callback_registry;
 struct library_registry;
 struct loaded_code_registry;
 
+// The part of SAFE's window that is mapped. It only grows, and lies in a read-only page.
+struct safe_extent {
+  std::atomic<word> begin, end;
+
+  [[nodiscard]] address_range range() const {
+    const word last = end.load(std::memory_order_acquire), first = begin.load(std::memory_order_relaxed);
+    return {first, last - first};
+  }
+};
+
 // What is fixed at start. The first module to start makes it, and every other one keeps a copy.
 struct process_state {
   arch::anchor anchor;
-  address_range safe;
+  os::window safe;
+  safe_extent* safe_mapped;
   word heap_origin;
   policy defaults;
   library_access access;
@@ -74,7 +85,25 @@ inline bool protects_any_library() {
   return process().anchor.key_bits != 0 || process().locks_pages || process().uses_helpers;
 }
 
-inline bool in_safe(word address) { return process().safe.contains(address); }
+inline bool in_safe_heap(word address) {
+  return process().safe.contains(address) && process().safe_mapped->range().contains(address);
+}
+
+// For an address in SAFE's window, which nothing keeps the application from mapping.
+[[gnu::noinline]] inline bool is_applications_mapping(word address) {
+  return !in_safe_heap(address) && !process().safe.is_reserved && os::is_mapped(address);
+}
+
+// What SAFE may yet grow into counts too, since a library's pointer may be followed later.
+inline bool in_safe(word address) {
+  return process().safe.contains(address) && !is_applications_mapping(address);
+}
+
+inline bool overlaps_safe(address_range range) {
+  return process().safe.overlaps(range) &&
+         (!process().safe.contains(range.begin) || !is_applications_mapping(range.begin) ||
+          process().safe_mapped->range().overlaps(range));
+}
 
 struct level;
 struct thread_cache;

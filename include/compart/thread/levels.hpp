@@ -13,6 +13,7 @@
 #include <compart/state/private_memory.hpp>
 #include <compart/state/process.hpp>
 #include <compart/thread/counters.hpp>
+#include <compart/thread/library_stack.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -72,9 +73,6 @@ struct thread_list {
 };
 
 inline constexpr unsigned deepest_level = 200;
-inline constexpr std::size_t library_stack_size = std::size_t{8} << 20;
-// Wide, so that a large frame cannot step over it.
-inline constexpr std::size_t stack_guard_size = std::size_t{256} << 10;
 inline constexpr std::size_t signal_stack_size = std::size_t{256} << 10;
 // The top of a library's stack holds the arguments of its call.
 inline constexpr std::size_t argument_area_size = 256;
@@ -165,8 +163,7 @@ inline void release_signal_stack(const thread_record& record) {
   auto* inner = make_private<level>();
   inner->outer = &outer;
   inner->depth = outer.depth + 1;
-  inner->stack = os::map_guarded(library_stack_size, stack_guard_size);
-  os::advise(inner->stack, MADV_NOHUGEPAGE);
+  inner->stack = map_library_stack(outer.depth == 0);
   inner->stacks.library = bytes_at(inner->stack.end() - argument_area_size);
   outer.inner.store(inner, std::memory_order_release);
   return *inner;
@@ -231,7 +228,7 @@ inline thread_record* record_of_this_thread() {
     next = each->inner;
     if (each->loans != nullptr) each->destroy_loans(each->loans);
     if (each->depth == 0) continue;
-    os::unmap_guarded(each->stack, stack_guard_size);
+    unmap_library_stack(each->stack);
     destroy_private(each);
   }
   release_signal_stack(*record);
