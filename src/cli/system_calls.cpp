@@ -3,9 +3,7 @@
 
 #include "system_calls.hpp"
 
-#include <linux/filter.h>
 #include <poll.h>
-#include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -19,11 +17,12 @@
 #include <sstream>
 #include <vector>
 
+#include "wire/filter.hpp"
+
 namespace compart::cli {
 namespace {
 
 using detail::last_error;
-using detail::owned_descriptor;
 using detail::refuse;
 namespace os = detail::os;
 
@@ -38,14 +37,7 @@ std::vector<sock_filter> compile(const std::set<int>& allowed) {
     if (seccomp_rule_add(rules.get(), SCMP_ACT_ALLOW, each, 0) != 0)
       refuse("libseccomp refused system call {}", each);
   }
-  const owned_descriptor file{memfd_create("compart-policy", MFD_CLOEXEC)};
-  std::vector<sock_filter> program(BPF_MAXINSNS);
-  const ssize_t size = seccomp_export_bpf(rules.get(), file.get()) == 0
-                           ? pread(file.get(), program.data(), program.size() * sizeof(sock_filter), 0)
-                           : -1;
-  if (size <= 0) refuse("libseccomp cannot compile the policy");
-  program.resize(static_cast<std::size_t>(size) / sizeof(sock_filter));
-  return program;
+  return detail::compile_filter(rules.get());
 }
 
 class watcher {

@@ -6,11 +6,15 @@
 #include <linux/seccomp.h>
 #include <malloc.h>
 #include <poll.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
+#include <sys/shm.h>
 
 #include <compart/arch/x86_64/callback_stubs.hpp>
+#include <compart/os/limits.hpp>
+#include <compart/os/memory.hpp>
 #include <csignal>
 #include <cstdio>
 
@@ -20,6 +24,8 @@ namespace compart::detail::host {
 namespace {
 
 namespace descriptors = wire::descriptors;
+
+int arena_segment = -1;  // if the arena is not a file
 
 void require(bool worked, const char* what) {
   if (!worked) give_up(what, errno);
@@ -37,11 +43,42 @@ void end_with_parent() {
 
 void map_at(word address, std::size_t size, int protection, int descriptor) {
   void* place = reinterpret_cast<void*>(address);
-  require(
-      mmap(place, size, protection, MAP_SHARED | MAP_FIXED_NOREPLACE | MAP_NORESERVE, descriptor, 0) == place,
-      "it cannot map the shared memory");
+  const bool is_segment = descriptor == descriptors::arena && arena_segment >= 0;
+  require(is_segment ? shmat(arena_segment, place, 0) == place && mprotect(place, size, protection) == 0
+                     : mmap(place, size, protection, MAP_SHARED | MAP_FIXED_NOREPLACE | MAP_NORESERVE,
+                            descriptor, 0) == place,
+          "it cannot map the shared memory");
   madvise(place, size, MADV_DONTDUMP);
   close(descriptor);
+}
+
+// Null on failure.
+wire::header* map_header() {
+  void* start =
+      mmap(nullptr, sizeof(wire::header), PROT_READ | PROT_WRITE, MAP_SHARED, descriptors::arena, 0);
+  if (start != MAP_FAILED) return static_cast<wire::header*>(start);
+  shmid_ds facts{};
+  if (read(descriptors::arena, &arena_segment, sizeof arena_segment) != sizeof arena_segment ||
+      shmctl(arena_segment, IPC_STAT, &facts) != 0 ||
+      (start = shmat(arena_segment, nullptr, 0)) == MAP_FAILED)
+    return nullptr;
+  const std::size_t kept = round_up(sizeof(wire::header), arch::page_size);
+  munmap(static_cast<std::byte*>(start) + kept, facts.shm_segsz - kept);
+  return static_cast<wire::header*>(start);
+}
+
+// With a huge limit on the stack, or the old layout, the kernel puts libraries among the fixed addresses of
+// wire.hpp. It decides that at exec.
+[[gnu::constructor]] void insist_on_usual_layout(int /*count*/, char** words, char** variables) {
+  constexpr rlim_t usual_stack = 8 << 20;
+  rlimit stack = os::limit_on(RLIMIT_STACK);
+  if (address_of(&errno) >= wire::first_own_address) return;
+  const auto persona = static_cast<unsigned>(std::max(personality(0xFFFF'FFFF), 0));
+  if (stack.rlim_cur <= usual_stack && (persona & ADDR_COMPAT_LAYOUT) == 0) return;
+  stack.rlim_cur = std::min(stack.rlim_cur, usual_stack);
+  if (setrlimit(RLIMIT_STACK, &stack) == 0 &&
+      ((persona & ADDR_COMPAT_LAYOUT) == 0 || personality(persona & ~unsigned{ADDR_COMPAT_LAYOUT}) >= 0))
+    execve(reinterpret_cast<const char*>(getauxval(AT_EXECFN)), words, variables);
 }
 
 std::pair<word, word> mapped_bytes() {
@@ -68,8 +105,7 @@ void map_shared_memory() {
 
 void limit_resources() {
   const auto set = [](auto resource, rlim_t most) {
-    rlimit present{};
-    getrlimit(resource, &present);
+    rlimit present = os::limit_on(resource);
     present.rlim_cur = present.rlim_max = std::min(most, present.rlim_max);
     require(setrlimit(resource, &present) == 0, "setrlimit failed");
   };
@@ -114,10 +150,13 @@ void confine() {
 
 [[noreturn]] void run() {
   set_library_running(false);
+  // The application's soft limit is for its own mappings, and ours is set below.
+  const rlim_t most_space = os::limit_on(RLIMIT_AS).rlim_max;
+  const rlimit all_space{most_space, most_space};
+  setrlimit(RLIMIT_AS, &all_space);
   // The header alone at first, so that what fails later can be told.
-  shared = static_cast<wire::header*>(
-      mmap(nullptr, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, descriptors::arena, 0));
-  if (shared == MAP_FAILED || shared->wire_version != wire::version) {
+  shared = map_header();
+  if (shared == nullptr || shared->wire_version != wire::version) {
     (void)std::fputs(
         "compart-host is started by the process back end of the same release of compart, not by hand.\n",
         stderr);

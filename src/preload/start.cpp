@@ -61,7 +61,7 @@ void start_control() {
   }
   line.add("]}}\n");
   const int file = ::open(statistics_file.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
-  if (file < 0 || write(file, line.c_str(), line.size()) < 0)
+  if (file < 0 || !os::write_without_signals(file, line.c_str(), line.size()))
     os::say("cannot add to {:?} ({}).", statistics_file.c_str(), os::error_name(errno));
   if (file >= 0) close(file);
 }

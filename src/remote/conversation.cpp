@@ -7,7 +7,7 @@
 namespace compart::detail::remote {
 
 block::block(const std::shared_ptr<helper>& owner, region::piece taken, std::size_t start)
-    : bytes{owner->arena.at(taken.offset + start)},
+    : bytes{owner->arena.memory.at(taken.offset + start)},
       address{owner->arena_address + taken.offset + start},
       room{taken.size - start},
       owner_{owner},
@@ -174,7 +174,7 @@ void conversation::unwind() {
 }
 
 bool conversation::was_heard() const {
-  return line_ != nullptr && peer->arena.pages.size != 0 && line_->link.calls_begun.load() == line_->sent;
+  return line_ != nullptr && peer->arena.memory.is_mapped() && line_->link.calls_begun.load() == line_->sent;
 }
 
 void conversation::open_pages(const region::piece& taken) {
@@ -188,7 +188,8 @@ block conversation::allocate(std::size_t size, placement where) {
   const region::piece taken =
       peer->arena.take(where == placement::packed ? size : std::max(size, arch::page_size));
   if (taken.size == 0)
-    throw unsupported{fmt::format("there is no shared memory for a copy of {} bytes", size)};
+    throw unsupported{
+        fmt::format("there is no shared memory for a copy of {} bytes. {}", size, os::advice_on_mapping())};
   if (taken.is_new) {
     open_pages(taken);
     peer->arena.share_rest_of_page(taken);

@@ -12,8 +12,7 @@ word remote_call::lend_cursor(const field& what, const siblings& around, const l
       means.moves == cursor::positioned ? std::min(size, around.number(means.position)) : 0;
   const word start = around.pointer(what) + skipped;
   remote_handle* handle = subject();
-  if (handle != nullptr && handle->pins_buffers &&
-      (peer->is_variant() || !zero_copy_region().pages.contains(start)))
+  if (handle != nullptr && handle->pins_buffers && peer->view_of_zero_copy(start, size - skipped) == 0)
     return lend_pinned(what, start - skipped, size, skipped, owner);
   if (handle != nullptr && means.way == flow::in && !handle->pending_input.empty()) {
     // The copy that an earlier call left unfinished, if this one goes on where that one stopped.
@@ -47,7 +46,9 @@ word remote_call::lend_pinned(const field& what, word pointer, std::size_t size,
     whole = pinned.insert(
         whole,
         {lent_memory::type::bytes, &what, argument_, nullptr, pointer, 0,
-         allocate(std::max(size, std::min(room_to_grow, peer->arena.pages.size / 16)), placement::at_start)});
+         allocate(std::max(size, std::min<std::size_t>({room_to_grow, peer->arena.memory.capacity() / 16,
+                                                        os::limit_on(RLIMIT_AS).rlim_cur / 16})),
+                  placement::at_start)});
   if (in_safe(pointer)) whole->copy.secret_bytes = std::max(whole->copy.secret_bytes, size);
   lent_memory& lent = add_loan(lent_memory::type::bytes, what, &owner, pointer + skipped, size - skipped);
   lent.is_written = flows_out(what.means.way);

@@ -40,8 +40,8 @@ std::string follower_call::with_pointers_translated(std::string_view bytes) cons
 }
 
 void follower_call::put(word address, std::string_view bytes, bool holds_pointers) {
-  auto* place = reinterpret_cast<char*>(peer->arena.at(address - peer->arena_address));
   if (peer->is_over()) throw peer->cause_of_death(false);
+  auto* place = reinterpret_cast<char*>(peer->arena.reach(address - peer->arena_address, bytes.size()));
   holds_pointers ? with_pointers_translated(bytes).copy(place, bytes.size())
                  : bytes.copy(place, bytes.size());
 }

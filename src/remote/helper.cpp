@@ -34,6 +34,14 @@ const std::string& host_path() {
   return path;
 }
 
+// Sizes are rounded up and blocks keep theirs, so this is more than there is memory. A helper maps all of it,
+// and has only the hard limit on address space.
+std::size_t room_in_helper(std::size_t largest, std::size_t share_of_limit) {
+  return round_down(std::min<std::size_t>({4 * os::memory_of_machine(), largest,
+                                           os::limit_on(RLIMIT_AS).rlim_max / share_of_limit}),
+                    arch::page_size);
+}
+
 bool has_other_cores() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) != 0 || CPU_COUNT(&cores) > 1;
@@ -72,7 +80,8 @@ const char* name_of_signal(int signal) {
 }  // namespace
 
 region& zero_copy_region() {
-  static auto& buffers = *new region{"compart-zero-copy", 0};
+  static auto& buffers = *new region{"compart-zero-copy", 0, room_in_helper(wire::largest_region, 8),
+                                     shared_memory::without_file::private_pages};
   return buffers;
 }
 
@@ -83,15 +92,17 @@ helper::helper(const char* library_name, const filter_program& policy, const par
       mirrored{part.mirrored},
       has_sanitizer{part.variant != nullptr && part.variant->runtime.size != 0},
       arena{"compart-arena", std::max(sizeof(wire::header), part.mirrored),
-            is_variant() ? wire::largest_variant_region : wire::largest_region},
-      shared{*reinterpret_cast<wire::header*>(arena.at(0))} {
+            room_in_helper(is_variant() ? wire::largest_variant_region : wire::largest_region, 3),
+            shared_memory::without_file::segment},
+      shared{*reinterpret_cast<wire::header*>(arena.reach(0, sizeof(wire::header)))} {
   zero_copy_region().replace_lost_file();
-  const owned_descriptor profile = is_variant() ? open_profile() : owned_descriptor{};
+  const owned_descriptor its_arena = arena.memory.for_helper(),
+                         buffers = is_variant() ? open_profile() : zero_copy_region().memory.for_helper();
+  if (buffers.is_open() && !is_variant())
+    zero_copy_size_ = room_in_helper(zero_copy_region().memory.capacity(), 8);
   shared.wire_version = wire::version;
-  shared.arena_size = arena.pages.size;
-  shared.zero_copy_size = !is_variant()       ? zero_copy_region().pages.size
-                          : profile.is_open() ? sizeof(wire::profile)
-                                              : 0;
+  shared.arena_size = arena.memory.capacity();
+  shared.zero_copy_size = buffers.is_open() && is_variant() ? sizeof(wire::profile) : zero_copy_size_;
   shared.memory_limit = static_cast<word>(process().helper_mebibytes) << 20;
   shared.has_other_cores = has_other_cores();
   shared.is_variant = is_variant();
@@ -107,13 +118,12 @@ helper::helper(const char* library_name, const filter_program& policy, const par
   control_ = kept_descriptor{sockets[0]};
   lifeline_ = kept_descriptor{pipe_ends[1]};
   const owned_descriptor its_control{sockets[1]}, its_lifeline{pipe_ends[0]};
-  if (!made) refuse("a helper's descriptors cannot be made: {}", last_error());
+  if (!made || !its_arena.is_open()) refuse("a helper's descriptors cannot be made: {}", last_error());
   const int control = its_control.get();
-  const int buffers = !is_variant()       ? zero_copy_region().file.get()
-                      : profile.is_open() ? profile.get()
-                                          : control;
   // The control socket also fills the places of the standard streams.
-  std::vector<int> descriptors{control, control, control, its_lifeline.get(), arena.file.get(), buffers};
+  std::vector<int> descriptors{control,         control,
+                               control,         its_lifeline.get(),
+                               its_arena.get(), buffers.is_open() ? buffers.get() : control};
   if (has_sanitizer) {
     const sanitizer_runtime runtime{*part.variant, host_path()};
     descriptors[STDERR_FILENO] = (report_ = make_report_file()).get();
@@ -180,6 +190,12 @@ bool helper::end() {
   return true;
 }
 
+word helper::view_of_zero_copy(word pointer, std::size_t size) const {
+  const address_range buffers = zero_copy_region().memory.mapped();
+  const std::size_t offset = pointer - buffers.begin, end = std::min(buffers.size, zero_copy_size_);
+  return offset < end && size <= end - offset ? wire::zero_copy_in_helper + offset : 0;
+}
+
 bool helper::has_exited() const {
   pollfd ended{process_.get(), POLLIN, 0};
   return ended.fd < 0 || syscall(SYS_poll, &ended, 1, 0) > 0;
@@ -225,8 +241,8 @@ bool helper::send_descriptor(int descriptor) const {
 // It goes on serving the parent.
 void helper::abandon_in_child() {
   lifetime->is_over = true;
-  arena.pages = {};
-  for (kept_descriptor* each : {&control_, &lifeline_, &process_, &report_, &arena.file}) *each = {};
+  arena.memory.abandon();
+  for (kept_descriptor* each : {&control_, &lifeline_, &process_, &report_}) *each = {};
 }
 
 void helper::prepare_for_forks() {

@@ -60,6 +60,9 @@ class helper {
   // For one that has exited or announced its death. `is_own` says that the caller's thread there failed.
   [[nodiscard]] breach cause_of_death(bool is_own) const;
 
+  // Zero unless this helper can reach the buffer with no copy.
+  [[nodiscard]] word view_of_zero_copy(word pointer, std::size_t size) const;
+
   // False on failure.
   [[nodiscard]] bool send_descriptor(int descriptor) const;
 
@@ -93,6 +96,7 @@ class helper {
   void abandon_in_child();
 
   static inline std::atomic<word> started;
+  std::size_t zero_copy_size_ = 0;
   kept_descriptor control_, lifeline_, process_, report_;
 };
 

@@ -114,17 +114,14 @@ lent_memory& remote_call::lend_bytes(const field& what, word pointer, std::size_
   if (size == words::unknown_length && means.length.from == amount::source::computed)
     throw unsupported{fmt::format("the length of {} is not known", label(what).c_str())};
   // More than can exist: the library is expected to refuse the length, or to write only a little.
-  size = within_bounds(pointer, size <= peer->arena.pages.size / 4   ? size
-                                : flows_in(way) && !in_safe(pointer) ? 0
-                                                                     : peer->arena.pages.size / 16);
+  const std::size_t capacity = peer->arena.memory.capacity();
+  const bool is_input = flows_in(way) && !in_safe(pointer);
+  if (size > (is_input ? process().safe.size : capacity / 4)) size = is_input ? 0 : capacity / 16;
+  size = within_bounds(pointer, size);
   lent_memory& lent = add_loan(loan_type::bytes, what, parent, pointer, size);
   lent.is_written = flows_out(way);
-  if (const address_range shared = zero_copy_region().pages; means.length.is_set() && !peer->is_variant() &&
-                                                             shared.contains(pointer) &&
-                                                             size <= shared.end() - pointer) {
-    lent.view = wire::zero_copy_in_helper + (pointer - shared.begin);
-    return lent;
-  }
+  if (means.length.is_set()) lent.view = peer->view_of_zero_copy(pointer, size);
+  if (lent.view != 0) return lent;
   lent.copy = allocate(size, means.length.is_set() ? placement::before_guard : placement::packed);
   lent.view = lent.copy.address;
   lent.bytes = lent.copy.bytes;
@@ -292,7 +289,7 @@ word remote_call::lend_indirect(const field& what, word pointer, const siblings&
 // One copy holds the pointers and then the rows, of which the last ends at the guard page.
 word remote_call::lend_rows(const field& what, word pointer, std::span<const word> rows,
                             std::size_t row_size) {
-  if (saturated_product(rows.size(), row_size) > peer->arena.pages.size)
+  if (saturated_product(rows.size(), row_size) > peer->arena.memory.capacity())
     throw unsupported{fmt::format("the length of the rows in {} is not known", label(what).c_str())};
   lent_memory& lent = add_loan(loan_type::rows, what, nullptr, pointer,
                                rows.size_bytes() + round_up(rows.size() * row_size, sizeof(word)));

@@ -150,9 +150,14 @@ void lockstep::give_back(const region::piece& taken, address_range secret) {
   const bool is_emptied = taken.size > region::most_idle;
   if (secret.size == 0 && !is_emptied) return;
   tidy([=](follower& each) {
-    const region& arena = each.process->arena;
-    explicit_bzero(arena.at(secret.begin - wire::arena_in_variant), secret.size);
-    if (is_emptied) os::advise({address_of(arena.at(taken.offset)), taken.size}, MADV_REMOVE);
+    // What is not mapped here has never been given anything of ours.
+    const address_range used = each.process->arena.memory.mapped();
+    const auto part = [&](std::size_t offset, std::size_t size) {
+      return address_range{used.begin + offset, std::min(size, used.size - std::min(offset, used.size))};
+    };
+    const address_range wiped = part(secret.begin - wire::arena_in_variant, secret.size);
+    explicit_bzero(wiped.data(), wiped.size);
+    if (is_emptied) os::advise(part(taken.offset, taken.size), MADV_REMOVE);
   });
 }
 

@@ -18,13 +18,13 @@ void* allocate_zero_copy(std::size_t size) {
   zero_copy_region().replace_lost_file();
   const region::piece taken = zero_copy_region().take(size);
   if (taken.is_new) zero_copy_region().share_rest_of_page(taken);
-  return taken.size != 0 ? zero_copy_region().at(taken.offset) : nullptr;
+  return taken.size != 0 ? zero_copy_region().memory.at(taken.offset) : nullptr;
 }
 
 bool release_zero_copy(void* block, std::size_t size) {
   region& buffers = zero_copy_region();
-  if (!buffers.pages.contains(block)) return false;
-  buffers.give_back(address_of(block) - buffers.pages.begin, size);
+  if (!buffers.memory.mapped().contains(block)) return false;
+  buffers.give_back(address_of(block) - buffers.memory.mapped().begin, size);
   return true;
 }
 

@@ -1,10 +1,10 @@
 #include "policy.hpp"
 
-#include <seccomp.h>
-
 #include <compart/state/options.hpp>
 #include <map>
 #include <memory>
+
+#include "wire/filter.hpp"
 
 namespace compart::detail::remote {
 namespace {
@@ -40,14 +40,7 @@ class filter {
     }
   }
 
-  [[nodiscard]] filter_program compiled() const {
-    const owned_descriptor file{memfd_create("compart-policy", MFD_CLOEXEC)};
-    filter_program program(BPF_MAXINSNS);
-    if (seccomp_export_bpf(context_.get(), file.get()) != 0) refuse("libseccomp cannot compile the policy");
-    const ssize_t size = pread(file.get(), program.data(), program.size() * sizeof(sock_filter), 0);
-    program.resize(static_cast<std::size_t>(std::max<ssize_t>(size, 0)) / sizeof(sock_filter));
-    return program;
-  }
+  [[nodiscard]] filter_program compiled() const { return compile_filter(context_.get()); }
 
  private:
   void add_always(std::uint32_t action, const std::string& name,

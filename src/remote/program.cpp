@@ -127,7 +127,8 @@ std::shared_ptr<helper> program::start_helpers() {
   std::vector<std::shared_ptr<helper>> all;
   for (const variant_order& each : variants_) {
     try {
-      all.push_back(start_helper({&each, all.size(), all.empty() ? 0 : all.front()->arena.pages.size}));
+      all.push_back(
+          start_helper({&each, all.size(), all.empty() ? 0 : all.front()->arena.memory.capacity()}));
     } catch (const std::runtime_error& error) {
       refuse("variant {:?}: {}", each.name, error.what());
     }

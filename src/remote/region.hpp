@@ -1,16 +1,14 @@
 #pragma once
 
-#include <compart/live/kept_descriptor.hpp>
-#include <compart/os/memory.hpp>
 #include <vector>
 
-#include "breach.hpp"
+#include "shared_memory.hpp"
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 namespace remote {
 
-// Memory that is shared with helpers, and its allocator. Nothing about the blocks is kept in it.
+// The allocator of memory that is shared with helpers. Nothing about the blocks is kept in it.
 class region {
  public:
   struct piece {
@@ -18,14 +16,12 @@ class region {
     bool is_new = false;  // a helper has yet to open its pages
   };
 
-  // The first `reserved` bytes are not given out. Throws std::runtime_error.
-  region(const char* name, std::size_t reserved, std::size_t largest = wire::largest_region);
-  region(const region&) = delete;
-  region& operator=(const region&) = delete;
-  ~region();
+  // The first `reserved` bytes are not given out, and are mapped only as far as they are reached. Throws
+  // std::runtime_error.
+  region(const char* name, std::size_t reserved, std::size_t room, shared_memory::without_file otherwise);
 
   // A power of two in size, with an unused page after it if it is a page or more. The size is zero on
-  // failure.
+  // failure, and errno is set.
   piece take(std::size_t size);
   // For a new piece that is smaller than a page, once that is open.
   void share_rest_of_page(const piece& taken);
@@ -33,7 +29,8 @@ class region {
   // Those that were new, after the first `count` of them.
   std::vector<piece> pieces_since(std::size_t count);
 
-  [[nodiscard]] std::byte* at(std::size_t offset) const { return pages.data() + offset; }
+  // For a part of what is reserved. Throws `unsupported`.
+  std::byte* reach(std::size_t offset, std::size_t size);
 
   // If the program has closed the file, the content moves to a new one.
   void replace_lost_file();
@@ -46,20 +43,16 @@ class region {
   // Free blocks beyond this give their pages back.
   static constexpr std::size_t most_idle = std::size_t{32} << 20;
 
-  address_range pages;  // empty in a child that does not have them
-  kept_descriptor file;
+  shared_memory memory;
 
  private:
   static constexpr std::size_t smallest = 64;
-
-  bool adopt(kept_descriptor& other);
 
   ordered_mutex mutex_{lock_rank::shared_region};
   std::size_t used_, idle_bytes_ = 0;
   std::vector<std::size_t> free_[64];  // by the logarithm of the size
   std::vector<std::size_t> emptied_[64];
   std::vector<piece> made_;
-  kept_descriptor copy_;
 };
 
 }  // namespace remote

@@ -48,9 +48,9 @@ std::string with_calls_of_sanitizers(const std::string& calls) {
 }
 
 kept_descriptor make_report_file() {
-  kept_descriptor file{memfd_create("compart-report", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
-  if (ftruncate(file.get(), largest_report) != 0 || fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW) != 0)
-    refuse("a file for the sanitizer's reports cannot be made: {}", last_error());
+  kept_descriptor file{memory_file("compart-report", largest_report).release()};
+  if (!file.is_open() || fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW) != 0)
+    refuse("a file for the sanitizer's reports cannot be made: {}", why_no_memory_file());
   return file;
 }
 

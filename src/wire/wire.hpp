@@ -23,7 +23,7 @@ namespace wire {
 using arch::word;
 
 // Changes with anything in this file.
-inline constexpr word version = 2;
+inline constexpr word version = 3;
 
 // A helper's descriptors. The policy lets it use only those from `first_given` up to `first_relayed`.
 namespace descriptors {
@@ -36,7 +36,7 @@ inline constexpr int first_given = 4, first_relayed = 1 << 16;
 // Far below all else in a helper, so that the policy can keep it from unmapping them to gain address space.
 inline constexpr word arena_in_helper = 0x2000'0000'0000, zero_copy_in_helper = 0x3000'0000'0000,
                       first_own_address = 0x4000'0000'0000;
-inline constexpr std::size_t largest_region = zero_copy_in_helper - arena_in_helper;
+inline constexpr std::size_t largest_region = std::size_t{512} << 30;
 
 // A variant's, in the one stretch that ASan and MSan both leave to the program. It has no zero-copy buffers,
 // and while compart variants measures it, a profile takes their descriptor.

@@ -12,6 +12,7 @@
 
 #include <sys/mman.h>
 
+#include <compart/os/limits.hpp>
 #include <compart/os/message.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -39,10 +40,37 @@ class owned_descriptor {
 
   [[nodiscard]] int get() const { return number_; }
   [[nodiscard]] bool is_open() const { return number_ >= 0; }
+  [[nodiscard]] int release() { return std::exchange(number_, -1); }
 
  private:
   int number_;
 };
+
+struct pipe_pair {
+  owned_descriptor reading, writing;
+};
+
+inline pipe_pair make_pipe() {
+  int ends[2] = {-1, -1};
+  if (pipe2(ends, O_CLOEXEC) != 0) refuse("a pipe cannot be made: {}", last_error());
+  return {owned_descriptor{ends[0]}, owned_descriptor{ends[1]}};
+}
+
+// Not open on failure. Growing it past RLIMIT_FSIZE would send the program SIGXFSZ.
+inline owned_descriptor memory_file(const char* name, std::size_t size) {
+  if (size > os::limit_on(RLIMIT_FSIZE).rlim_cur) {
+    errno = EFBIG;
+    return owned_descriptor{};
+  }
+  owned_descriptor file{memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+  return file.is_open() && ftruncate(file.get(), static_cast<off_t>(size)) == 0 ? std::move(file)
+                                                                                : owned_descriptor{};
+}
+
+inline std::string why_no_memory_file() {
+  return errno == EFBIG ? "it is larger than RLIMIT_FSIZE allows. Raise that limit (ulimit -f)"
+                        : last_error();
+}
 
 // Only a regular file, since a pipe or a device could keep the reader for ever.
 inline std::string read_file(const std::string& path, std::size_t limit) {
@@ -83,9 +111,9 @@ inline bool seal(int descriptor) {
 }
 
 inline owned_descriptor sealed_copy(std::string_view bytes, const std::string& name) {
-  owned_descriptor copy{memfd_create(("compart-patch-" + name).c_str(), MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+  owned_descriptor copy = memory_file(("compart-patch-" + name).c_str(), bytes.size());
   if (!copy.is_open() || !write_all(copy.get(), bytes) || !seal(copy.get()))
-    refuse("it cannot be copied into memory: {}", last_error());
+    refuse("it cannot be copied into memory: {}", why_no_memory_file());
   return copy;
 }
 

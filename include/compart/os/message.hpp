@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 
@@ -53,11 +54,28 @@ class text {
 
 using line = text<1024>;
 
-// A raw system call, because write() is a cancellation point.
+// Raw system calls, because write() is a cancellation point. A closed pipe or RLIMIT_FSIZE must not end the
+// program over a write that it did not make.
+[[gnu::cold]] inline bool write_without_signals(int file, const char* characters, std::size_t size) {
+  const auto bit = [](int signal) { return 1UL << (signal - 1); };
+  unsigned long blocked = bit(SIGPIPE) | bit(SIGXFSZ), before = 0;
+  syscall(SYS_rt_sigprocmask, SIG_BLOCK, &blocked, &before, sizeof before);
+  long written = 0;
+  while ((written = syscall(SYS_write, file, characters, size)) < 0 && errno == EINTR) {
+  }
+  const errno_keeper keeper;
+  const timespec at_once{};
+  if (const unsigned long caused = bit(errno == EPIPE ? SIGPIPE : SIGXFSZ);
+      written < 0 && (errno == EPIPE || errno == EFBIG))
+    syscall(SYS_rt_sigtimedwait, &caused, nullptr, &at_once, sizeof caused);
+  blocked &= ~before;
+  syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &blocked, nullptr, sizeof blocked);
+  return written >= 0;
+}
+
 inline void write_to_stderr(const char* characters, std::size_t size) {
   const errno_keeper keeper;
-  while (syscall(SYS_write, STDERR_FILENO, characters, size) < 0 && errno == EINTR) {
-  }
+  write_without_signals(STDERR_FILENO, characters, size);
 }
 
 [[gnu::cold, gnu::noinline]] inline void say_erased(fmt::string_view format, fmt::format_args args) {
