@@ -14,7 +14,8 @@
 #include <compart/arch/x86_64/signal_context.hpp>
 #include <compart/arch/x86_64/stack_switch.hpp>
 
-// These refer to the gate, so only the gate includes them.
+// These refer to functions of later layers, which include them.
 #define COMPART_DETAIL_CALLBACK_STUBS <compart/arch/x86_64/callback_stubs.hpp>
 #define COMPART_DETAIL_PLAIN_CALL <compart/arch/x86_64/plain_call.hpp>
+#define COMPART_DETAIL_TIMER_STUBS <compart/arch/x86_64/timer_stubs.hpp>
 #define COMPART_DETAIL_LOOKUP_STUBS <compart/arch/x86_64/lookup_stubs.hpp>

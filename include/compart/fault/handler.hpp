@@ -1,8 +1,8 @@
 #pragma once
 
+#include <compart/fault/application_handler.hpp>
 #include <compart/fault/event.hpp>
 #include <compart/fault/rehearsal.hpp>
-#include <compart/fault/signal_chain.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -69,14 +69,6 @@ inline void on_fault(int signal, siginfo_t* info, void* context) {
     if (escape != nullptr) return event.context.resume_at(escape);
   }
   pass_to_application(signal, info, context);
-}
-
-[[gnu::cold]] inline void install_fault_handler() {
-  struct sigaction action {};
-  action.sa_sigaction = on_fault;
-  action.sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART;
-  for (const int signal : handled_signals) __sigaction(signal, &action, &chain_entry(signal)->actions[0]);
-  unblock_faults();
 }
 
 }  // namespace compart::detail

@@ -52,6 +52,7 @@ struct violation_log {
   if (!in_safe(found.address)) return;
   // Other calls may keep the heap's metadata locked, and they may be waiting for this one.
   constexpr os::nanoseconds patience = 200 * os::millisecond;
+  const handlers_postponed whole;
   open_pages_between();
   const bool needs_turn = uses_page_lock() && this_thread().holds == 0;
   if (needs_turn && !process().pages->enter(page_lock::users, os::now() + patience)) {

@@ -206,6 +206,8 @@ inline result_words proceed(level& own, const continuation& call, const word* ar
   library_of(function);
   if (inside_library()) return call_from_library(function, arguments);
   open_key();
+  if (this_thread().has_fresh_handler) [[unlikely]]
+    prepare_call_from_handler(function.site);
   return begin_call(function, arguments, caller::application);
 }
 

@@ -19,6 +19,7 @@ namespace compart::detail {
   if (inside_library()) unlock();
   open_pages_between();
   open_key();
+  this_thread().handler_interrupts_us = false;
   const unsigned depth = static_cast<level*>(outer)->depth;
   for (level* innermost = this_thread().innermost; innermost->depth > depth; innermost = innermost->outer) {
     os::forget_frames(innermost->stack);

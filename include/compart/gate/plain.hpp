@@ -14,7 +14,8 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-static_assert(offsetof(level, inner) == arch::plain_layout::level_inner &&
+static_assert(offsetof(thread_slot, has_fresh_handler) == arch::plain_layout::thread_has_fresh_handler &&
+              offsetof(level, inner) == arch::plain_layout::level_inner &&
               offsetof(level, outer) == arch::plain_layout::level_outer &&
               offsetof(level, site) == arch::plain_layout::level_site &&
               offsetof(level, pinned) == arch::plain_layout::level_pinned &&

@@ -13,6 +13,7 @@
 #include <compart/heap/library_heap.hpp>
 #include <compart/lock/fork.hpp>
 #include <compart/os/elf_module.hpp>
+#include <compart/shims/exports.hpp>
 #include <compart/state/loaded_code.hpp>
 #include <compart/state/options.hpp>
 #include <compart/state/process.hpp>
@@ -105,7 +106,7 @@ inline ordered_mutex& mutex_of_libraries() { return process().libraries->mutex; 
   prepare_runtime_for_forks();
   if (protects_any_library()) {
     state.signals = make_private<signal_chain>();
-    install_fault_handler();
+    take_over_signals(on_fault, on_other_signal);
   }
 }
 
@@ -135,7 +136,7 @@ inline bool owns_runtime() { return &this_thread() == &own_thread_slot; }
   if (is_patch_file())
     os::die("a patch file cannot use the SAFE heap, or any part of compart but wrapped functions.");
   const os::errno_keeper keeper;
-  if (getauxval(AT_BASE) == 0 && dlsym(RTLD_NEXT, "sigaction") == nullptr) {
+  if (getauxval(AT_BASE) == 0 && find_next_definition("sigaction") == nullptr) {
     os::refuse_to_start(
         "this program is linked statically, so it has no libraries to wrap. Link it dynamically.");
   }
@@ -145,7 +146,7 @@ inline bool owns_runtime() { return &this_thread() == &own_thread_slot; }
   // The handlers and every thread's slot belong to this module.
   const os::elf_module self = os::module_containing(&compart_module);
   self.pin();
-  if (handles_faults() && !self.is_executable()) rebind_signal_functions();
+  if (handles_faults() && !self.is_executable()) rebind_shims();
 }
 
 inline void start() {

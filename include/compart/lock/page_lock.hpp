@@ -47,6 +47,7 @@ class page_lock {
   // For an application thread that faulted on SAFE. It has no scope to end, so it gets a slice of time.
   // False if the lock was not the cause.
   bool wait_after_fault(word address) {
+    const handlers_postponed whole;
     {
       const section inside{*this};
       if (!pages_.contains(address)) return false;
@@ -122,7 +123,7 @@ class page_lock {
     explicit section(page_lock& lock) : mutex_{lock.mutex} {
       if (this_thread().in_page_lock) {
         os::die(
-            "a signal handler used SAFE or a wrapped library while its thread was locking SAFE. "
+            "a signal handler that could not be postponed used SAFE while its thread was locking it. "
             "The mprotect back end cannot serve it: use COMPART_BACKEND=pkey, or block that signal.");
       }
       this_thread().in_page_lock = true;
@@ -173,18 +174,23 @@ class page_lock {
     party_state& state = parties_[side];
     const unsigned admissions = state.admissions;
     ++state.waiting;
-    os::nanoseconds next_check = os::now() + patience;
-    while (state.admissions == admissions) {
+    constexpr os::nanoseconds slice = 100 * os::millisecond;
+    for (os::nanoseconds waited = 0, next_check = patience; state.admissions == admissions;) {
       const os::nanoseconds now = os::now();
       if (now >= deadline) {
         if (--state.waiting == 0 && state.active == 0) admit(other(side));
         return false;
       }
-      if (now >= next_check) {
+      if (waited >= next_check) {
         if (!stalled_ && parties_[other(side)].active != 0) declare_stall(side);
-        next_check = now + patience;
+        next_check += patience;
+      } else if (waited >= patience && this_thread().postponed_signals != 0) {
+        mutex.unlock();
+        run_handlers_despite_stall();
+        mutex.lock();
       } else {
-        mutex.wait(state.turn, std::min(next_check, deadline));
+        mutex.wait(state.turn, std::min(now + slice, deadline));
+        waited += os::running_time_since(now, slice);
       }
     }
     this_thread().round = state.admitted_in_round;

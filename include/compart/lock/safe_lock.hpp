@@ -26,6 +26,7 @@ inline bool change_from_between(inside wanted) {
 
 // A call gives up its thread's holds meanwhile, or it would wait for itself.
 inline void lock_pages_for_call() {
+  const handlers_postponed whole;
   if (change_from_between(inside::call)) return;
   thread_slot& thread = this_thread();
   if (thread.holds != 0) process().pages->leave(page_lock::users);
@@ -34,19 +35,23 @@ inline void lock_pages_for_call() {
 }
 
 inline void unlock_pages_after_call() {
+  const handlers_postponed whole;
   thread_slot& thread = this_thread();
   thread.library = inside::no;
   process().pages->leave(page_lock::callers);
   if (thread.holds != 0) process().pages->enter(page_lock::users);
 }
 
-// For whatever a call between libraries does that may need SAFE. False if the pages were not being kept
-// locked.
-inline bool open_pages_between() {
+[[gnu::noinline]] inline bool end_between() {
+  const handlers_postponed whole;
   if (!change_from_between(inside::no)) return false;
   unlock_pages_after_call();
   return true;
 }
+
+// For whatever a call between libraries does that may need SAFE. False if the pages were not being kept
+// locked.
+inline bool open_pages_between() { return this_thread().library == inside::between && end_between(); }
 
 // Gives this thread the application's rights, whatever it had. Returns what relock needs.
 inline inside unlock() {
@@ -66,6 +71,7 @@ inline void relock(inside was) {
 
 inline void hold_safe_open() {
   if (!uses_page_lock()) return;
+  const handlers_postponed whole;
   open_pages_between();
   thread_slot& thread = this_thread();
   if (thread.holds == 0 && thread.library != inside::call) process().pages->enter(page_lock::users);
@@ -74,6 +80,7 @@ inline void hold_safe_open() {
 
 inline void release_safe() {
   if (!uses_page_lock()) return;
+  const handlers_postponed whole;
   open_pages_between();
   thread_slot& thread = this_thread();
   if (--thread.holds == 0 && thread.library != inside::call) process().pages->leave(page_lock::users);

@@ -29,6 +29,12 @@ inline nanoseconds now() {
   return time.tv_sec * second + time.tv_nsec;
 }
 
+// The time since `start`, for a step that should have taken at most `planned`. More than that has passed
+// while the process was stopped, which is nobody's delay.
+inline nanoseconds running_time_since(nanoseconds start, nanoseconds planned) {
+  return std::min(now() - start, planned + 20 * millisecond);
+}
+
 inline timespec to_timespec(nanoseconds time) { return {time / second, time % second}; }
 
 // A raw system call, because nanosleep() is a cancellation point.

@@ -35,6 +35,13 @@ inline void allow_handlers() {
     deliver_postponed_signals();
 }
 
+// The handler that is to run may be the one that would end the wait.
+[[gnu::cold]] inline void run_handlers_despite_stall() {
+  this_thread().is_stalled = true;
+  deliver_postponed_signals();
+  this_thread().is_stalled = false;
+}
+
 class handlers_postponed {
  public:
   handlers_postponed() { postpone_handlers(); }

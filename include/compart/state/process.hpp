@@ -113,7 +113,12 @@ enum class inside : std::uint8_t { no, between, call, library_thread };
 
 // The state of one thread. Every module uses the first module's variable, by its offset.
 struct thread_slot {
-  level* innermost;  // first, for the way back from a library; null until the thread's first call
+  level* innermost;        // first, for the way back from a library; null until the thread's first call
+  bool has_fresh_handler;  // second, for a plain call: a signal handler has begun, and has made no call yet
+  bool in_handler;
+  bool handler_interrupts_us;  // it could not be postponed
+  bool is_stalled;             // it has waited too long to keep its handlers waiting too
+  unsigned interruptions;      // counts the handlers that would have ended a system call with EINTR
   thread_cache* cache;
   bool attached;
   bool dying;          // after a report, on the way to abort

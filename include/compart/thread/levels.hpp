@@ -14,6 +14,7 @@
 #include <compart/state/process.hpp>
 #include <compart/thread/counters.hpp>
 #include <compart/thread/library_stack.hpp>
+#include <compart/thread/signal_stacks.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -55,8 +56,7 @@ struct level {
 
 struct thread_record {
   level outermost;
-  address_range signal_stack;
-  stack_t earlier_signal_stack;
+  signal_stacks alternate;
   thread_record* previous;
   thread_record* next;
 };
@@ -73,7 +73,6 @@ struct thread_list {
 };
 
 inline constexpr unsigned deepest_level = 200;
-inline constexpr std::size_t signal_stack_size = std::size_t{256} << 10;
 // The top of a library's stack holds the arguments of its call.
 inline constexpr std::size_t argument_area_size = 256;
 
@@ -119,33 +118,13 @@ inline void attach_thread() {
   if (process().locks_pages) refuse_second_thread();
 }
 
-// So that the overflow of a library's stack can be handled. The application's may be too small for a
-// backtrace.
-inline void ensure_signal_stack(thread_record& record) {
-  constexpr std::size_t enough = std::size_t{64} << 10;
-  stack_t& present = record.earlier_signal_stack;
-  sigaltstack(nullptr, &present);
-  if ((present.ss_flags & SS_DISABLE) == 0 &&
-      (present.ss_size >= enough || (present.ss_flags & SS_ONSTACK) != 0))
-    return;
-  record.signal_stack = os::map_guarded(signal_stack_size);
-  const stack_t ours{.ss_sp = record.signal_stack.data(), .ss_flags = 0, .ss_size = signal_stack_size};
-  sigaltstack(&ours, nullptr);
-}
-
-inline void release_signal_stack(const thread_record& record) {
-  if (record.signal_stack.size == 0) return;
-  stack_t present{};
-  sigaltstack(nullptr, &present);
-  if (present.ss_sp == record.signal_stack.data()) sigaltstack(&record.earlier_signal_stack, nullptr);
-  os::unmap_guarded(record.signal_stack);
-}
-
 [[gnu::cold, gnu::noinline]] inline level& make_outermost_level() {
   const os::errno_keeper keeper;
+  const handlers_postponed whole;
+  if (level* made_by_handler = this_thread().innermost) return *made_by_handler;
   attach_thread();
   auto* record = make_private<thread_record>();
-  ensure_signal_stack(*record);
+  record->alternate.ensure_room();
   thread_list& threads = *process().threads;
   const os::locked lock{threads.mutex};
   record->next = threads.first;
@@ -160,6 +139,8 @@ inline void release_signal_stack(const thread_record& record) {
             deepest_level, site.library, site.function);
   }
   const os::errno_keeper keeper;
+  const handlers_postponed whole;
+  if (level* made_by_handler = outer.inner) return *made_by_handler;
   auto* inner = make_private<level>();
   inner->outer = &outer;
   inner->depth = outer.depth + 1;
@@ -214,6 +195,7 @@ inline thread_record* record_of_this_thread() {
 }
 
 [[gnu::cold]] inline void release_levels() {
+  const handlers_postponed whole;
   thread_record* record = record_of_this_thread();
   if (record == nullptr) return;
   this_thread().innermost = nullptr;
@@ -231,7 +213,7 @@ inline thread_record* record_of_this_thread() {
     unmap_library_stack(each->stack);
     destroy_private(each);
   }
-  release_signal_stack(*record);
+  record->alternate.release();
   destroy_private(record);
 }
 

@@ -14,12 +14,14 @@ inline constexpr std::size_t plain_argument_count = 5;
 
 // Where the assembly expects what it reads and writes. The gate checks these against its types.
 namespace plain_layout {
+inline constexpr std::size_t thread_has_fresh_handler = 8;
 inline constexpr std::size_t level_inner = 16, level_outer = 24, level_site = 32, level_pinned = 40;
 inline constexpr std::size_t route_library = 0, route_slot_offset = 8, route_site = 16, route_counter = 24;
 }  // namespace plain_layout
 
-// Ends in compart_call_in_full unless the key is open, the thread has a level ready, and nothing replaces the
-// function. An unwinder that passes it calls compart_unwind_plain. The gate defines those two.
+// Ends in compart_call_in_full unless the key is open, the thread has a level ready, no signal handler has
+// just begun, and nothing replaces the function. An unwinder that passes it calls compart_unwind_plain. The
+// gate defines those two.
 extern "C" word compart_call_plain(word, word, word, word, word, const void* route);
 
 }  // namespace compart::detail::arch
@@ -40,6 +42,8 @@ COMPART_DETAIL_ASM_FUNCTION(compart_call_plain, R"(
   jnz 2f
   test %r13,%r13
   jz 2f
+  cmp %cl,%fs:8(%r12)
+  jne 2f
   mov 16(%r13),%rbx
   test %rbx,%rbx
   jz 2f

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <compart/shims/older_signals.hpp>
+#include <compart/shims/signals.hpp>
+#include <compart/shims/timers.hpp>
+
+// Every function of the C library that the application gets from us.
+// clang-format off
+#define COMPART_DETAIL_SHIMS(shim)                              \
+  shim(sigaction, compart_sigaction)                            \
+  shim(sigaltstack, compart_sigaltstack)                        \
+  shim(sigprocmask, compart_sigprocmask)                        \
+  shim(pthread_sigmask, compart_pthread_sigmask)                \
+  shim(pthread_attr_setsigmask_np, compart_set_attribute_mask)  \
+  shim(signal, compart_signal)                                  \
+  shim(bsd_signal, compart_signal)                              \
+  shim(ssignal, compart_signal)                                 \
+  shim(sysv_signal, compart_sysv_signal)                        \
+  shim(__sysv_signal, compart_sysv_signal)                      \
+  shim(siginterrupt, compart_siginterrupt)                      \
+  shim(sigignore, compart_sigignore)                            \
+  shim(sigset, compart_sigset)                                  \
+  shim(sighold, compart_sighold)                                \
+  shim(sigblock, compart_sigblock)                              \
+  shim(sigsetmask, compart_sigsetmask)                          \
+  shim(timer_create, compart_timer_create)
+// clang-format on
+
+// glibc exports it, but declares it only for old standards.
+extern "C" decltype(signal) bsd_signal;
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// The definitions of a plug-in come too late for the modules that are loaded already.
+[[gnu::cold]] inline void rebind_shims() {
+#define COMPART_DETAIL_SUBSTITUTE(name, definition) {#name, definition},
+  os::for_each_module([](const os::elf_module& module) {
+    os::dynamic_symbols{module}.rebind({COMPART_DETAIL_SHIMS(COMPART_DETAIL_SUBSTITUTE)});
+  });
+}
+
+}  // namespace compart::detail
+#pragma GCC visibility pop
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+COMPART_DETAIL_SHIMS(COMPART_DETAIL_INTERPOSE)
+#pragma GCC diagnostic pop

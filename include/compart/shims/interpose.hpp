@@ -1,0 +1,40 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include <atomic>
+
+#include <compart/fault/signal_chain.hpp>
+#include <compart/os/dynamic_symbols.hpp>
+
+// How compart takes the place of a function of the C library.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+[[gnu::cold, gnu::noinline]] inline void* find_next_definition(const char* name) {
+  if (void* found = dlsym(RTLD_NEXT, name)) return found;
+  // The C library comes before us when it is itself the program.
+  const os::elf_module libc = os::module_containing(reinterpret_cast<void*>(&__sigaction));
+  const Elf64_Sym* symbol = os::dynamic_symbols{libc}.exported_function(name);
+  return symbol != nullptr ? bytes_at(libc.base() + symbol->st_value) : nullptr;
+}
+
+template <class Function>
+Function* next_definition(std::atomic<void*>& known, const char* name) {
+  if (known.load() == nullptr) known = find_next_definition(name);
+  return reinterpret_cast<Function*>(known.load());
+}
+
+}  // namespace compart::detail
+#pragma GCC visibility pop
+
+// clang links AddressSanitizer into the executable, where its weak definitions would come before ours.
+#if defined(__clang__) && defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define COMPART_DETAIL_INTERPOSE(name, definition) COMPART_DETAIL_STRONG_ALIAS(name, definition);
+#endif
+#endif
+#ifndef COMPART_DETAIL_INTERPOSE
+#define COMPART_DETAIL_INTERPOSE(name, definition) COMPART_DETAIL_EXPORT(name, definition);
+#endif
