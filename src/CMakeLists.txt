@@ -57,7 +57,8 @@ file(GLOB remote_sources CONFIGURE_DEPENDS remote/*.cpp)
 add_library(compart_remote MODULE ${remote_sources})
 target_include_directories(compart_remote PRIVATE .)
 target_link_libraries(compart_remote PRIVATE compart::compart PkgConfig::SECCOMP)
-target_compile_options(compart_remote PRIVATE -O2)
+# With the other model a thread's first call would use malloc, perhaps in a signal handler.
+target_compile_options(compart_remote PRIVATE -O2 -ftls-model=initial-exec)
 set_target_properties(compart_remote PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 place_plug_in(remote)
 

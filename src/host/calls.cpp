@@ -59,7 +59,7 @@ void call_with_list(wire::message* request, wire::call_form form, ...) {
 }  // namespace
 
 void make_call(wire::message& request) {
-  const auto form = std::bit_cast<wire::call_form>(request.form);
+  const auto form = std::bit_cast<wire::call_form>(request.detail);
   form.ends_in == wire::call_form::tail::list ? call_with_list(&request, form, 0) : call_with(request, form);
 }
 

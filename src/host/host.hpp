@@ -12,6 +12,8 @@ using arch::word;
 inline wire::header* shared = nullptr;
 inline wire::profile* profile = nullptr;
 
+inline std::atomic<pid_t> thread_of_channel[wire::most_channels];
+
 // One channel, as the helper sees it.
 class worker {
  public:
@@ -24,12 +26,16 @@ class worker {
 
   void announce_death();
 
+  // From a signal handler. The application hears of it with the next message.
+  void note_signal(int signal) { raised_ |= word{1} << (signal - 1); }
+
   static inline thread_local worker* current = nullptr;
 
  private:
   struct open_call;
 
   void receive(wire::message& into);
+  void post(wire::message& said);
   void carry_out(wire::message& request);
 
   wire::channel& link_;
@@ -38,6 +44,7 @@ class worker {
   // Held by a thread while it speaks, since those that a call starts share its channel.
   pthread_mutex_t floor_ = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
   open_call* innermost_ = nullptr;
+  std::atomic<word> raised_ = 0;
 };
 
 // These put their results in the first values.

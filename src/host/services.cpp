@@ -94,6 +94,9 @@ word result_of(wire::service asked, word a, word b, word c) {
     case connect_patch: return host::connect_patch(pointer(a), pointer(b));
     case store: __atomic_store_n(static_cast<word*>(pointer(a)), b, __ATOMIC_RELEASE); return 0;
     case start_worker: return host::start_worker(a);
+    case interrupt:
+      return static_cast<word>(thread_of_channel[a] != 0 &&
+                               tgkill(getpid(), thread_of_channel[a], wire::interrupt_signal) == 0);
     case try_forbidden_call: return static_cast<word>(socket(AF_UNIX, SOCK_STREAM, 0));
   }
   give_up("it was asked for a service that it does not have");

@@ -84,6 +84,10 @@ void on_forbidden_call(int /*signal*/, siginfo_t* info, void* native) {
   errno = kept_error;
 }
 
+void on_failed_write(int signal, siginfo_t* info, void* /*context*/) {
+  if (info->si_pid == getpid() && worker::current != nullptr) worker::current->note_signal(signal);
+}
+
 }  // namespace
 
 void give_up(const char* reason, int error) {
@@ -107,8 +111,11 @@ void handle_signals() {
   action.sa_sigaction = on_crash;
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT})
     sigaction(signal, &action, nullptr);
-  // A write to a closed pipe then fails, as in most servers.
-  (void)std::signal(SIGPIPE, SIG_IGN);
+  action.sa_sigaction = on_failed_write;
+  for (const int signal : {SIGPIPE, SIGXFSZ}) sigaction(signal, &action, nullptr);
+  action.sa_flags = SA_SIGINFO;
+  action.sa_sigaction = [](int, siginfo_t*, void*) {};
+  sigaction(wire::interrupt_signal, &action, nullptr);
 }
 
 void prepare_thread_for_signals() {

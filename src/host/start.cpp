@@ -17,6 +17,7 @@
 #include <compart/os/memory.hpp>
 #include <csignal>
 #include <cstdio>
+#include <span>
 
 #include "host.hpp"
 
@@ -144,6 +145,9 @@ void confine() {
   require(syscall(SYS_capset, &self, none) == 0, "capset failed");
   require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "prctl failed");
   deny_files();
+  for (sock_filter& each : std::span{shared->policy, shared->policy_size}) {
+    if (each.k == wire::own_process_id) each.k = static_cast<std::uint32_t>(getpid());
+  }
   const sock_fprog program{shared->policy_size, shared->policy};
   require(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) == 0, "seccomp failed");
 }

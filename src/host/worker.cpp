@@ -24,6 +24,11 @@ void worker::receive(wire::message& into) {
   link_.to_helper.take(seen_, into);
 }
 
+void worker::post(wire::message& said) {
+  said.detail = raised_.load(std::memory_order_relaxed) != 0 ? raised_.exchange(0) : 0;
+  link_.to_application.post(said);
+}
+
 void worker::carry_out(wire::message& request) {
   open_call call;
   call.thread = pthread_self();
@@ -39,12 +44,13 @@ void worker::carry_out(wire::message& request) {
   // A thread that the call started may be in a callback still.
   pthread_mutex_lock(&floor_);
   innermost_ = call.outer;
-  link_.to_application.post(request);
+  post(request);
   pthread_mutex_unlock(&floor_);
 }
 
 void worker::serve() {
   current = this;
+  thread_of_channel[&link_ - shared->channels] = gettid();
   set_library_running(false);
   prepare_thread_for_signals();
   for (wire::message request;;) {
@@ -59,7 +65,7 @@ word worker::ask(wire::message& question) {
   pthread_mutex_lock(&floor_);
   if (innermost_ == nullptr)
     give_up("a thread of its own needed the application after the call that started it had returned");
-  link_.to_application.post(question);
+  post(question);
   for (receive(question); question.says == wire::verb::call || question.says == wire::verb::service;
        receive(question))
     carry_out(question);

@@ -34,6 +34,7 @@ remote_call::remote_call(program& code, std::shared_ptr<helper> other, const con
       program_{code},
       call_{call},
       type_{call.function.type} {
+  is_for_application = true;
   std::copy_n(arguments, type_.parameters.count, values_);
 }
 
@@ -116,8 +117,9 @@ result_words remote_call::make() {
   request.count = type_.parameters.count;
   request.error_number = errno;
   find_handles();
+  if (subject() != nullptr && subject()->shared->writes_file) peer->pass_on_file_size_limit();
   request.subject = program_.address_of_target(peer, call_.target);
-  request.form = std::bit_cast<word>(form());
+  request.detail = std::bit_cast<word>(form());
   if (peer->followers != nullptr) start_followers();
   lend_arguments(request.values);
   show_new_loans();

@@ -18,6 +18,9 @@ class remote_call final : public conversation {
 
   ~remote_call() override { innermost = outer_; }
 
+  static void* operator new(std::size_t size) { return allocate_for_call(size); }
+  static void operator delete(void* block) { free_for_call(block); }
+
   result_words make();
 
   // After a breach or a refusal.
@@ -118,6 +121,7 @@ class remote_call final : public conversation {
   // files.cpp
   void on_system_call(wire::message& message) override;
   word lend_descriptor(const field& what, int descriptor);
+  int hand_over(int descriptor);
   word lend_file(const field& what, word file);
   bool serve_path(wire::message& message);
   bool serve_stream(wire::message& message);
@@ -132,12 +136,12 @@ class remote_call final : public conversation {
   word scratch_length_ = 0;
   std::size_t hook_allocations_ = 0;
   const field* argument_ = nullptr;  // the one that is being lent
-  std::vector<used_handle> handles_;
+  call_vector<used_handle> handles_;
   used_handle created_{};
   loan_list loans_;
-  std::vector<grant> grants_;
-  std::vector<int> lent_descriptors_;
-  std::vector<word> freed_;  // blocks and mirrors that the call gives up
+  call_vector<grant> grants_;
+  call_vector<int> lent_descriptors_;
+  call_vector<word> freed_;  // blocks and mirrors that the call gives up
   mirror_group for_callback_;
   std::unique_ptr<holdings> loose_holdings_;  // of a call with no handle
   route* early_route_ = nullptr;
@@ -149,7 +153,7 @@ class remote_call final : public conversation {
 // Among what this call and its handles have been given.
 template <class Match>
 const grant* remote_call::find_grant(Match match) const {
-  const auto find_in = [&](const std::vector<grant>& grants) {
+  const auto find_in = [&](const call_vector<grant>& grants) {
     const auto found = std::find_if(grants.begin(), grants.end(), match);
     return found != grants.end() ? &*found : nullptr;
   };

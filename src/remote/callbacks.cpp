@@ -59,7 +59,11 @@ void remote_call::on_callback(wire::message& message) {
 
 word remote_call::run_callback(const callback_registry::entry& entry, const word* values) {
   const level* own = this_thread().innermost;
-  const word result = entry.type->invoke(bytes_at(entry.function), values).first;
+  word result = 0;
+  {
+    const handlers_allowed in_application;
+    result = entry.type->invoke(bytes_at(entry.function), values).first;
+  }
   require_same_thread(*own);
   forget_reads();
   if (peer->is_over()) throw peer->cause_of_death(false);
@@ -158,7 +162,7 @@ word remote_call::lend_answer(const field& what, word pointer, const siblings& a
 
 // The application's block for one that the helper frees or resizes.
 hooked_block remote_call::take_hooked_block(word stand_in, word user_data) {
-  std::map<word, hooked_block>& blocks = own_holdings().hooked;
+  call_map<word, hooked_block>& blocks = own_holdings().hooked;
   hooked_block old{};
   if (const auto known = blocks.find(stand_in);
       known != blocks.end() && known->second.user_data == user_data) {
@@ -181,7 +185,7 @@ hooked_block remote_call::take_hooked_block(word stand_in, word user_data) {
 // The hook is called as it would be, but the helper could not use its block, and gets one of its own.
 word remote_call::serve_allocator_hook(const callback_registry::entry& hook, const word* given) {
   const signature& type = *hook.type;
-  std::map<word, hooked_block>& blocks = own_holdings().hooked;
+  call_map<word, hooked_block>& blocks = own_holdings().hooked;
   const bool allocates = type.result.means.is == kind::allocation,
              is_called = call_.made_by == caller::application;
   word values[most_parameters] = {}, user_data = 0, old_stand_in = 0;

@@ -1,6 +1,7 @@
 #include "conversation.hpp"
 
 #include <compart/fault/report.hpp>
+#include <optional>
 
 #include "lockstep.hpp"
 
@@ -49,8 +50,8 @@ line& conversation::own_line() {
   if (line_ != nullptr) return *line_;
   // A busy one belongs to a call that a signal handler has interrupted, or that was abandoned.
   recent& known = cache[peer->number % std::size(cache)];
-  if (known.number != peer->number || known.used->is_busy) known = {peer->number, &find_line()};
-  return *(line_ = known.used);
+  if (known.number != peer->number) known = {peer->number, &find_line()};
+  return *(line_ = known.used->is_busy ? &find_line() : known.used);
 }
 
 line& conversation::find_line() {
@@ -76,28 +77,31 @@ line& conversation::find_line() {
   return added;
 }
 
+word conversation::ask_manager(wire::service asked, std::size_t index) {
+  wire::message request{wire::verb::service, 1, 0, static_cast<word>(asked), 0, {index}};
+  send(peer->lines.front(), request);
+  receive(peer->lines.front(), request);
+  if (request.says != wire::verb::returned) bad_result("it spoke out of turn");
+  return request.values[0];
+}
+
 line& conversation::add_line() {
   const std::size_t index = peer->lines.size();
   if (index == wire::most_channels)
     throw unsupported{fmt::format("more than {} threads use one helper", index - 1)};
-  wire::message request{
-      wire::verb::service, 1, 0, static_cast<word>(wire::service::start_worker), 0, {index}};
-  line& manager = peer->lines.front();
-  send(manager, request);
-  receive(manager, request);
-  if (request.says != wire::verb::returned) bad_result("it spoke out of turn");
-  if (request.values[0] != 0)
+  if (ask_manager(wire::service::start_worker, index) != 0)
     throw breach{violation_kind::crash,
                  "its helper cannot start another thread. COMPART_MEMORY_LIMIT may be too low"};
-  line& added = peer->lines.emplace_back(peer->shared.channels[index], manager.spinner);
+  line& added = peer->lines.emplace_back(peer->shared.channels[index], peer->lines.front().spinner);
   peer->line_count = index + 1;
   return added;
 }
 
-void conversation::send(line& used, const wire::message& message) const {
+void conversation::send(line& used, const wire::message& message) {
   if (peer->is_over()) throw peer->cause_of_death(false);
   used.is_busy.store(true, std::memory_order_relaxed);
   ++used.sent;
+  interruptions_seen_ = this_thread().interruptions;
   used.link.to_helper.post(message);
 }
 
@@ -114,26 +118,45 @@ void conversation::receive(line& used, wire::message& message) {
   if (message.says != wire::verb::returned)
     std::fill(message.values + message.count, std::end(message.values), 0);
   if (message.says == wire::verb::returned && message.count < 2) bad_result("it spoke out of turn");
+  if (message.detail != 0 && is_for_application) peer->files.raise_here(message.detail);
 }
 
 // A helper that is killed cannot say so, and a thread to watch it would be one more for the application.
 void conversation::sleep_until_news(line& used) {
   wire::mailbox& box = used.link.to_application;
   const os::nanoseconds start = os::now();
-  os::nanoseconds waited = 0;
-  for (bool has_news = time_left_ >= 0 && used.spinner.spin(box, used.seen); !has_news;) {
+  bool has_news = time_left_ >= 0 && used.spinner.spin(box, used.seen);
+  os::nanoseconds waited = os::running_time_since(start, 0);
+  while (!has_news) {
     if (waited >= time_left_)
       throw breach{violation_kind::time_limit,
                    fmt::format("it passed the time limit of {} ms", limit_ / os::millisecond)};
-    box.sleep(used.seen, std::clamp(waited / 4, os::millisecond, 50 * os::millisecond));
-    waited = os::now() - start;
+    waited += sleep_once(used, std::clamp(waited / 4, os::millisecond, 50 * os::millisecond));
     has_news = box.has_news(used.seen);
-    if (!has_news && (peer->is_over() || peer->has_exited()) && !box.has_news(used.seen))
+    if (has_news) break;
+    if ((peer->is_over() || peer->has_exited()) && !box.has_news(used.seen))
       throw peer->cause_of_death(false);
-    // It is probably blocked in a read, where the plain library could be cancelled.
-    if (!has_news && may_be_cancelled && waited > 20 * os::millisecond) pthread_testcancel();
+    // It is probably blocked in a read, where the plain library could be interrupted or cancelled.
+    if (is_for_application && interruptions_seen_ != this_thread().interruptions) interrupt(used);
+    if (may_be_cancelled && waited > 20 * os::millisecond) pthread_testcancel();
   }
-  time_left_ -= os::now() - start;
+  time_left_ -= waited;
+}
+
+os::nanoseconds conversation::sleep_once(line& used, os::nanoseconds most) const {
+  std::optional<handlers_allowed> meanwhile;
+  if (is_for_application) meanwhile.emplace();
+  const os::nanoseconds start = os::now();
+  used.link.to_application.sleep(used.seen, most);
+  return os::running_time_since(start, most);
+}
+
+void conversation::interrupt(const line& used) {
+  interruptions_seen_ = this_thread().interruptions;
+  // Variants do their reading here, and would disagree if one alone were interrupted.
+  if (peer->followers != nullptr) return;
+  const os::locked lock{peer->lines_mutex};
+  ask_manager(wire::service::interrupt, static_cast<std::size_t>(&used.link - peer->shared.channels));
 }
 
 // No frame from here to a callback may own anything, since the callback may leave by longjmp.

@@ -86,24 +86,31 @@ class conversation {
   line& own_line();
   // Needs the mutex of the lines. It belongs to no thread yet.
   line& add_line();
-  void send(line& used, const wire::message& message) const;
+  void send(line& used, const wire::message& message);
   void receive(line& used, wire::message& message);
 
   line* line_ = nullptr;
   os::nanoseconds limit_, time_left_;
   bool may_be_cancelled = false;
+  // It is a call of the application's, whose signal handlers are postponed except while it waits.
+  bool is_for_application = false;
 
  private:
   using page = std::array<std::byte, arch::page_size>;
 
   line& find_line();
+  // Needs the mutex of the lines.
+  word ask_manager(wire::service asked, std::size_t index);
   void sleep_until_news(line& used);
+  // Returns the time that counts against the limit.
+  os::nanoseconds sleep_once(line& used, os::nanoseconds most) const;
+  void interrupt(const line& used);
   const page& page_at(word address);
   void write_alone(word to, std::string_view bytes);
   void relay_output(wire::message& message);
 
-  unsigned services_open_ = 0;
-  std::map<word, page> pages_;
+  unsigned services_open_ = 0, interruptions_seen_ = 0;
+  call_map<word, page> pages_;
 };
 
 template <class Take>

@@ -14,6 +14,11 @@ bool mode_allows(std::string_view mode, int access) {
 
 word result_or_error(long result) { return static_cast<word>(result >= 0 ? result : -errno); }
 
+int open_for_library(const std::string& path, int flags, mode_t rights) {
+  const handlers_allowed while_blocked;
+  return open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, rights);
+}
+
 // The policy does not allow it, so each use of it comes here.
 int new_relayed_number() {
   static std::atomic<unsigned> count;
@@ -33,6 +38,7 @@ class relayed_file {
   }
 
   [[nodiscard]] long write(std::span<const char> piece) const {
+    const handlers_allowed while_blocked;
     if (stream_ == nullptr) return ::write(descriptor_, piece.data(), piece.size());
     errno = EIO;
     const std::size_t done = std::fwrite(piece.data(), 1, piece.size(), stream_);
@@ -40,6 +46,7 @@ class relayed_file {
   }
 
   [[nodiscard]] long read(std::span<char> piece) const {
+    const handlers_allowed while_blocked;
     if (stream_ == nullptr) return ::read(descriptor_, piece.data(), piece.size());
     errno = EIO;
     const std::size_t done = std::fread(piece.data(), 1, piece.size(), stream_);
@@ -53,10 +60,18 @@ class relayed_file {
 
 }  // namespace
 
+int remote_call::hand_over(int descriptor) {
+  if (peer->files.note(descriptor)) {
+    if (subject() != nullptr) subject()->shared->writes_file = true;
+    peer->pass_on_file_size_limit();
+  }
+  return give_descriptor(descriptor);
+}
+
 word remote_call::lend_descriptor(const field& what, int descriptor) {
   may_be_cancelled = true;
   if (peer->followers != nullptr && descriptor >= 0) return relay_descriptor(what, descriptor);
-  const int given = give_descriptor(descriptor);
+  const int given = hand_over(descriptor);
   if (given >= 0 && !what.means.is_kept) lent_descriptors_.push_back(given);
   return static_cast<word>(given);
 }
@@ -110,12 +125,12 @@ bool remote_call::serve_path(wire::message& message) {
     has_called_back_ = true;
     followers.expect_system_call(message, path);
     const auto rights = static_cast<mode_t>(message.values[3] & 0666);
-    owned_descriptor file{opens ? open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, rights) : -1};
+    owned_descriptor file{opens ? open_for_library(path, flags, rights) : -1};
     const int number = file.get();
     message.values[0] = !opens                       ? result_or_error(unlink(path.c_str()))
                         : number < 0                 ? result_or_error(-1)
                         : peer->followers != nullptr ? relay_descriptor(item, number, std::move(file))
-                                                     : static_cast<word>(give_descriptor(number));
+                                                     : static_cast<word>(hand_over(number));
     followers.answer(message);
     return true;
   }
@@ -144,7 +159,7 @@ word remote_call::serve_transfer(const grant& given, const wire::message& messag
   const word place = message.values[1];
   if (message.subject == SYS_lseek)
     return result_or_error(file.seek(static_cast<off_t>(place), static_cast<int>(message.values[2])));
-  std::vector<char> piece(std::min<std::size_t>(message.values[2], largest_piece));
+  call_vector<char> piece(std::min<std::size_t>(message.values[2], largest_piece));
   if (message.subject == SYS_write) {
     read(piece.data(), place, piece.size());
     followers.expect_bytes(*given.what, place, 0, bytes_in(piece.data(), piece.size()));

@@ -32,8 +32,9 @@ struct hooked_block {
 
 // What handles that share memory have in common.
 struct holdings {
-  std::map<word, hooked_block> hooked;  // by the stand-in's address
+  call_map<word, hooked_block> hooked;  // by the stand-in's address
   known_callback free_hook;
+  bool writes_file = false;
   std::list<mirror_group> mirrors;
   std::map<const field*, loan_list> standing;  // buffers that the library goes on using
 
@@ -88,8 +89,8 @@ class remote_handle {
   std::atomic<word> address = 0;  // in the helper
   block shadow;                   // of the application's struct
   // Of each field that is the library's: what the application was shown, and what the library has.
-  std::vector<std::pair<word, word>> substitutes;
-  std::vector<grant> grants;
+  call_vector<std::pair<word, word>> substitutes;
+  call_vector<grant> grants;
   std::map<const field*, std::shared_ptr<loan_list>> kept;
   loan_list pending_input, pinned;
   std::shared_ptr<holdings> shared = std::make_shared<holdings>();

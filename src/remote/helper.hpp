@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 
+#include "given_files.hpp"
 #include "policy.hpp"
 #include "region.hpp"
 
@@ -63,6 +64,10 @@ class helper {
   // Zero unless this helper can reach the buffer with no copy.
   [[nodiscard]] word view_of_zero_copy(word pointer, std::size_t size) const;
 
+  void pass_on_file_size_limit() {
+    if (files.lacks_size_limit() && !has_exited()) files.pass_on_size_limit(process_id, library);
+  }
+
   // False on failure.
   [[nodiscard]] bool send_descriptor(int descriptor) const;
 
@@ -78,6 +83,7 @@ class helper {
   std::shared_ptr<lockstep> followers;  // of a leader, from before its first call
   const word number = ++started;        // tells it from any other that has had its address
   const std::shared_ptr<lifetime_of_helper> lifetime = std::make_shared<lifetime_of_helper>();
+  given_files files;
   region arena;
   wire::header& shared;
   pid_t process_id = 0;
@@ -85,7 +91,7 @@ class helper {
 
   ordered_mutex lines_mutex{
       lock_rank::helper_lines};  // also for the use of the first line, and for the callbacks
-  std::deque<line> lines;
+  call_deque<line> lines;
   std::size_t lines_checked = 0;
   std::atomic<std::size_t> line_count = 1;
   std::map<const field*, word> loose_callbacks;  // given in calls that have no handle

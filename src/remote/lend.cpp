@@ -143,7 +143,7 @@ lent_memory& remote_call::lend_bytes(const field& what, word pointer, std::size_
 // An array of structs that the library only reads.
 word remote_call::lend_structs(const field& what, word pointer, const siblings& around) {
   const record& type = *what.means.layout;
-  std::vector<std::byte> structs{
+  call_vector<std::byte> structs{
       bytes_at(pointer), bytes_at(pointer) + within_bounds(pointer, around.size(what, what.means.length))};
   for (std::size_t offset = 0; offset + type.size <= structs.size(); offset += type.size)
     lend_in_place(type, &structs[offset]);

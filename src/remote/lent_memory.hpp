@@ -1,7 +1,5 @@
 #pragma once
 
-#include <list>
-
 #include "conversation.hpp"
 
 #pragma GCC visibility push(hidden)
@@ -25,13 +23,13 @@ struct lent_memory {
   bool is_written = false, is_answer = false, is_carried_over = false, is_finished = false;
   bool is_blank = false, is_shown = false;  // it holds nothing yet; followers have it
   // Of a struct: as the application passed it, and as the library got it. Of rows: their addresses.
-  std::vector<std::byte> before{}, lent{};
+  call_vector<std::byte> before{}, lent{};
 
   // One past the end counts, since a cursor may stop there.
   [[nodiscard]] bool shows(word address) const { return address - view <= size; }
 };
 
-using loan_list = std::list<lent_memory>;
+using loan_list = call_list<lent_memory>;
 
 // Of bytes or rows. Where the library itself would have faulted on the buffer, these throw a breach.
 void copy_in(const lent_memory& lent);

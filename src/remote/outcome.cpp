@@ -26,6 +26,7 @@ class attempt {
       : program_{code}, own_{own}, call_{call}, arguments_{arguments} {}
 
   [[gnu::no_sanitize_address]] ending run(bool may_repeat, result_words& result) {
+    const handlers_postponed until_it_waits;
     start();
     const os::on_longjmp jump{abandon, this};
     try {
@@ -62,6 +63,7 @@ class attempt {
 
   static void abandon(void* pointer) {
     auto& self = *static_cast<attempt*>(pointer);
+    const handlers_postponed whole;
     const os::errno_keeper keeper;
     if (self.made_ != nullptr) self.made_->abandon();
     self.finish();
@@ -80,6 +82,7 @@ class attempt {
     made_->give_up();
     finish();
     program_.forget(*failed);
+    const handlers_allowed for_the_hook;
     if (is_first_to_know || (!repeats && !can_be_told))
       report(own_, call_.function.site, call_.rules.fails_calls(), found, repeats || can_be_told);
     return repeats ? ending::again : ending::failed;

@@ -72,6 +72,7 @@ filter_program make_policy(const std::string& more_calls, bool is_variant) {
     rules.add(SCMP_ACT_ALLOW, on_descriptors, {masked(0, ~(first - 1), first)});
     rules.add(SCMP_ACT_ALLOW, "fcntl", {masked(0, ~(first - 1), first), equal(1, F_GETFL)});
   }
+  rules.add(SCMP_ACT_ALLOW, "tgkill", {equal(0, wire::own_process_id), equal(2, wire::interrupt_signal)});
   rules.add(SCMP_ACT_ALLOW, "recvmsg", {equal(0, wire::descriptors::control)});
 
   const scmp_arg_cmp own_memory{0, SCMP_CMP_GE, wire::first_own_address, 0};

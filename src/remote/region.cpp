@@ -23,7 +23,7 @@ region::piece region::take(std::size_t size) {
   size = std::bit_ceil(std::clamp(size, smallest, 2 * memory.capacity()));
   const auto rank = static_cast<std::size_t>(std::countr_zero(size));
   const os::locked lock{mutex_};
-  for (std::vector<std::size_t>* list : {&free_[rank], &emptied_[rank]}) {
+  for (call_vector<std::size_t>* list : {&free_[rank], &emptied_[rank]}) {
     if (list->empty()) continue;
     const std::size_t offset = list->back();
     list->pop_back();

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <vector>
-
+#include "call_memory.hpp"
 #include "shared_memory.hpp"
 
 #pragma GCC visibility push(hidden)
@@ -50,9 +49,9 @@ class region {
 
   ordered_mutex mutex_{lock_rank::shared_region};
   std::size_t used_, idle_bytes_ = 0;
-  std::vector<std::size_t> free_[64];  // by the logarithm of the size
-  std::vector<std::size_t> emptied_[64];
-  std::vector<piece> made_;
+  call_vector<std::size_t> free_[64];  // by the logarithm of the size
+  call_vector<std::size_t> emptied_[64];
+  call_vector<piece> made_;
 };
 
 }  // namespace remote

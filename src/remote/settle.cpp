@@ -226,7 +226,7 @@ void remote_call::refresh_visible_fields(remote_handle& handle) {
   if (!type.library_owned || type.fields.count == 0 || !handle.is_listed ||
       std::ranges::any_of(type.fields, [](const field& item) { return item.means.is == kind::buffer; }))
     return;
-  std::vector<std::byte> shown(type.size), answered(type.size);
+  call_vector<std::byte> shown(type.size), answered(type.size);
   read(answered.data(), handle.address, type.size);
   followers.expect_structs(type, handle.address, 0, bytes_in(answered.data(), type.size));
   const siblings around{type.fields.items, answered.data()};

@@ -14,6 +14,7 @@
 #include <climits>
 #include <compart/arch/x86_64/calling_convention.hpp>
 #include <compart/os/sync.hpp>
+#include <csignal>
 #include <utility>
 
 #pragma GCC visibility push(hidden)
@@ -52,6 +53,11 @@ struct profile {
 inline constexpr std::size_t worker_stack_size = std::size_t{2} << 20,
                              worker_stack_guard = std::size_t{256} << 10;
 
+// Ends a worker's system call with EINTR.
+inline constexpr int interrupt_signal = SIGURG;
+// In a policy, which is made before the helper has a number.
+inline constexpr std::uint32_t own_process_id = 0x7E57'0001;
+
 enum class verb : std::uint16_t {
   // To the helper.
   call,
@@ -83,6 +89,7 @@ enum class service : std::uint8_t {
   connect_patch,
   store,
   start_worker,
+  interrupt,
   try_forbidden_call,
 };
 
@@ -111,7 +118,8 @@ struct message {
   std::uint16_t count;
   int error_number;
   word subject;  // a function, a service, a stub's number or a system call's
-  word form;
+  word detail;   // of a call, its form; from a helper, a bit for each signal that the library's writes have
+                 // raised
   word values[most_values];
 };
 
