@@ -97,7 +97,8 @@ class watcher {
 [[noreturn]] void become_watcher(const std::atomic<int>& published, int program_handle, bool log_only) {
   setsid();
   prctl(PR_SET_NAME, "compart-policy");
-  (void)std::signal(SIGPIPE, SIG_IGN);
+  // It has to outlast a program that handles the SIGTERM which its whole unit gets.
+  for (int signal = 1; signal < NSIG; ++signal) (void)std::signal(signal, SIG_IGN);
   pollfd ended{program_handle, POLLIN, 0};
   while (published < 0 && poll(&ended, 1, 1) <= 0) {
   }

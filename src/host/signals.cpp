@@ -49,7 +49,10 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* past_handler) {
   return _URC_NO_REASON;
 }
 
+bool is_from_outside(const siginfo_t& info) { return info.si_code <= 0 && info.si_pid != getpid(); }
+
 void on_crash(int signal, siginfo_t* info, void* context) {
+  if (is_from_outside(*info)) return;
   wire::last_words& ending = claim_last_words();
   ending.signal = signal;
   ending.code = info->si_code;
@@ -64,6 +67,7 @@ void on_crash(int signal, siginfo_t* info, void* context) {
 
 // The application makes the call on the library's behalf, or calls it a violation.
 void on_forbidden_call(int /*signal*/, siginfo_t* info, void* native) {
+  if (is_from_outside(*info)) return;
   const int kept_error = errno;
   const arch::signal_context context{native};
   wire::message question{wire::verb::system_call, 6, 0, static_cast<word>(info->si_syscall), 0, {}};
@@ -85,7 +89,7 @@ void on_forbidden_call(int /*signal*/, siginfo_t* info, void* native) {
 }
 
 void on_failed_write(int signal, siginfo_t* info, void* /*context*/) {
-  if (info->si_pid == getpid() && worker::current != nullptr) worker::current->note_signal(signal);
+  if (!is_from_outside(*info) && worker::current != nullptr) worker::current->note_signal(signal);
 }
 
 }  // namespace
@@ -102,9 +106,13 @@ void end_with_finding() {
   end();
 }
 
+// A service manager signals every process of a unit, and the application may go on to finish its work. So a
+// helper ends only with the application, or by SIGKILL.
 void handle_signals() {
+  for (int signal = 1; signal < NSIG; ++signal)
+    (void)std::signal(signal, signal == SIGCHLD ? SIG_DFL : SIG_IGN);
   struct sigaction action {};
-  action.sa_flags = SA_SIGINFO | SA_NODEFER;
+  action.sa_flags = SA_SIGINFO | SA_NODEFER | SA_RESTART;
   action.sa_sigaction = on_forbidden_call;
   sigaction(SIGSYS, &action, nullptr);
   action.sa_flags |= SA_ONSTACK;
@@ -116,6 +124,8 @@ void handle_signals() {
   action.sa_flags = SA_SIGINFO;
   action.sa_sigaction = [](int, siginfo_t*, void*) {};
   sigaction(wire::interrupt_signal, &action, nullptr);
+  // It was started with all of them blocked.
+  sigprocmask(SIG_SETMASK, &action.sa_mask, nullptr);
 }
 
 void prepare_thread_for_signals() {

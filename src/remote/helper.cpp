@@ -154,7 +154,7 @@ void helper::spawn(const std::string& path, const std::vector<int>& descriptors,
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t signals;
-  sigemptyset(&signals);
+  sigfillset(&signals);
   posix_spawnattr_setsigmask(&attributes, &signals);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
   const char* words[] = {"compart-host", library, nullptr};
