@@ -79,7 +79,7 @@ void remote_call::find_handles() {
       throw unsupported{fmt::format("{} is not a handle from its helper", label(item).c_str())};
     if (known == nullptr || (known->home != peer->lifetime && type_.ignores_poison)) return;
     if (known->home != peer->lifetime) throw lost_handle{};
-    may_be_cancelled |= known->descriptor >= 0;
+    may_be_cancelled |= known->descriptor.own >= 0;
     handles_.push_back({&item, std::move(known)});
   });
   const field* made = created_handle(type_);

@@ -124,6 +124,8 @@ class remote_call final : public conversation {
   int hand_over(int descriptor);
   word lend_file(const field& what, word file);
   bool serve_path(wire::message& message);
+  bool serve_descriptor_flags(wire::message& message);
+  [[nodiscard]] int own_descriptor_for(word number) const;
   bool serve_stream(wire::message& message);
   word serve_transfer(const grant& given, const wire::message& message);
   word relay_descriptor(const field& what, int descriptor, owned_descriptor opened = owned_descriptor{});
@@ -140,7 +142,7 @@ class remote_call final : public conversation {
   used_handle created_{};
   loan_list loans_;
   call_vector<grant> grants_;
-  call_vector<int> lent_descriptors_;
+  call_vector<lent_descriptor> lent_descriptors_;
   call_vector<word> freed_;  // blocks and mirrors that the call gives up
   mirror_group for_callback_;
   std::unique_ptr<holdings> loose_holdings_;  // of a call with no handle

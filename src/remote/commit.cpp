@@ -21,7 +21,10 @@ loan_list take(loan_list& loans, Match match) {
 }  // namespace
 
 void remote_call::commit(word result) {
-  for (const int each : lent_descriptors_) ask_for(wire::service::close_descriptor, static_cast<word>(each));
+  for (const lent_descriptor& each : lent_descriptors_) {
+    if (!each.is_kept && each.in_helper >= 0 && each.in_helper < wire::descriptors::first_relayed)
+      ask_for(wire::service::close_descriptor, static_cast<word>(each.in_helper));
+  }
   for (const word each : freed_) {
     for (const used_handle& used : handles_)
       used.state->shared->mirrors.remove_if([&](const mirror_group& group) { return group.root == each; });
@@ -94,14 +97,15 @@ void remote_call::commit_to(remote_handle& subject, const shape& means, word res
 }
 
 void remote_call::keep_loans(remote_handle& subject) {
+  for (const lent_descriptor& each : lent_descriptors_) {
+    if (each.is_kept) subject.descriptor = each;
+  }
   for (const field& item : type_.parameters) {
     const shape& means = item.means;
     const auto came_through = [&](const lent_memory& each) {
       return each.argument == &item && (means.finished == no_sibling || each.what == &item);
     };
     if (means.stays_in_place) handles_.back().state->shared->standing[&item] = take(loans_, came_through);
-    if (means.is == kind::descriptor && means.is_kept)
-      subject.descriptor = static_cast<int>(values_[item.index]);
     if (!means.is_kept || means.is == kind::handle) continue;
     loan_list taken = take(loans_, came_through);
     subject.kept.erase(&item);

@@ -70,10 +70,42 @@ int remote_call::hand_over(int descriptor) {
 
 word remote_call::lend_descriptor(const field& what, int descriptor) {
   may_be_cancelled = true;
-  if (peer->followers != nullptr && descriptor >= 0) return relay_descriptor(what, descriptor);
-  const int given = hand_over(descriptor);
-  if (given >= 0 && !what.means.is_kept) lent_descriptors_.push_back(given);
+  const int given = peer->followers != nullptr && descriptor >= 0
+                        ? static_cast<int>(relay_descriptor(what, descriptor))
+                        : hand_over(descriptor);
+  lent_descriptors_.push_back({descriptor, given, what.means.is_kept});
   return static_cast<word>(given);
+}
+
+// Negative if the application did not lend it, as when the library opened it by its path.
+int remote_call::own_descriptor_for(word number) const {
+  int found = -1;
+  const auto consider = [&](const lent_descriptor& each) {
+    if (each.in_helper == static_cast<int>(number)) found = each.own;
+  };
+  for (const used_handle& each : handles_) consider(each.state->descriptor);
+  std::ranges::for_each(lent_descriptors_, consider);
+  return found;
+}
+
+// A library may set close-on-exec and turn blocking on or off, for the application's own descriptor. Other
+// flags would let it send signals, or leak the descriptor to children.
+bool remote_call::serve_descriptor_flags(wire::message& message) {
+  if (message.subject != SYS_fcntl || message.values[0] < wire::descriptors::first_given) return false;
+  const int own = own_descriptor_for(message.values[0]), command = static_cast<int>(message.values[1]),
+            wanted = static_cast<int>(message.values[2]);
+  const int closes = own >= 0 ? fcntl(own, F_GETFD) : FD_CLOEXEC, status = own >= 0 ? fcntl(own, F_GETFL) : 0;
+  constexpr int other_flags = O_APPEND | O_ASYNC | O_DIRECT | O_NOATIME;
+  if (command == F_GETFD) {
+    message.values[0] = result_or_error(closes);
+  } else if (command == F_SETFD && (closes & ~wanted) == 0) {
+    message.values[0] = own >= 0 ? result_or_error(fcntl(own, F_SETFD, wanted & FD_CLOEXEC)) : 0;
+  } else if (command == F_SETFL && own >= 0 && (wanted & ~status & other_flags) == 0) {
+    message.values[0] = result_or_error(fcntl(own, F_SETFL, (status & ~O_NONBLOCK) | (wanted & O_NONBLOCK)));
+  } else {
+    return false;
+  }
+  return true;
 }
 
 // Variants cannot share a descriptor, since each write has to happen once and each read be seen by all.
@@ -101,7 +133,8 @@ void remote_call::close_stream(const grant& given) {
 }
 
 void remote_call::on_system_call(wire::message& message) {
-  if (!serve_path(message) && !serve_stream(message)) conversation::on_system_call(message);
+  if (!serve_path(message) && !serve_descriptor_flags(message) && !serve_stream(message))
+    conversation::on_system_call(message);
 }
 
 bool remote_call::serve_path(wire::message& message) {

@@ -77,7 +77,7 @@ void remote_handle::take_over(const remote_handle& fresh) {
 }
 
 void remote_handle::end() {
-  if (descriptor >= 0) syscall(SYS_close, std::exchange(descriptor, -1));
+  if (descriptor.own >= 0) syscall(SYS_close, std::exchange(descriptor, {}).own);
   for (grant& each : grants) each.opened.reset();
   if (is_listed) end_handle(find_handle(own_address));
 }

@@ -24,6 +24,11 @@ struct grant {
   std::shared_ptr<owned_descriptor> opened{};  // of a path, for variants
 };
 
+struct lent_descriptor {
+  int own = -1, in_helper = -1;
+  bool is_kept = false;
+};
+
 // A block from an allocator hook. The library gets one from the helper's malloc in its place.
 struct hooked_block {
   word original, user_data;
@@ -96,7 +101,7 @@ class remote_handle {
   std::shared_ptr<holdings> shared = std::make_shared<holdings>();
   std::map<std::string, word> last_answers;  // of the getters that must work when it is lost
   std::string last_message;
-  int descriptor = -1;  // the application's, which the library would have closed
+  lent_descriptor descriptor;  // the library would have closed the application's
   bool pins_buffers = false, is_listed = false;
   bool is_still_in_use = false;         // by a call that the application has left
   std::atomic<bool> is_spoilt = false;  // a call on it was cut short, though its helper lives
