@@ -34,6 +34,11 @@ const std::string& host_path() {
   return path;
 }
 
+const os::file_identity& first_root() {
+  static const os::file_identity root = os::identity_of("/");
+  return root;
+}
+
 // Sizes are rounded up and blocks keep theirs, so this is more than there is memory. A helper maps all of it,
 // and has only the hard limit on address space.
 std::size_t room_in_helper(std::size_t largest, std::size_t share_of_limit) {
@@ -164,6 +169,12 @@ void helper::spawn(const std::string& path, const std::vector<int>& descriptors,
   const std::string reason = errno != 0 ? last_error() : "";
   posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
+  if (!reason.empty() && root != first_root()) {
+    refuse(
+        "the program has changed its root, where {:?} cannot be started: {}. Put compart's helpers and the "
+        "libraries that they load into the new root, or use the pkey or mprotect back end",
+        path, reason);
+  }
   if (!reason.empty()) refuse("{:?} cannot be started: {}", has_sanitizer ? "its runtime" : path, reason);
 
   process_ = kept_descriptor{static_cast<int>(syscall(SYS_pidfd_open, process_id, 0))};
@@ -247,6 +258,7 @@ void helper::abandon_in_child() {
 
 void helper::prepare_for_forks() {
   host_path();
+  first_root();
   zero_copy_region();
   process().forks->add({lock_rank::helpers, [] { running().mutex.lock(); }, [] { running().mutex.unlock(); },
                         [] {

@@ -83,6 +83,7 @@ class helper {
   std::shared_ptr<lockstep> followers;  // of a leader, from before its first call
   const word number = ++started;        // tells it from any other that has had its address
   const std::shared_ptr<lifetime_of_helper> lifetime = std::make_shared<lifetime_of_helper>();
+  const os::file_identity root = os::identity_of("/");
   given_files files;
   region arena;
   wire::header& shared;

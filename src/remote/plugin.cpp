@@ -45,7 +45,8 @@ std::string self_test() try {
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] const remote_services* compart_start_remote(os::line& problem) {
-  static constexpr remote_services services{make_copy, allocate_zero_copy, release_zero_copy};
+  static constexpr remote_services services{make_copy, allocate_zero_copy, release_zero_copy,
+                                            program::start_all_helpers};
   start();
   const std::string failure = self_test();
   problem.add("{}", failure);

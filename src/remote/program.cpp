@@ -2,6 +2,7 @@
 
 #include <compart/args/patch_format.hpp>
 #include <compart/os/elf_module.hpp>
+#include <compart/shared.hpp>
 #include <compart/table/registry.hpp>
 #include <filesystem>
 #include <set>
@@ -225,6 +226,23 @@ void program::prepare_for_forks() {
                         }});
   hold_across_forks<lock_rank::policies>();
   hold_across_forks<lock_rank::constants>();
+}
+
+// One that cannot start says why when a call needs it.
+void program::start_all_helpers() {
+  const os::errno_keeper keeper;
+  const shared_scope sharing;
+  // No copy goes while this is held.
+  const os::locked no_changes{mutex_of_repairs()};
+  programs_mutex.lock();
+  const std::vector<program*> all{programs().begin(), programs().end()};
+  programs_mutex.unlock();
+  for (program* each : all) {
+    try {
+      each->running_helper();
+    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
+    }
+  }
 }
 
 void program::await_all_followers() {

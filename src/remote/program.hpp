@@ -80,6 +80,7 @@ class program final : public remote_copy {
 
   static void prepare_for_forks();
   static void await_all_followers();
+  static void start_all_helpers();
 
   const char* const library_name;
   const address_range own_code;

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <sys/resource.h>
-
 #include <compart/live/refusal.hpp>
+#include <compart/os/file_identity.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -15,11 +14,10 @@ class kept_descriptor {
   kept_descriptor() = default;
   explicit kept_descriptor(int number) : number_{number} {
     if (number_ < 0) return;
-    rlimit limit{};
-    getrlimit(RLIMIT_NOFILE, &limit);
+    const rlimit limit = os::limit_on(RLIMIT_NOFILE);
     if (const int high = fcntl(number, F_DUPFD_CLOEXEC, std::min<rlim_t>(limit.rlim_cur / 2, 512)); high >= 0)
       close(std::exchange(number_, high));
-    identity_ = identity_of(number_);
+    identity_ = os::identity_of(number_);
   }
   kept_descriptor(kept_descriptor&& other) noexcept { *this = std::move(other); }
   kept_descriptor& operator=(kept_descriptor&& other) noexcept {
@@ -32,19 +30,14 @@ class kept_descriptor {
   }
 
   // Negative once it is lost. It costs a system call.
-  [[nodiscard]] int get() const { return number_ >= 0 && identity_of(number_) == identity_ ? number_ : -1; }
+  [[nodiscard]] int get() const {
+    return number_ >= 0 && os::identity_of(number_) == identity_ ? number_ : -1;
+  }
   [[nodiscard]] bool is_open() const { return get() >= 0; }
 
  private:
-  static std::pair<dev_t, ino_t> identity_of(int number) {
-    const os::errno_keeper keeper;
-    struct stat status {};
-    fstat(number, &status);
-    return {status.st_dev, status.st_ino};
-  }
-
   int number_ = -1;
-  std::pair<dev_t, ino_t> identity_;
+  os::file_identity identity_;
 };
 
 }  // namespace compart::detail

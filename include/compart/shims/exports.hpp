@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compart/shims/confinement.hpp>
 #include <compart/shims/older_signals.hpp>
 #include <compart/shims/signals.hpp>
 #include <compart/shims/timers.hpp>
@@ -23,7 +24,9 @@
   shim(sighold, compart_sighold)                                \
   shim(sigblock, compart_sigblock)                              \
   shim(sigsetmask, compart_sigsetmask)                          \
-  shim(timer_create, compart_timer_create)
+  shim(timer_create, compart_timer_create)                      \
+  shim(chroot, compart_chroot)                                  \
+  shim(mlockall, compart_mlockall)
 // clang-format on
 
 // glibc exports it, but declares it only for old standards.

@@ -73,6 +73,7 @@ struct remote_services {
   remote_copy* (*make_copy)(const remote_order&, os::line& problem);  // null on failure
   void* (*allocate_zero_copy)(std::size_t size);
   bool (*release_zero_copy)(void* block, std::size_t size);  // false if it is not one of those
+  void (*start_helpers)();                                   // of every copy that has none running
 };
 
 }  // namespace compart::detail
