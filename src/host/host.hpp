@@ -24,6 +24,8 @@ class worker {
   // From inside a call or a service, also on a thread that it started. Returns the application's answer.
   word ask(wire::message& question);
 
+  [[nodiscard]] bool is_in_call() const { return innermost_ != nullptr; }
+
   void announce_death();
 
   // From a signal handler. The application hears of it with the next message.
@@ -43,7 +45,7 @@ class worker {
   wire::spinner spinner_;
   // Held by a thread while it speaks, since those that a call starts share its channel.
   pthread_mutex_t floor_ = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-  open_call* innermost_ = nullptr;
+  std::atomic<open_call*> innermost_ = nullptr;
   std::atomic<word> raised_ = 0;
 };
 

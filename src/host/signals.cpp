@@ -65,6 +65,24 @@ void on_crash(int signal, siginfo_t* info, void* context) {
   end();
 }
 
+word make_allowed_call(wire::message question) {
+  const wire::message asked = question;
+  const word answer = worker::current != nullptr && worker::current->is_in_call()
+                          ? worker::current->ask(question)
+                          : wire::own_attempt;
+  if (answer >> 32 != wire::own_attempt >> 32) return answer;
+  const word* given = asked.values;
+  const bool opens = asked.subject == SYS_openat;
+  const auto lent = static_cast<int>(answer), folder = lent != 0 ? lent
+                                                       : opens   ? static_cast<int>(given[0])
+                                                                 : AT_FDCWD;
+  const long result = opens ? syscall(SYS_openat, folder, given[1], given[2], given[3], 0L, wire::own_attempt)
+                            : syscall(SYS_unlinkat, folder, given[0], 0L, 0L, 0L, wire::own_attempt);
+  const int error = errno;
+  if (lent != 0) close(lent);
+  return static_cast<word>(result >= 0 ? result : -error);
+}
+
 // The application makes the call on the library's behalf, or calls it a violation.
 void on_forbidden_call(int /*signal*/, siginfo_t* info, void* native) {
   if (is_from_outside(*info)) return;
@@ -80,6 +98,8 @@ void on_forbidden_call(int /*signal*/, siginfo_t* info, void* native) {
   } else if (info->si_syscall == SYS_tgkill && question.values[0] == static_cast<word>(getpid()) &&
              question.values[2] == SIGABRT) {
     on_crash(SIGABRT, info, native);
+  } else if (shared->files.allow(question.subject)) {
+    context.set_system_call_result(make_allowed_call(question));
   } else if (worker::current != nullptr) {
     context.set_system_call_result(worker::current->ask(question));
   } else {

@@ -127,14 +127,16 @@ void limit_resources() {
   mallopt(M_ARENA_MAX, static_cast<int>(std::min<word>(1 + (shared->memory_limit >> 29), 16)));
 }
 
-// A second lock behind the policy, on kernels that have it: no file can be opened at all.
+// A second lock behind the policy, on kernels that have it: no file can be opened unless the wrapper allows
+// that, and no other process's memory in any case.
 void deny_files() {
   const long version = syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
   if (version < 1) return;
   constexpr int rights_in_version[] = {13, 14, 15, 15, 16};
   const std::uint64_t handled =
       (std::uint64_t{1} << rights_in_version[std::min<long>(version, std::size(rights_in_version)) - 1]) - 1;
-  const long rules = syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+  const std::uint64_t denied = handled & ~shared->files.landlock;
+  const long rules = syscall(SYS_landlock_create_ruleset, &denied, sizeof denied, 0);
   require(rules >= 0 && syscall(SYS_landlock_restrict_self, rules, 0) == 0, "Landlock failed");
   close(static_cast<int>(rules));
 }

@@ -32,7 +32,8 @@ void worker::post(wire::message& said) {
 void worker::carry_out(wire::message& request) {
   open_call call;
   call.thread = pthread_self();
-  call.outer = std::exchange(innermost_, &call);
+  call.outer = innermost_;
+  innermost_.store(&call, std::memory_order_relaxed);
   link_.calls_begun.store(seen_, std::memory_order_relaxed);
   if (_setjmp(call.way_out) == 0) {
     errno = request.error_number;
@@ -43,7 +44,7 @@ void worker::carry_out(wire::message& request) {
   request.count = 2;
   // A thread that the call started may be in a callback still.
   pthread_mutex_lock(&floor_);
-  innermost_ = call.outer;
+  innermost_.store(call.outer, std::memory_order_relaxed);
   post(request);
   pthread_mutex_unlock(&floor_);
 }

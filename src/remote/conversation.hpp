@@ -107,6 +107,7 @@ class conversation {
   void interrupt(const line& used);
   const page& page_at(word address);
   void write_alone(word to, std::string_view bytes);
+  word leave_to_helper(const wire::message& call);
   void relay_output(wire::message& message);
 
   unsigned services_open_ = 0, interruptions_seen_ = 0;

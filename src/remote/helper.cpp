@@ -90,9 +90,10 @@ region& zero_copy_region() {
   return buffers;
 }
 
-helper::helper(const char* library_name, const filter_program& policy, const part_in_lockstep& part)
+helper::helper(const char* library_name, const helper_policy& policy, const part_in_lockstep& part)
     : library{library_name},
       variant_name{part.variant != nullptr ? part.variant->name : ""},
+      file_rights{policy.files},
       rank{part.rank},
       mirrored{part.mirrored},
       has_sanitizer{part.variant != nullptr && part.variant->runtime.size != 0},
@@ -111,8 +112,9 @@ helper::helper(const char* library_name, const filter_program& policy, const par
   shared.memory_limit = static_cast<word>(process().helper_mebibytes) << 20;
   shared.has_other_cores = has_other_cores();
   shared.is_variant = is_variant();
-  shared.policy_size = static_cast<std::uint16_t>(policy.size());
-  std::copy(policy.begin(), policy.end(), shared.policy);
+  shared.policy_size = static_cast<std::uint16_t>(policy.filter.size());
+  std::ranges::copy(policy.filter, shared.policy);
+  shared.files = file_rights;
   lines.emplace_back(shared.channels[0], wire::spinner{has_other_cores()});
 
   // Listed from its first descriptor on, so that no forked child keeps its lifeline.

@@ -47,7 +47,7 @@ struct part_in_lockstep {
 class helper {
  public:
   // Starts it. Its first message is still to be awaited. Throws std::runtime_error.
-  helper(const char* library_name, const filter_program& policy, const part_in_lockstep& part = {});
+  helper(const char* library_name, const helper_policy& policy, const part_in_lockstep& part = {});
   helper(const helper&) = delete;
   helper& operator=(const helper&) = delete;
   ~helper() { end(); }
@@ -77,6 +77,7 @@ class helper {
 
   const char* const library;
   const std::string variant_name;
+  const wire::file_rights file_rights;
   const std::size_t rank, mirrored;
   const bool has_sanitizer;
   const word arena_address = is_variant() ? wire::arena_in_variant : wire::arena_in_helper;

@@ -55,6 +55,7 @@ owned_descriptor loading::open_for_loader(const std::string& path) const {
 void loading::on_system_call(wire::message& message) {
   if (is_loading_ && message.subject == SYS_openat) {
     const owned_descriptor file = open_for_loader(read_text(message.values[1], PATH_MAX));
+    if (!file.is_open() && peer->file_rights.opens) return conversation::on_system_call(message);
     message.values[0] = static_cast<word>(file.is_open() && (message.values[2] & O_ACCMODE) == O_RDONLY
                                               ? give_descriptor(file.get())
                                               : -ENOENT);

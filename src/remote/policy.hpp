@@ -8,11 +8,14 @@
 namespace compart::detail {
 namespace remote {
 
-using filter_program = std::vector<sock_filter>;
+struct helper_policy {
+  std::vector<sock_filter> filter;
+  wire::file_rights files;
+};
 
 // What a helper may ask of the kernel, with the named calls added. Any other traps, and comes to the
 // application. Throws std::runtime_error.
-const filter_program& policy_with(const std::string& more_calls, bool is_variant = false);
+const helper_policy& policy_with(const std::string& more_calls, bool is_variant = false);
 
 std::string name_of_system_call(word number);
 

@@ -102,8 +102,8 @@ class program final : public remote_copy {
   const std::vector<variant_order> variants_;
   const bool is_selective_;
   const char* version_function_ = nullptr;  // if the variants differ in that
-  const filter_program& policy_;
-  const filter_program& sanitizer_policy_;
+  const helper_policy& policy_;
+  const helper_policy& sanitizer_policy_;
   // For all below.
   ordered_recursive_mutex mutex_{lock_rank::program};
   std::list<helper_image*> images_;

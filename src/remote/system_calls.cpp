@@ -38,7 +38,26 @@ std::string conversation::random_bytes(std::size_t size) {
   return bytes;
 }
 
+// For a path that the wrapper lets the library use. The application's rights would reach its own memory in
+// /proc.
+word conversation::leave_to_helper(const wire::message& call) {
+  if (peer->root != os::identity_of("/"))
+    throw unsupported{
+        "it uses a file by itself, and the program has changed its root since its helper started"};
+  const bool opens = call.subject == SYS_openat;
+  if ((opens && static_cast<int>(call.values[0]) != AT_FDCWD) ||
+      read_text(call.values[opens ? 1 : 0], PATH_MAX).starts_with('/'))
+    return wire::own_attempt;
+  const owned_descriptor folder{open(".", O_PATH | O_CLOEXEC)};
+  const int given = folder.is_open() ? give_descriptor(folder.get()) : -1;
+  return given > 0 ? wire::own_attempt | static_cast<word>(given) : static_cast<word>(-ENOENT);
+}
+
 void conversation::on_system_call(wire::message& message) {
+  if (peer->file_rights.allow(message.subject)) {
+    message.values[0] = leave_to_helper(message);
+    return;
+  }
   if (message.subject == SYS_getrandom) {
     const std::string bytes = random_bytes(std::min<word>(message.values[1], 256));
     write_alone(std::exchange(message.values[0], bytes.size()), bytes);

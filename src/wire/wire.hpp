@@ -58,6 +58,21 @@ inline constexpr int interrupt_signal = SIGURG;
 // In a policy, which is made before the helper has a number.
 inline constexpr std::uint32_t own_process_id = 0x7E57'0001;
 
+// What a wrapper has allowed by name. openat and unlink come to the application all the same, since it serves
+// the loader and a call's paths.
+struct file_rights {
+  std::uint64_t landlock;
+  bool opens, unlinks;
+
+  [[nodiscard]] bool allow(word system_call) const {
+    return (system_call == SYS_openat && opens) || (system_call == SYS_unlink && unlinks);
+  }
+};
+
+// In the upper half of an answer, it has the helper make such a call itself, from the folder in the lower
+// half. As the last argument, it lets that call through the policy.
+inline constexpr word own_attempt = word{0x0A77'E397} << 32;
+
 enum class verb : std::uint16_t {
   // To the helper.
   call,
@@ -244,6 +259,7 @@ struct header {
   // Read by the helper before it is confined.
   word wire_version, arena_size, zero_copy_size, memory_limit;
   bool has_other_cores, is_variant;
+  file_rights files;
   std::uint16_t policy_size;
   sock_filter policy[BPF_MAXINSNS];
 
