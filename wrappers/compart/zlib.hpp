@@ -206,7 +206,7 @@ COMPART_WRAP(zlib, gztell,      (uses(gz)),                                     
 COMPART_WRAP(zlib, gztell64,    (uses(gz)),                                                       fails_with(-1));
 COMPART_WRAP(zlib, gzoffset,    (uses(gz)),                                                       fails_with(-1));
 COMPART_WRAP(zlib, gzoffset64,  (uses(gz)),                                                       fails_with(-1));
-COMPART_WRAP(zlib, gzeof,       (uses(gz)),                                                       fails_with(1));
+COMPART_WRAP(zlib, gzeof,       (uses(gz)),                                                       fails_with(0));
 COMPART_WRAP(zlib, gzdirect,    (uses(gz)),                                                       fails_with(0));
 COMPART_WRAP(zlib, gzerror,     (uses(gz))(inout),                                                returns(borrowed(c_string)).fails_with_message().explained_by(set_error_number));
 COMPART_WRAP(zlib, gzclearerr,  (uses(gz)),                                                       fails_quietly);

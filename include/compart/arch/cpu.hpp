@@ -7,6 +7,7 @@
 #endif
 
 #include <compart/arch/x86_64/calling_convention.hpp>
+#include <compart/arch/x86_64/float_mode.hpp>
 #include <compart/arch/x86_64/key_rights.hpp>
 #include <compart/arch/x86_64/own_stack.hpp>
 #include <compart/arch/x86_64/relocations.hpp>

@@ -20,7 +20,7 @@ inline bool admit_application(const fault& event) {
          (open_pages_between() || process().pages->wait_after_fault(event.address()));
 }
 
-// Returning from the handler, not jumping out, puts back the signal mask and the floating-point modes.
+// Returning from the handler, not jumping out, puts back the signal mask.
 [[gnu::cold]] inline void fail_interrupted_call(const fault& event, const level* culprit, incident& found) {
   recovery_point& point = contain(culprit, found, event.context.native());
   point.may_hold_stdio = !found.site.rules().code.contains(event.context.instruction());

@@ -60,6 +60,7 @@ namespace compart::detail {
     attempt& asked = *static_cast<attempt*>(pointer);
     asked.result = asked.run(asked.own, asked.target);
   };
+  const arch::float_mode callers_mode;
   own.recovery = &point;
   bool returned = false;
   {
@@ -70,6 +71,7 @@ namespace compart::detail {
   own.recovery = nullptr;
   if (returned) return call.result;
 
+  callers_mode.restore();
   clear_up_after(own, point);
   poison(book, handles.first);
   if (point.found.site.library != nullptr) tell_hook(point.found, violation_action::fail);

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail::arch {
+
+// Rounding, precision, traps and the treatment of tiny numbers, in both floating-point units.
+class float_mode {
+ public:
+  float_mode() { asm volatile("stmxcsr %0\nfnstcw %1" : "=m"(vector_), "=m"(x87_)); }
+
+  // It also empties the x87 stack, as a function that returns would have.
+  void restore() const {
+    asm volatile("ldmxcsr %0\nfninit\nfldcw %1" : : "m"(vector_), "m"(x87_) : "memory");
+  }
+
+ private:
+  std::uint32_t vector_ = 0;
+  std::uint16_t x87_ = 0;
+};
+
+}  // namespace compart::detail::arch
+#pragma GCC visibility pop
