@@ -35,6 +35,8 @@ class Dialogue:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self.errors.closed:
+            return
         with suppress(BrokenPipeError):
             self.process.communicate(timeout=60)
         self.errors.close()

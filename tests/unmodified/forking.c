@@ -1,5 +1,7 @@
 // A forking server in miniature. It answers each line of input with one.
 
+#include <poll.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +33,8 @@ static pid_t start_worker(int sheds) {
   const pid_t worker = fork();
   if (worker != 0) return own->worker = worker;
   if (sheds) shed_all();
-  for (const pid_t parent = getppid(); getppid() == parent; usleep(1000)) {
+  // Until the test closes the input.
+  while (poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, 1) <= 0) {
     own->value = compressBound(0);
     ++own->rounds;
   }
@@ -54,6 +57,10 @@ int main(void) {
       mmap(NULL, most_workers * sizeof *places, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   for (char line[64]; fgets(line, sizeof line, stdin) != NULL; (void)fflush(stdout)) {
     if (strcmp(line, "daemon\n") == 0 && fork() != 0) _exit(0);
+    if (strcmp(line, "new namespace\n") == 0 && unshare(CLONE_NEWPID) != 0) abort();
+    if (strcmp(line, "as nobody for now\n") == 0 && seteuid(nobody) != 0) abort();
+    if (strcmp(line, "as nobody for good\n") == 0 && (seteuid(0) != 0 || setuid(nobody) != 0)) abort();
+    if (strcmp(line, "new root\n") == 0 && chroot(".") != 0) abort();
     if (strcmp(line, "values\n") == 0) {
       show_values();
     } else {

@@ -10,20 +10,51 @@
 namespace compart::detail {
 
 // Not open if nobody listens there.
-inline owned_descriptor connect_to_server(const std::string& place, pid_t process, time_t patience_seconds) {
+inline owned_descriptor connect_to(const std::string& place, time_t patience_seconds) {
   const socket_address address{place};
   owned_descriptor link{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
   const timeval patience{.tv_sec = patience_seconds, .tv_usec = 0};
   for (const int way : {SO_SNDTIMEO, SO_RCVTIMEO})
     setsockopt(link.get(), SOL_SOCKET, way, &patience, sizeof patience);
-  if (connect(link.get(), address.get(), address.size) != 0) {
-    if (errno != ECONNREFUSED && errno != ENOENT) refuse("cannot reach {:?}: {}", place, last_error());
-    return owned_descriptor{};
+  const int names_sender = 1;
+  setsockopt(link.get(), SOL_SOCKET, SO_PASSCRED, &names_sender, sizeof names_sender);
+  if (connect(link.get(), address.get(), address.size) == 0) return link;
+  if (errno != ECONNREFUSED && errno != ENOENT) refuse("cannot reach {:?}: {}", place, last_error());
+  return owned_descriptor{};
+}
+
+// Sends an empty request, and returns the process that answers it, if one does.
+inline std::optional<pid_t> who_answers(const owned_descriptor& link) {
+  shutdown(link.get(), SHUT_WR);
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(ucred))] = {};
+  msghdr header{nullptr, 0, &data, 1, control, sizeof control, 0};
+  if (TEMP_FAILURE_RETRY(recvmsg(link.get(), &header, 0)) != 1 || CMSG_FIRSTHDR(&header) == nullptr)
+    return std::nullopt;
+  ucred sender{};
+  std::memcpy(&sender, CMSG_DATA(CMSG_FIRSTHDR(&header)), sizeof sender);
+  return sender.pid;
+}
+
+// Anyone can take a name in the abstract namespace. Not open if nobody listens there.
+inline owned_descriptor connect_to_server(const std::string& place, pid_t process, time_t patience_seconds) {
+  const auto require_process = [&](pid_t owner) {
+    if (owner == 0) refuse("{:?} belongs to a process outside this PID namespace, not to {}", place, process);
+    if (owner != process) refuse("{:?} belongs to process {}, not {}", place, owner, process);
+  };
+  const auto connect_checked = [&] {
+    owned_descriptor link = connect_to(place, patience_seconds);
+    if (link.is_open()) require_process(peer_of(link.get()).pid);
+    return link;
+  };
+  // A socket keeps the number of the process that made it, which may have ended and left it to another.
+  if (const owned_descriptor probe = connect_checked(); probe.is_open()) {
+    const std::optional<pid_t> living = who_answers(probe);
+    if (!living) refuse("process {} did not answer. It may be stopped, or have ended", process);
+    require_process(*living);
   }
-  // Anyone can take a name in the abstract namespace.
-  if (const pid_t owner = peer_of(link.get()).pid; owner != process)
-    refuse("{:?} belongs to process {}, not {}", place, owner, process);
-  return link;
+  return connect_checked();
 }
 
 // Throws the server's refusal. Returns nothing if it does not answer.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compart/control/anchored_path.hpp>
 #include <compart/control/manifest.hpp>
 #include <compart/control/signature.hpp>
 #include <compart/control/status.hpp>
@@ -12,21 +13,32 @@ namespace compart::detail {
 
 struct asker {
   std::string who;
-  bool is_parent = false;  // it has checked the signature, and may be able to read keys that a worker cannot
+  bool is_parent = false;
 };
 
 class control_commands {
  public:
-  // The keys are read for each file, so that they can change while the process runs.
-  explicit control_commands(std::string trusted_keys) : trusted_keys_{std::move(trusted_keys)} {
-    start_sodium();
+  struct setup {
+    anchored_path trusted_keys;  // read for each file, so that they can change while the process runs
+    const worker_list* workers = nullptr;
+    bool has_parents_keys =
+        false;  // which has checked each signature, and may read keys that a worker cannot
+  };
+
+  explicit control_commands(setup wanted) : setup_{std::move(wanted)} { start_sodium(); }
+
+  // Throws std::runtime_error.
+  [[nodiscard]] std::vector<public_key> trusted_keys() const {
+    if (!setup_.trusted_keys.is_as_meant())
+      refuse("the process has changed its root, so the trusted keys are out of reach");
+    return read_keys(setup_.trusted_keys.get(), public_key_word);
   }
 
   // Here and in every worker, or nowhere. Each keeps what it needs to go back until the first process has
   // heard from all.
   std::string change(control_request asked, const asker& from) const {
-    const bool leads = asked.change == 0;
-    while (asked.change == 0) randombytes_buf(&asked.change, sizeof asked.change);
+    const bool leads = !from.is_parent;
+    if (leads) randombytes_buf(&asked.change, sizeof asked.change);
     repair_set::of_process().begin_change(asked.change);
     std::string outcome;
     try {
@@ -37,14 +49,14 @@ class control_commands {
     }
     std::size_t reached = 0;
     // A worker that is forked from now on has the change already.
-    for (const pid_t worker : workers.all()) {
+    for (const std::shared_ptr<worker>& each : workers()) {
       try {
-        reached += worker_list::ask(worker, asked, worker_patience).has_value() ? 1U : 0U;
+        reached += each->ask(asked, worker_patience).has_value() ? 1U : 0U;
       } catch (const std::runtime_error& error) {
         if (leads) end_change(asked.change, false);
-        os::say("{:?} was taken back everywhere, because of worker {} (for {})", asked.name, worker,
+        os::say("{:?} was taken back everywhere, because of worker {} (for {})", asked.name, each->number(),
                 from.who);
-        refuse("worker {} refused, so all went back: {}", worker, error.what());
+        refuse("worker {} refused, so all went back: {}", each->number(), error.what());
       }
     }
     if (leads) end_change(asked.change, true);
@@ -55,15 +67,18 @@ class control_commands {
 
   [[nodiscard]] nlohmann::json serve(control_request asked, const asker& from) const {
     if (asked.command == "status") return status(asked);
-    if (asked.command != "keep" && asked.command != "undo") return change(std::move(asked), from);
+    if (!from.is_parent || (asked.command != "keep" && asked.command != "undo"))
+      return change(std::move(asked), from);
     end_change(asked.change, asked.command == "keep");
     return "done";
   }
 
-  worker_list workers;
-
  private:
   static constexpr time_t worker_patience = 10;
+
+  [[nodiscard]] std::list<std::shared_ptr<worker>> workers() const {
+    return setup_.workers != nullptr ? setup_.workers->all() : std::list<std::shared_ptr<worker>>{};
+  }
 
   [[nodiscard]] std::string change_here(const control_request& asked, const asker& from, bool leads) const {
     using enum repair_order::file_type;
@@ -83,25 +98,25 @@ class control_commands {
     } catch (const std::runtime_error& error) {
       os::say("process {} cannot take its last change back: {}", getpid(), error.what());
     }
-    for (const pid_t each : workers.all()) {
+    for (const std::shared_ptr<worker>& each : workers()) {
       try {
-        // One that is stopped reads this when it goes on.
-        worker_list::ask(each, {.command = keep ? "keep" : "undo", .change = change}, 1);
+        each->ask({.command = keep ? "keep" : "undo", .change = change}, 1, true);
       } catch (const std::runtime_error& error) {
-        os::say("worker {} did not confirm the end of a change: {}", each, error.what());
+        os::say("worker {} did not confirm the end of a change: {}", each->number(), error.what());
       }
     }
   }
 
   [[nodiscard]] nlohmann::json status(const control_request& asked) const {
     nlohmann::json status = process_status();
-    status["signatures_required"] = !trusted_keys_.empty();
+    status["signatures_required"] = !setup_.trusted_keys.empty();
     nlohmann::json& listed = status["workers"] = nlohmann::json::array();
-    for (const pid_t each : workers.all()) {
+    for (const std::shared_ptr<worker>& each : workers()) {
       try {
-        if (const auto answer = worker_list::ask(each, asked, 2)) listed.push_back(*answer);
+        std::optional<nlohmann::json> answer = each->ask(asked, 2);
+        if (answer) listed.emplace_back(std::move(*answer))["pid"] = each->number();
       } catch (const std::runtime_error& error) {
-        listed.push_back({{"pid", each}, {"error", error.what()}});
+        listed.push_back({{"pid", each->number()}, {"error", error.what()}});
       }
     }
     return status;
@@ -112,9 +127,9 @@ class control_commands {
     check_patch_name(asked.name);
     const std::string sha256 = sha256_of(asked.file);
     try {
-      if (!trusted_keys_.empty() && !from.is_parent) {
+      if (!setup_.trusted_keys.empty() && !(from.is_parent && setup_.has_parents_keys)) {
         if (asked.signature.empty()) refuse("it is not signed, and this process takes only signed files");
-        check_signature(asked.signature, asked.name, sha256, read_keys(trusted_keys_, public_key_word));
+        check_signature(asked.signature, asked.name, sha256, trusted_keys());
       }
       repair_order order{type, asked.name, asked.file, sha256, asked.library, asked.only};
       if (asked.deadline >= 0) order.deadline = asked.deadline * os::millisecond;
@@ -154,7 +169,7 @@ class control_commands {
     return message;
   }
 
-  std::string trusted_keys_;
+  setup setup_;
 };
 
 }  // namespace compart::detail

@@ -17,10 +17,13 @@ namespace compart::detail {
 // cases of their own.
 class watched_folder {
  public:
-  watched_folder(const std::string& path, const control_commands& commands)
-      : path_{path}, commands_{commands} {
+  watched_folder(const anchored_path& place, const control_commands& commands)
+      : place_{place}, commands_{commands} {
     open_events();
-    if (!events_.is_open() || !watch(path_)) refuse("cannot watch the folder {:?}: {}", path, last_error());
+    if (!events_.is_open() || !watch(place_.get()))
+      refuse("cannot watch the folder {:?}: {}", place_.get().string(), last_error());
+    if (!place_.is_as_meant())
+      refuse("the process has changed its root, so the watched folder is out of reach");
     is_lost_ = false;
     synchronise();
   }
@@ -41,7 +44,7 @@ class watched_folder {
     char discarded[4096];
     while (read(events_.get(), discarded, sizeof discarded) > 0) {
     }
-    is_lost_ = !watch(path_);
+    is_lost_ = !place_.is_as_meant() || !watch(place_.get());
     if (!is_lost_) synchronise();
   }
 
@@ -72,7 +75,7 @@ class watched_folder {
   void synchronise() {
     std::map<std::string, found_repair> files;
     std::error_code error;
-    for (std::filesystem::directory_iterator each{path_, error}, end; !error && each != end;
+    for (std::filesystem::directory_iterator each{place_.get(), error}, end; !error && each != end;
          each.increment(error)) {
       found_repair found{each->path(), command_for(each->path())};
       if (found.command.empty()) continue;
@@ -80,7 +83,7 @@ class watched_folder {
       // Of libz.so.1.9 and libz.so.1.10, the second.
       if (strverscmp(found.file.c_str(), chosen.file.c_str()) > 0) chosen = std::move(found);
     }
-    if (error) return os::say("cannot read the folder {:?}: {}", path_.string(), error.message());
+    if (error) return os::say("cannot read the folder {:?}: {}", place_.get().string(), error.message());
     // Before any is reverted, so that a fix that has a new name is never absent.
     for (const auto& [name, found] : files) consider(name, found);
     std::erase_if(seen_, [&](const auto& each) {
@@ -119,7 +122,7 @@ class watched_folder {
     bool was_applied = false;
   };
 
-  std::filesystem::path path_;
+  anchored_path place_;
   const control_commands& commands_;
   kept_descriptor events_;
   std::map<std::string, entry> seen_;

@@ -15,17 +15,19 @@ class control_host {
           "a watched folder needs trusted keys, or anyone who can write there could run code. Set "
           "COMPART_TRUSTED_KEYS");
     }
-    if (!setup.trusted_keys.empty()) read_keys(setup.trusted_keys, public_key_word);
+    if (!setup.trusted_keys.empty()) read_keys(setup.trusted_keys.get(), public_key_word);
     // A daemon changes its folder.
-    for (std::string* path : {&setup.folder, &setup.trusted_keys, &setup.socket}) {
-      const bool is_name = path == &setup.socket && (path->starts_with('@') || same_name(*path, "off"));
-      if (!path->empty() && !is_name) *path = std::filesystem::absolute(*path);
-    }
+    if (!setup.socket.empty() && !setup.socket.starts_with('@') && setup.has_socket())
+      setup.socket = std::filesystem::absolute(setup.socket);
     prepare_for_forks();
     // A worker's own server takes the place of the one that it was born with.
     if (born_with != nullptr) std::exchange(born_with, nullptr)->stop();
+    if (parent != nullptr && parent->is_of_this_process() &&
+        std::ranges::none_of(
+            all(), [](const control_host* each) { return each->service_->setup.parent != nullptr; }))
+      setup.parent = parent;
     auto started = std::make_unique<control_service>(std::move(setup));
-    const os::locked lock{control_service::descriptors_mutex};
+    const os::locked lock{control_mutex};
     service_ = std::move(started);
     all().push_back(this);
   }
@@ -46,7 +48,7 @@ class control_host {
 
   void stop() {
     {
-      const os::locked lock{control_service::descriptors_mutex};
+      const os::locked lock{control_mutex};
       all().remove(this);
     }
     service_.reset();
@@ -60,11 +62,15 @@ class control_host {
 
   void restart_in_child() {
     control_setup setup = service_->setup;
-    setup.parent = std::exchange(owner_, getpid());
+    owner_ = getpid();
     service_->close_descriptors();
     abandon();
     if (!serves_workers_ || born_with != nullptr) return;
+    setup.parent = parent;
+    setup.is_inherited = true;
+    setup.users.keep_to_first_user();
     try {
+      if (parent == nullptr) refuse("its parent had no memory to share with it");
       service_ = std::make_unique<control_service>(std::move(setup));
       born_with = this;
     } catch (const std::runtime_error& error) {
@@ -72,32 +78,60 @@ class control_host {
     }
   }
 
-  static void after_fork_in_child() {
-    const os::errno_keeper keeper;
+  // What the child of a fork inherits.
+  struct bequest {
+    lineage_page* page;
+    pid_t parent;
+    kept_descriptor parent_handle;
+  };
+
+  static bequest& of_this_fork() {
+    static auto& prepared = *new bequest{};
+    return prepared;
+  }
+
+  static void before_fork() {
     const shared_scope sharing;
+    control_mutex.lock();
+    const auto first = std::ranges::find_if(all(), &control_host::serves_workers_);
+    if (first == all().end()) return;
+    const bool has_heir = (*first)->service_->setup.has_fixed_place();
+    of_this_fork() = {
+        worker_list::of_process().add(), getpid(),
+        kept_descriptor{has_heir ? static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0)) : -1}};
+  }
+
+  static void after_fork_in_parent() {
+    if (const bequest given = std::exchange(of_this_fork(), {}); given.page != nullptr)
+      os::advise({address_of(given.page), arch::page_size}, MADV_DONTFORK);
+    control_mutex.unlock();
+  }
+
+  static void after_fork_in_child() {
+    const shared_scope sharing;
+    worker_list::of_process().abandon();
+    bequest given = std::exchange(of_this_fork(), {});
+    delete std::exchange(parent, nullptr);
+    if (given.page != nullptr)
+      parent = new parent_link{*given.page, given.parent, std::move(given.parent_handle)};
     born_with = nullptr;
     for (control_host* each : all()) each->restart_in_child();
     all().remove_if([](const control_host* each) { return each->service_ == nullptr; });
-    control_service::descriptors_mutex.unlock();
+    control_mutex.unlock();
   }
 
   static void prepare_for_forks() {
     repair_set::of_process();
+    worker_list::of_process();
+    of_this_fork();
     os::module_containing(&compart_module).pin();
-    static constexpr fork_steps steps{lock_rank::control,
-                                      [] {
-                                        control_service::descriptors_mutex.lock();
-                                        for (control_host* each : all()) {
-                                          if (each->serves_workers_)
-                                            each->service_->commands.workers.note_fork();
-                                        }
-                                      },
-                                      [] { control_service::descriptors_mutex.unlock(); },
-                                      after_fork_in_child};
-    [[maybe_unused]] static const bool is_added = (process().forks->add(steps), true);
+    [[maybe_unused]] static const bool is_added =
+        (process().forks->add({lock_rank::control, before_fork, after_fork_in_parent, after_fork_in_child}),
+         true);
   }
 
   static inline control_host* born_with = nullptr;
+  static inline parent_link* parent = nullptr;
   std::unique_ptr<control_service> service_;
   pid_t owner_ = getpid();
   bool serves_workers_;

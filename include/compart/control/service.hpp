@@ -9,9 +9,15 @@
 namespace compart::detail {
 
 struct control_setup {
-  std::string socket, folder, trusted_keys;
-  uid_t first_user = geteuid();
-  pid_t parent = 0;  // in a worker
+  std::string socket;
+  anchored_path folder, trusted_keys;
+  admission users{};
+  parent_link* parent = nullptr;  // in a worker
+  bool is_inherited = false;      // from the parent, and not the worker's own
+
+  [[nodiscard]] bool has_socket() const { return !same_name(socket, "off"); }
+  // Whether there is anything that a worker would take over.
+  [[nodiscard]] bool has_fixed_place() const { return !folder.empty() || (!socket.empty() && has_socket()); }
 };
 
 // The control server's thread. It uses no SAFE memory, so it may run where an application thread would be
@@ -19,14 +25,16 @@ struct control_setup {
 // parent ends, as a daemon's does.
 class control_service {
  public:
-  explicit control_service(control_setup wanted) : setup{std::move(wanted)}, commands{setup.trusted_keys} {
+  explicit control_service(control_setup wanted)
+      : setup{std::move(wanted)},
+        commands_{{setup.trusted_keys, &worker_list::of_process(), setup.is_inherited}} {
     if (!open_alarm()) refuse("cannot start the control server: {}", last_error());
-    if (setup.parent != 0) {
-      listen_at(default_socket(getpid()), setup.socket.empty());
-      watch_parent();
-    } else {
-      if (has_socket()) listen_at(setup.socket.empty() ? default_socket(getpid()) : setup.socket, true);
-      if (!setup.folder.empty()) folder_.emplace(setup.folder, commands);
+    if (setup.parent != nullptr) sockets_.emplace_back(commands_, *setup.parent);
+    if (!setup.is_inherited) {
+      if (setup.has_socket()) listen_at(setup.socket.empty() ? default_socket(getpid()) : setup.socket);
+      if (!setup.folder.empty()) folder_.emplace(setup.folder, commands_);
+    } else if (setup.socket.empty()) {
+      go_on_without([&] { listen_at(default_socket(getpid())); });
     }
     start_thread();
   }
@@ -35,7 +43,7 @@ class control_service {
   control_service& operator=(const control_service&) = delete;
   ~control_service() {
     {
-      const os::locked lock{descriptors_mutex};
+      const os::locked lock{control_mutex};
       is_stopping_ = true;
       shutdown(alarm_[1].get(), SHUT_RDWR);
     }
@@ -46,17 +54,22 @@ class control_service {
   // For the child of a fork, which has no such thread. All else may be half changed, so it is never
   // destroyed.
   void close_descriptors() {
-    for (kept_descriptor* each : {&alarm_[0], &alarm_[1], &parent_}) *each = {};
-    for (control_socket& each : sockets_) each.close_listener();
+    for (kept_descriptor* each : {&alarm_[0], &alarm_[1]}) *each = {};
+    for (control_socket& each : sockets_) each.close_descriptors();
     if (folder_) folder_->close_events();
   }
 
   const control_setup setup;
-  control_commands commands;
-  static inline constinit ordered_mutex descriptors_mutex{lock_rank::control};  // held across a fork
 
  private:
-  [[nodiscard]] bool has_socket() const { return !same_name(setup.socket, "off"); }
+  // A name that another process has taken must not keep repairs from the other sockets.
+  template <class Listen>
+  void go_on_without(Listen listen) try {
+    listen();
+  } catch (const std::runtime_error& error) {
+    if (std::exchange(last_complaint_, error.what()) != error.what())
+      os::say("process {} {}.", getpid(), error.what());
+  }
 
   // It also wakes the thread if the program closes every descriptor.
   bool open_alarm() {
@@ -66,15 +79,7 @@ class control_service {
     return true;
   }
 
-  void listen_at(const std::string& place, bool serves_operators) {
-    sockets_.emplace_back(place, commands, socket_access{setup.first_user, setup.parent, serves_operators});
-  }
-
-  // Without pidfd_open the thread looks once a second.
-  void watch_parent() {
-    awaits_parent_ = !setup.folder.empty() || (!setup.socket.empty() && has_socket());
-    if (awaits_parent_) parent_ = kept_descriptor{static_cast<int>(syscall(SYS_pidfd_open, setup.parent, 0))};
-  }
+  void listen_at(const std::string& place) { sockets_.emplace_back(place, commands_, setup.users); }
 
   void start_thread() {
     // The application's signals are for its own threads.
@@ -98,6 +103,7 @@ class control_service {
     const shared_scope sharing;
     this_thread().serves_control = true;
     pthread_setname_np(pthread_self(), "compart-control");
+    if (setup.parent != nullptr) setup.parent->begin_serving();
     while (!is_stopping_) {
       try {
         wait_and_serve();
@@ -106,16 +112,18 @@ class control_service {
         os::sleep_for(os::second);
       }
     }
+    if (setup.parent != nullptr) setup.parent->end_serving();
   }
 
   // With nothing pending it sleeps until it is spoken to.
   void wait_and_serve() {
     constexpr int tick_milliseconds = 1'000;
     restore_descriptors();
-    if (awaits_parent_ && getppid() != setup.parent) take_over();
-    std::vector<pollfd> watched{{alarm_[0].get(), POLLIN, 0},
-                                {folder_ ? folder_->descriptor() : -1, POLLIN, 0},
-                                {parent_.get(), POLLIN, 0}};
+    // Before the look, so that an end in between is not missed.
+    const int parent = awaits_parent_ ? handle_of_parent() : -1;
+    if (awaits_parent_ && setup.parent->has_parent_ended()) return take_over();
+    std::vector<pollfd> watched{
+        {alarm_[0].get(), POLLIN, 0}, {folder_ ? folder_->descriptor() : -1, POLLIN, 0}, {parent, POLLIN, 0}};
     const bool folder_is_lost = folder_ && folder_->is_lost();
     bool needs_clock = repair_set::of_process().collect() || folder_is_lost || watched[0].fd < 0 ||
                        (awaits_parent_ && watched[2].fd < 0);
@@ -129,40 +137,46 @@ class control_service {
     for (control_socket& each : sockets_) each.catch_up();
   }
 
+  [[nodiscard]] int handle_of_parent() const {
+    const os::locked lock{control_mutex};
+    return setup.parent->parent_handle();
+  }
+
   void restore_descriptors() {
     if (alarm_[0].is_open() && alarm_[1].is_open() &&
         std::ranges::all_of(sockets_, &control_socket::is_listening))
       return;
     // A daemon that has closed all goes on to open its standard streams, and expects the lowest numbers.
     os::sleep_for(50 * os::millisecond);
-    const os::locked lock{descriptors_mutex};
+    const os::locked lock{control_mutex};
     if (is_stopping_) return;
     open_alarm();
-    if (awaits_parent_) watch_parent();
-    for (control_socket& each : sockets_) each.listen_again();
+    for (control_socket& each : sockets_) go_on_without([&] { each.listen_again(); });
     if (folder_) folder_->open_events();
   }
 
   void take_over() {
-    const os::locked lock{descriptors_mutex};
+    const os::locked lock{control_mutex};
     awaits_parent_ = false;
-    parent_ = {};
+    setup.parent->close_handle();
     // A grandparent may still be ending. If it stays, or another worker is first, the place is theirs.
-    for (int tries = 0; !setup.socket.empty() && has_socket() && sockets_.size() == 1 && tries < 20;
+    for (int tries = 0; !setup.socket.empty() && setup.has_socket() && sockets_.size() == 1 && tries < 20;
          ++tries) {
       try {
-        listen_at(setup.socket, true);
+        listen_at(setup.socket);
       } catch (const std::runtime_error&) {
         os::sleep_for(10 * os::millisecond);
       }
     }
-    if (!setup.folder.empty()) folder_.emplace(setup.folder, commands);
+    if (!setup.folder.empty()) folder_.emplace(setup.folder, commands_);
   }
 
-  kept_descriptor alarm_[2], parent_;
+  control_commands commands_;
+  kept_descriptor alarm_[2];
   std::list<control_socket> sockets_;
   std::optional<watched_folder> folder_;
-  bool awaits_parent_ = false;
+  std::string last_complaint_;
+  bool awaits_parent_ = setup.is_inherited && setup.has_fixed_place();
   std::atomic<bool> is_stopping_ = false;
   pthread_t thread_{};
 };

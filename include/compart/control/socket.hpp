@@ -4,34 +4,26 @@
 
 #include <list>
 
+#include <compart/control/admission.hpp>
 #include <compart/control/commands.hpp>
 #include <compart/live/kept_descriptor.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// A worker often has another user than its parent, whose other processes must not gain by it what the kernel
-// denies them.
-struct socket_access {
-  uid_t first_user;
-  pid_t parent;  // zero unless this is a worker
-  bool serves_operators;
-
-  [[nodiscard]] uid_t user() const { return parent != 0 ? first_user : geteuid(); }
-  [[nodiscard]] bool is_parent(const ucred& peer) const {
-    return peer.pid == parent && parent == getppid() &&
-           (peer.uid == 0 || peer.uid == first_user || peer.uid == geteuid());
-  }
-  [[nodiscard]] bool admits(const ucred& peer) const {
-    return is_parent(peer) || (serves_operators && (peer.uid == 0 || peer.uid == user()));
-  }
-};
-
-// It never waits for one client, so a stalled one holds up nobody.
+// It never waits for one client, so a stalled one holds up nobody. It needs the control mutex to open or
+// close.
 class control_socket {
  public:
-  control_socket(std::string place, const control_commands& commands, socket_access access)
-      : place_{std::move(place)}, commands_{commands}, access_{access} {
+  // For operators.
+  control_socket(std::string place, const control_commands& commands, const admission& users)
+      : place_{std::move(place)}, commands_{commands}, users_{&users} {
+    listen_again();
+  }
+
+  // For a worker's parent.
+  control_socket(const control_commands& commands, parent_link& parent)
+      : commands_{commands}, parent_{&parent} {
     listen_again();
   }
 
@@ -42,10 +34,16 @@ class control_socket {
   }
 
   [[nodiscard]] bool is_listening() const { return listener_.is_open(); }
-  void close_listener() { listener_ = {}; }
+
+  // In the child of a fork, which must not be able to speak for its parent.
+  void close_descriptors() {
+    listener_ = {};
+    for (client& each : clients_) each.socket = {};
+  }
 
   void listen_again() {
     if (is_listening()) return;
+    if (parent_ != nullptr) place_ = parent_->new_socket();
     const socket_address address{place_};
     if (!place_.starts_with('@')) remove_if_stale(place_, address);
     kept_descriptor made{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
@@ -61,16 +59,23 @@ class control_socket {
     for (const client& each : clients_) watched.push_back({each.socket.get(), POLLIN, 0});
   }
 
-  [[nodiscard]] bool needs_clock() const { return !clients_.empty() || is_resting_; }
+  [[nodiscard]] bool needs_clock() const { return !clients_.empty() || is_resting_ || !is_listening(); }
 
   void catch_up() {
     admit();
-    clients_.remove_if([&](client& each) { return advance(each); });
+    for (auto next = clients_.begin(); next != clients_.end();) {
+      const auto each = next++;
+      if (!advance(*each)) continue;
+      const os::locked lock{control_mutex};
+      clients_.erase(each);
+    }
   }
 
  private:
   static constexpr std::size_t most_clients = 16;
   static constexpr os::nanoseconds patience = 5 * os::second;
+
+  static constexpr const char* only_parent = "this worker listens only to its parent";
 
   struct client {
     kept_descriptor socket;
@@ -93,7 +98,13 @@ class control_socket {
     return true;
   }
 
+  [[nodiscard]] std::string refusal(const ucred& peer) const {
+    if (parent_ == nullptr) return users_->refusal(peer, place_);
+    return parent_->may_be_parent(peer) ? "" : only_parent;
+  }
+
   void admit() {
+    const os::locked lock{control_mutex};
     client added{kept_descriptor{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)},
                  {},
                  os::now() + patience};
@@ -101,11 +112,8 @@ class control_socket {
     is_resting_ = !added.socket.is_open() && errno != EAGAIN;
     if (!added.socket.is_open()) return;
     added.peer = peer_of(added.socket.get());
-    if (!access_.admits(added.peer)) {
-      answer(added, "error",
-             access_.serves_operators
-                 ? fmt::format("only root and user {} may control this process", access_.user())
-                 : "this worker listens only to its parent");
+    if (const std::string reason = refusal(added.peer); !reason.empty()) {
+      answer(added, "error", reason);
       return;
     }
     if (clients_.size() == most_clients) {
@@ -122,10 +130,11 @@ class control_socket {
       ssize_t size = 0;
       while ((size = recv(asking.socket.get(), chunk, sizeof chunk, 0)) > 0) {
         if (!asking.reader.add({chunk, static_cast<std::size_t>(size)})) continue;
+        if (parent_ != nullptr && !parent_->redeem(asking.reader.request)) refuse("{}", only_parent);
         return answer(asking, "result",
                       commands_.serve(std::move(asking.reader.request),
                                       {fmt::format("user {}, process {}", asking.peer.uid, asking.peer.pid),
-                                       access_.is_parent(asking.peer)}));
+                                       parent_ != nullptr}));
       }
       if (size == 0 || errno != EAGAIN) refuse("the request ended early");
       if (os::now() > asking.deadline) refuse("the request took more than 5 s to arrive");
@@ -137,7 +146,8 @@ class control_socket {
 
   std::string place_;
   const control_commands& commands_;
-  socket_access access_;
+  const admission* users_ = nullptr;
+  parent_link* parent_ = nullptr;
   kept_descriptor listener_;
   std::list<client> clients_;
   bool is_resting_ = false;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <linux/magic.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 
 #include <filesystem>
 #include <map>
@@ -92,7 +94,9 @@ class image final : public code_image {
     // Not /proc/self, which a debugger would take for itself.
     std::error_code error;
     std::string path = "/proc/" + std::filesystem::read_symlink("/proc/self", error).string() + "/fd/";
-    if (error) refuse("it cannot be loaded without /proc");
+    // After chroot, anyone who can write there could have made that folder.
+    if (struct statfs kind{}; error || statfs("/proc", &kind) != 0 || kind.f_type != PROC_SUPER_MAGIC)
+      refuse("it cannot be loaded without /proc");
     for (std::uint64_t bits = process().loaded_code->loads++; bits != 0; bits /= 2)
       path += bits % 2 != 0 ? "./" : "/";
     return path + std::to_string(descriptor);

@@ -7,7 +7,7 @@
 
 #include <compart/os/message.hpp>
 
-// Processes and threads as /proc shows them. Nothing here allocates.
+// Threads as /proc shows them. Nothing here allocates.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail::os {
@@ -25,25 +25,22 @@ class task_facts {
     close(file);
     if (rest == nullptr) return;
     state_ = rest[2];
-    parent = static_cast<pid_t>(std::strtol(rest + 3, &rest, 10));
-    for (int field = 0; field < 5; ++field) flags_ = std::strtol(rest, &rest, 10);
+    rest += 3;
+    for (int field = 0; field < 6; ++field) flags_ = std::strtol(rest, &rest, 10);
   }
 
   [[nodiscard]] bool runs_user_code() const {
     return state_ != 'Z' && state_ != 'X' && (flags_ & (exiting | io_worker)) == 0;
   }
-  [[nodiscard]] bool has_called_exec() const { return (flags_ & forked_only) == 0; }
-
-  pid_t parent = 0;
 
  private:
-  static constexpr long exiting = 0x4, io_worker = 0x10, forked_only = 0x40;  // the kernel's PF_ flags
+  static constexpr long exiting = 0x4, io_worker = 0x10;  // the kernel's PF_ flags
 
   char state_ = 'X';
   long flags_ = 0;
 };
 
-// Visits the numbers in /proc or /proc/self/task. False if the folder cannot be read.
+// Visits the numbers in a folder such as /proc/self/task. False if the folder cannot be read.
 template <class Visit>
 bool for_each_task(const char* folder, Visit visit) {
   const int listing = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
