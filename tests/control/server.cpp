@@ -179,6 +179,24 @@ TEST_CASE("a watched folder is applied at the start, and follows additions, swap
   }));
 }
 
+TEST_CASE("a file in the watched folder is tried again once its key is trusted", "[once]") {
+  const ending end = in_child([] {
+    const temporary_folder folder;
+    fs::current_path(folder / "");
+    for (const char* name : {"old", "new"}) expect_command({"keygen", name}, 0, "wrote");
+    fs::create_directory("patches");
+    fs::copy_file(patch_path("tenfold"), "patches/fix.so");
+    expect_command({"sign", "--key", "new.key", "patches/fix.so"}, 0, "wrote");
+    const compart::control_server control{{.patch_dir = "patches", .trusted_keys = "old.pub"}};
+    EXPECT(three_as_patched() == 3);
+    save("both.pub", file_content("old.pub") + file_content("new.pub"));
+    fs::rename("both.pub", "old.pub");
+    wait_for_result(30);
+  });
+  check_passed(end);
+  CHECK(count_of(end.output, "which is not trusted") == 1);
+}
+
 TEST_CASE("upgrades and Python patches come by the command and by the folder", "[once][python]") {
   check_passed(in_child([] {
     const temporary_folder folder;

@@ -37,8 +37,11 @@ class watched_folder {
 
   [[nodiscard]] int descriptor() const { return events_.get(); }
 
-  // While the folder itself is gone no event will come, so the caller has to ask again.
-  [[nodiscard]] bool is_lost() const { return is_lost_; }
+  // No event comes while the folder itself is gone, or when a key is added for a file that was refused.
+  [[nodiscard]] bool needs_clock() const {
+    return is_lost_ || std::ranges::any_of(seen_, [](const auto& each) { return each.second.was_refused; });
+  }
+  [[nodiscard]] bool is_behind() const { return is_lost_ || (needs_clock() && present_keys() != keys_); }
 
   void catch_up() {
     char discarded[4096];
@@ -71,8 +74,20 @@ class watched_folder {
                                                              : "";
   }
 
+  // If they cannot be read, each file's refusal says why.
+  [[nodiscard]] std::vector<public_key> present_keys() const try {
+    return commands_.trusted_keys();
+  } catch (const std::runtime_error&) {
+    return {};
+  }
+
   // A folder that cannot be read reverts nothing.
   void synchronise() {
+    if (std::vector<public_key> keys = present_keys(); std::exchange(keys_, keys) != keys) {
+      for (auto& [name, each] : seen_) {
+        if (std::exchange(each.was_refused, false)) each.state.clear();
+      }
+    }
     std::map<std::string, found_repair> files;
     std::error_code error;
     for (std::filesystem::directory_iterator each{place_.get(), error}, end; !error && each != end;
@@ -93,7 +108,7 @@ class watched_folder {
     });
   }
 
-  // Each state of a file and its signature is tried once, so a bad one is logged once.
+  // Each state of a file and its signature is tried once with each set of keys, so a bad one is logged once.
   void consider(const std::string& name, const found_repair& found) {
     entry& known = seen_[name];
     control_request asked;
@@ -106,7 +121,8 @@ class watched_folder {
     if (std::string state = sha256_of(asked.file) + asked.signature;
         std::exchange(known.state, state) == state)
       return;
-    known.was_applied |= succeeds(std::move(asked));
+    known.was_refused = !succeeds(std::move(asked));
+    known.was_applied |= !known.was_refused;
   }
 
   // A refusal has been logged, and any earlier version stays in force.
@@ -119,13 +135,14 @@ class watched_folder {
 
   struct entry {
     std::string state;
-    bool was_applied = false;
+    bool was_applied = false, was_refused = false;
   };
 
   anchored_path place_;
   const control_commands& commands_;
   kept_descriptor events_;
   std::map<std::string, entry> seen_;
+  std::vector<public_key> keys_;
   bool is_lost_ = false;
 };
 

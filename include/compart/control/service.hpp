@@ -124,16 +124,15 @@ class control_service {
     if (awaits_parent_ && setup.parent->has_parent_ended()) return take_over();
     std::vector<pollfd> watched{
         {alarm_[0].get(), POLLIN, 0}, {folder_ ? folder_->descriptor() : -1, POLLIN, 0}, {parent, POLLIN, 0}};
-    const bool folder_is_lost = folder_ && folder_->is_lost();
-    bool needs_clock = repair_set::of_process().collect() || folder_is_lost || watched[0].fd < 0 ||
-                       (awaits_parent_ && watched[2].fd < 0);
+    bool needs_clock = repair_set::of_process().collect() || (folder_ && folder_->needs_clock()) ||
+                       watched[0].fd < 0 || (awaits_parent_ && watched[2].fd < 0);
     for (const control_socket& each : sockets_) {
       each.add_descriptors(watched);
       needs_clock |= each.needs_clock();
     }
     poll(watched.data(), watched.size(), needs_clock ? tick_milliseconds : -1);
     if (is_stopping_ || watched[0].revents != 0) return;
-    if (folder_ && (watched[1].revents != 0 || folder_is_lost)) folder_->catch_up();
+    if (folder_ && (watched[1].revents != 0 || folder_->is_behind())) folder_->catch_up();
     for (control_socket& each : sockets_) each.catch_up();
   }
 
