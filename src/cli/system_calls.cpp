@@ -68,11 +68,9 @@ class watcher {
   void answer_call() {
     seccomp_notif call{};
     if (ioctl(calls_, SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) return;
-    const bool starts_program = std::exchange(is_first_call_, false) && call.data.nr == SYS_execve;
-    if (!starts_program && named_.insert(call.data.nr).second) log(call);
-    const bool passes = log_only_ || starts_program;
-    seccomp_notif_resp answer{call.id, 0, passes ? 0 : -EPERM,
-                              passes ? static_cast<__u32>(SECCOMP_USER_NOTIF_FLAG_CONTINUE) : 0};
+    if (named_.insert(call.data.nr).second) log(call);
+    seccomp_notif_resp answer{call.id, 0, log_only_ ? 0 : -EPERM,
+                              log_only_ ? static_cast<__u32>(SECCOMP_USER_NOTIF_FLAG_CONTINUE) : 0};
     ioctl(calls_, SECCOMP_IOCTL_NOTIF_SEND, &answer);
   }
 
@@ -88,7 +86,7 @@ class watcher {
 
   int calls_;
   int program_handle_;
-  bool log_only_, is_first_call_ = true;
+  bool log_only_;
   std::set<int> named_;
 };
 

@@ -1,4 +1,5 @@
 import re
+import sys
 
 from rig.build import protected
 from support.driving import BACKEND, Case, run
@@ -21,6 +22,23 @@ class Policy(Case):
         self.assertIn("execve", names)
         ended = self.passed(*self.under("\ufeff# As Windows saves it\r\n" + ",\r\n".join(names)), *command)
         self.assertEqual((ended.stdout, ended.stderr), ("text\n", ""))
+
+    def test_a_program_that_starts_no_other_gets_a_list_that_works_too(self):
+        self.assertEqual(self.passed(*self.under(" ".join(self.learn("true"))), "true").stderr, "")
+
+    def test_the_watcher_outlasts_a_signal_to_the_whole_unit(self):
+        script = (
+            "import os, pathlib\n"
+            "for each in pathlib.Path('/proc').glob('[0-9]*'):\n"
+            "    try:\n"
+            "        is_watcher = (each / 'comm').read_text() == 'compart-policy\\n'\n"
+            "        if is_watcher and os.readlink(each / 'fd/2') == os.readlink('/proc/self/fd/2'):\n"
+            "            os.kill(int(each.name), 15)\n"
+            "            print('sent', os.getpriority(os.PRIO_PROCESS, 0) < 20)\n"
+            "    except FileNotFoundError:\n"
+            "        pass\n"
+        )
+        self.assertEqual(self.passed(*self.under("", "--log-only"), sys.executable, "-c", script).stdout, "sent True\n")
 
     def test_a_call_that_is_not_listed_fails_in_children_too(self):
         made = self.folder / "made"
