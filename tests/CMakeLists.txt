@@ -27,6 +27,7 @@ target_link_libraries(compart_tests PRIVATE test_main test_children compart::zli
   compart::minizip compart::png compart::expat compart::stb_image compart::openssl compart::control OpenSSL::SSL)
 compart_link_wrapped(compart_tests PRIVATE faulty)
 compart_link_wrapped(compart_tests PRIVATE hostile)
+compart_link_wrapped(compart_tests PRIVATE filing)
 compart_link_wrapped(compart_tests PRIVATE tally)
 target_compile_definitions(compart_tests PRIVATE
   "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"" "BUILD_DIR=\"${PROJECT_BINARY_DIR}\"" "C_COMPILER=\"${CMAKE_C_COMPILER}\""
@@ -99,11 +100,12 @@ else()
   foreach(backend IN ITEMS pkey mprotect process)
     add_driver(${backend}_nginx ${backend} unmodified.test_nginx)
     add_driver(${backend}_programs ${backend} unmodified.test_programs unmodified.test_workers)
+    add_driver(${backend}_surroundings ${backend} unmodified.test_process)
   endforeach()
   add_driver(hardening mprotect hardening.test_seeded hardening.test_lockstep hardening.test_server)
   add_driver(hardened_images mprotect hardening.test_images)
   add_driver(admission mprotect control.test_admission)
-  add_driver(none_programs none unmodified.test_programs)
+  add_driver(none_programs none unmodified.test_programs unmodified.test_process)
   add_driver(run mprotect unmodified.test_run unmodified.test_redirects unmodified.test_system_calls)
 endif()
 

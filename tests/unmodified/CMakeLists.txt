@@ -1,8 +1,10 @@
 # Programs that know nothing of compart, and what the tests give them.
 
-add_executable(forking forking.c)
-target_link_libraries(forking PRIVATE "${COMPART_zlib_LIBRARY}")
-target_compile_definitions(forking PRIVATE _GNU_SOURCE)
+foreach(program IN ITEMS forking in_malloc limited signalled)
+  add_executable(${program} ${program}.c)
+  target_link_libraries(${program} PRIVATE "${COMPART_zlib_LIBRARY}")
+  target_compile_definitions(${program} PRIVATE _GNU_SOURCE)
+endforeach()
 
 add_executable(prologues prologues.c)
 target_link_options(prologues PRIVATE LINKER:--build-id=0x0123456789abcdef)

@@ -1,0 +1,46 @@
+/* A plain program that uses zlib, and runs the case that its first argument names. */
+#pragma once
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <zlib.h>
+
+struct named_case {
+  const char* name;
+  void (*run)(void);
+};
+#define NAMED(run) \
+  { #run, run }
+
+#define MUST(condition) ((condition) ? (void)0 : give_up(#condition))
+
+static inline void give_up(const char* condition) {
+  (void)fprintf(stderr, "expected %s (errno %d)\n", condition, errno);
+  _exit(99);
+}
+
+static inline int survives_zlib(size_t size) {
+  unsigned char *text = calloc(size, 1), *packed = malloc(size + 100);
+  uLongf packed_size = size + 100, again = size;
+  MUST(text != NULL && packed != NULL);
+  text[size - 1] = 7;
+  int is_same = compress2(packed, &packed_size, text, size, 1) == Z_OK;
+  text[size - 1] = 0;
+  is_same = is_same && uncompress(text, &again, packed, packed_size) == Z_OK && text[size - 1] == 7;
+  free(text);
+  free(packed);
+  return is_same;
+}
+
+static inline int run_case(const char* name, const struct named_case* first, size_t size) {
+  MUST(name != NULL && setvbuf(stdout, NULL, _IONBF, 0) == 0);
+  for (const struct named_case* each = first; each < first + size / sizeof *first; ++each) {
+    if (strcmp(each->name, name) != 0) continue;
+    each->run();
+    return 0;
+  }
+  return 2;
+}
