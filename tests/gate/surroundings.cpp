@@ -142,15 +142,11 @@ TEST_CASE("SAFE that has gone back to the system is locked when it is used again
       "faulty:faulty_peek", "read of SAFE");
 }
 
-TEST_CASE("a system call on SAFE from a signal handler fails, unless safe_access is held", "[pkey]") {
+TEST_CASE("a system call on SAFE works in a signal handler", "[pkey]") {
   check_passed(in_child([] {
     static const pipe_ends pipe;
     static const char* const key = secret_in_safe();
-    (void)std::signal(SIGUSR1, [](int) {
-      EXPECT(syscall(SYS_write, pipe.writing(), key, 1) == -1 && errno == EFAULT);
-      const compart::safe_access open;
-      EXPECT(write(pipe.writing(), key, 1) == 1);
-    });
+    (void)std::signal(SIGUSR1, [](int) { EXPECT(syscall(SYS_write, pipe.writing(), key, 1) == 1); });
     EXPECT(raise(SIGUSR1) == 0 && pipe.take() == secret[0]);
   }));
 }

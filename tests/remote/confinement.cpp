@@ -35,6 +35,7 @@ TEST_CASE("a helper cannot reach files, sockets, programs or its parent", "[help
                                                              {hostile_make_socket, "socket"},
                                                              {hostile_run_program, "execve"},
                                                              {hostile_signal_parent, "kill"},
+                                                             {hostile_interrupt_parent, "tgkill"},
                                                              {hostile_trace_parent, "ptrace"},
                                                              {hostile_read_parent, "process_vm_readv"},
                                                              {hostile_drop_lifeline, "close"},

@@ -3,6 +3,7 @@
 #undef NDEBUG
 #include <assert.h>
 #include <errno.h>
+#include <fenv.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -79,6 +80,11 @@ __attribute__((noinline)) static int smash(void) {
   return faulty_overflow(__builtin_frame_address(0), 0, 128) + 1;
 }
 
+int faulty_wait_then_peek(int ready_descriptor, int wake_descriptor, faulty_address address) {
+  faulty_wait(ready_descriptor, wake_descriptor);
+  return faulty_peek(address);
+}
+
 int faulty_crash(int how) {
   const volatile int zero = 0;
   switch (how) {
@@ -88,6 +94,7 @@ int faulty_crash(int how) {
     case faulty_divide: return how / zero;
     case faulty_abort: abort();
     case faulty_assert: __assert_fail("sane", __FILE__, __LINE__, __func__);
+    case faulty_rounding_down: return fesetround(FE_DOWNWARD) + faulty_peek((faulty_address)zero);
     case faulty_smash: return smash();
     case faulty_recurse_allocating: return recurse_allocating(&zero);
     default: return recurse(&zero);

@@ -29,7 +29,8 @@ enum faulty_crash {
   faulty_abort,
   faulty_assert,
   faulty_smash,
-  faulty_recurse_allocating
+  faulty_recurse_allocating,
+  faulty_rounding_down
 };
 int faulty_crash(int how);
 int faulty_spoil_registers(int result);
@@ -37,6 +38,7 @@ faulty_address faulty_stack_address(void);
 faulty_address faulty_address_of(const char* data, size_t size);
 int faulty_swap_errno(int value);
 int faulty_wait(int ready_descriptor, int wake_descriptor);
+int faulty_wait_then_peek(int ready_descriptor, int wake_descriptor, faulty_address address);
 
 int faulty_peek_unfailing(faulty_address address);
 int faulty_sum_twice(faulty_address address, size_t size);

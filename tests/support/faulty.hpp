@@ -32,6 +32,7 @@ COMPART_WRAP(faulty, faulty_stack_address,   (),                                
 COMPART_WRAP(faulty, faulty_address_of,      (in(length_at(1)))(value),         cannot_fail);
 COMPART_WRAP(faulty, faulty_swap_errno,      (value),                           cannot_fail);
 COMPART_WRAP(faulty, faulty_wait,            (descriptor)(descriptor),          fails_with(-1));
+COMPART_WRAP(faulty, faulty_wait_then_peek,  (descriptor)(descriptor)(value),   fails_with(-1));
 
 COMPART_WRAP(faulty, faulty_peek_unfailing,    (value),                cannot_fail);
 COMPART_WRAP(faulty, faulty_sum_twice,         (value)(value),         fails_with(-1));

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
@@ -47,6 +48,7 @@ int hostile_try(int act, int process, unsigned long address) {
     case hostile_run_program:
       return is_apart ? execl("/bin/true", "true", (char*)NULL) : in_child(act, process);
     case hostile_signal_parent: return kill(process, SIGWINCH) == 0;
+    case hostile_interrupt_parent: return syscall(SYS_tgkill, process, process, SIGURG) == 0;
     case hostile_trace_parent:
       return is_apart ? ptrace(PTRACE_SEIZE, process, NULL, NULL) == 0 : in_child(act, process);
     case hostile_read_parent: return process_vm_readv(process, &here, 1, &there, 1, 0) == 1;

@@ -12,6 +12,7 @@ enum hostile_act {
   hostile_make_socket,
   hostile_run_program,
   hostile_signal_parent,
+  hostile_interrupt_parent,
   hostile_trace_parent,
   hostile_read_parent,
   hostile_drop_lifeline,

@@ -74,7 +74,7 @@ TEST_CASE("a poisoned gzFile answers gzerror, and closing it closes its descript
         for (gzFile file : {gzdopen(given, "w"), gzopen("/dev/null", "w")}) {
           int number = Z_OK;
           EXPECT(gzwrite(file, unreadable(), 10) == 0 && gzputs(file, "more") == -1 &&
-                 gzprintf(file, "%d", 1) < 0 && gzgetc(file) == -1);
+                 gzprintf(file, "%d", 1) < 0 && gzgetc(file) == -1 && gzeof(file) == 0);
           gzclearerr(file);
           EXPECT(std::string_view{gzerror(file, &number)}.starts_with("compart") && number == Z_DATA_ERROR);
           EXPECT(gzclose(file) == Z_DATA_ERROR);
