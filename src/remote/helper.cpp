@@ -20,12 +20,18 @@ namespace {
 struct running_helpers {
   ordered_mutex mutex{lock_rank::helpers};
   std::set<helper*> all;
+  std::atomic<region*> zero_copy = nullptr;
 };
 
 // Never destroyed, since calls may come from destructors at exit.
 running_helpers& running() {
   static auto& helpers = *new running_helpers;
   return helpers;
+}
+
+template <void (region::*Step)()>
+void with_zero_copy_region() {
+  if (region* made = running().zero_copy) (made->*Step)();
 }
 
 // Whole, so that the program may change its folder.
@@ -85,9 +91,18 @@ const char* name_of_signal(int signal) {
 }  // namespace
 
 region& zero_copy_region() {
-  static auto& buffers = *new region{"compart-zero-copy", 0, room_in_helper(wire::largest_region, 8),
+  if (region* made = running().zero_copy) return *made;
+  const os::locked lock{running().mutex};
+  if (running().zero_copy == nullptr) {
+    running().zero_copy = new region{"compart-zero-copy", 0, room_in_helper(wire::largest_region, 8),
                                      shared_memory::without_file::private_pages};
-  return buffers;
+  }
+  return *running().zero_copy;
+}
+
+bool is_zero_copy(const void* block) {
+  const region* made = running().zero_copy;
+  return made != nullptr && made->memory.mapped().contains(block);
 }
 
 helper::helper(const char* library_name, const helper_policy& policy, const part_in_lockstep& part)
@@ -101,11 +116,15 @@ helper::helper(const char* library_name, const helper_policy& policy, const part
             room_in_helper(is_variant() ? wire::largest_variant_region : wire::largest_region, 3),
             shared_memory::without_file::segment},
       shared{*reinterpret_cast<wire::header*>(arena.reach(0, sizeof(wire::header)))} {
-  zero_copy_region().replace_lost_file();
-  const owned_descriptor its_arena = arena.memory.for_helper(),
-                         buffers = is_variant() ? open_profile() : zero_copy_region().memory.for_helper();
-  if (buffers.is_open() && !is_variant())
-    zero_copy_size_ = room_in_helper(zero_copy_region().memory.capacity(), 8);
+  const owned_descriptor its_arena = arena.memory.for_helper();
+  owned_descriptor buffers;
+  if (is_variant()) {
+    buffers = open_profile();
+  } else if (library != self_test_name) {
+    zero_copy_region().replace_lost_file();
+    buffers = zero_copy_region().memory.for_helper();
+    if (buffers.is_open()) zero_copy_size_ = room_in_helper(zero_copy_region().memory.capacity(), 8);
+  }
   shared.wire_version = wire::version;
   shared.arena_size = arena.memory.capacity();
   shared.zero_copy_size = buffers.is_open() && is_variant() ? sizeof(wire::profile) : zero_copy_size_;
@@ -204,6 +223,7 @@ bool helper::end() {
 }
 
 word helper::view_of_zero_copy(word pointer, std::size_t size) const {
+  if (zero_copy_size_ == 0) return 0;
   const address_range buffers = zero_copy_region().memory.mapped();
   const std::size_t offset = pointer - buffers.begin, end = std::min(buffers.size, zero_copy_size_);
   return offset < end && size <= end - offset ? wire::zero_copy_in_helper + offset : 0;
@@ -261,14 +281,14 @@ void helper::abandon_in_child() {
 void helper::prepare_for_forks() {
   host_path();
   first_root();
-  zero_copy_region();
   process().forks->add({lock_rank::helpers, [] { running().mutex.lock(); }, [] { running().mutex.unlock(); },
                         [] {
                           for (helper* each : std::exchange(running().all, {})) each->abandon_in_child();
                           running().mutex.unlock();
                         }});
-  process().forks->add({lock_rank::shared_region, [] { zero_copy_region().copy_for_child(); },
-                        [] { zero_copy_region().drop_copy(); }, [] { zero_copy_region().adopt_copy(); }});
+  process().forks->add({lock_rank::shared_region, with_zero_copy_region<&region::copy_for_child>,
+                        with_zero_copy_region<&region::drop_copy>,
+                        with_zero_copy_region<&region::adopt_copy>});
 }
 
 }  // namespace compart::detail::remote

@@ -13,8 +13,13 @@
 namespace compart::detail {
 namespace remote {
 
-// Buffers that every helper can reach.
+// Buffers that every helper can reach. It is made when it is first needed, so that a program that makes no
+// call has no descriptor of ours. Throws std::runtime_error.
 region& zero_copy_region();
+bool is_zero_copy(const void* block);
+
+// Of the helper that loads no library.
+inline constexpr char self_test_name[] = "self-test";
 
 // A channel, as the application sees it.
 struct line {

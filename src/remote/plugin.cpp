@@ -14,16 +14,19 @@ remote_copy* make_copy(const remote_order& order, os::line& problem) try {
   return nullptr;
 }
 
-void* allocate_zero_copy(std::size_t size) {
+void* allocate_zero_copy(std::size_t size) try {
   zero_copy_region().replace_lost_file();
   const region::piece taken = zero_copy_region().take(size);
   if (taken.is_new) zero_copy_region().share_rest_of_page(taken);
   return taken.size != 0 ? zero_copy_region().memory.at(taken.offset) : nullptr;
+} catch (const std::runtime_error& error) {
+  os::say("there are no zero-copy buffers: {}.", error.what());
+  return nullptr;
 }
 
 bool release_zero_copy(void* block, std::size_t size) {
+  if (!is_zero_copy(block)) return false;
   region& buffers = zero_copy_region();
-  if (!buffers.memory.mapped().contains(block)) return false;
   buffers.give_back(address_of(block) - buffers.memory.mapped().begin, size);
   return true;
 }
@@ -32,7 +35,7 @@ bool release_zero_copy(void* block, std::size_t size) {
 std::string self_test() try {
   [[maybe_unused]] static const int is_prepared =
       (helper::prepare_for_forks(), program::prepare_for_forks(), std::atexit(program::await_all_followers));
-  loading talk{std::make_shared<helper>("self-test", policy_with(""))};
+  loading talk{std::make_shared<helper>(self_test_name, policy_with(""))};
   talk.greet();
   talk.ask_for(wire::service::try_forbidden_call);
   return "a helper's policy did not stop a forbidden system call in the self-test";

@@ -6,6 +6,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -69,6 +70,9 @@ class Limits(AsPlain):
             return int(re.search(r"VmPeak:\s*(\d+)", self.passed(*around, "cat", "/proc/self/status").stdout)[1])
 
         self.assertLessEqual(peak_kibibytes(*protected(BACKEND)) - peak_kibibytes(), 16 << 10)
+
+    def test_a_program_that_makes_no_call_has_no_descriptor_of_ours(self):
+        self.check("['0', '1', '2', '3']\n", sys.executable, "-c", "import os; print(os.listdir('/proc/self/fd'))")
 
     def test_file_size(self):
         says = "RLIMIT_FSIZE is too low for a file in memory" if BACKEND == "process" else r"\A\Z"
