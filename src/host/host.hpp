@@ -13,6 +13,7 @@ inline wire::header* shared = nullptr;
 inline wire::profile* profile = nullptr;
 
 inline std::atomic<pid_t> thread_of_channel[wire::most_channels];
+inline std::size_t stack_size_of_channel[wire::most_channels];
 
 // One channel, as the helper sees it.
 class worker {
@@ -64,7 +65,7 @@ void copy_unchecked(void* to, const void* from, std::size_t size);
 void inspect(const void* bytes, std::size_t size);
 
 void handle_signals();
-void prepare_thread_for_signals();
+void prepare_thread_for_signals(std::size_t stack_size);
 
 }  // namespace compart::detail::host
 #pragma GCC visibility pop

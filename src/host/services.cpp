@@ -61,11 +61,12 @@ word connect_patch(void* patch, void* library) {
   return number(&services.retired);
 }
 
-word start_worker(word index) {
+word start_worker(word index, std::size_t stack_size) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, wire::worker_stack_size);
+  pthread_attr_setstacksize(&attributes, stack_size);
   pthread_attr_setguardsize(&attributes, wire::worker_stack_guard);
+  stack_size_of_channel[index] = stack_size;
   pthread_t thread{};
   const int error = pthread_create(
       &thread, &attributes, [](void* link) -> void* { worker{*static_cast<wire::channel*>(link)}.serve(); },
@@ -93,7 +94,7 @@ word result_of(wire::service asked, word a, word b, word c) {
     case base_of: return map_of(pointer(a)).l_addr;
     case connect_patch: return host::connect_patch(pointer(a), pointer(b));
     case store: __atomic_store_n(static_cast<word*>(pointer(a)), b, __ATOMIC_RELEASE); return 0;
-    case start_worker: return host::start_worker(a);
+    case start_worker: return host::start_worker(a, b);
     case interrupt:
       return static_cast<word>(thread_of_channel[a] != 0 &&
                                tgkill(getpid(), thread_of_channel[a], wire::interrupt_signal) == 0);

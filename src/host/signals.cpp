@@ -14,7 +14,7 @@ namespace compart::detail::host {
 namespace {
 
 constexpr std::size_t signal_stack_size = std::size_t{64} << 10;
-thread_local word stack_top = 0;
+thread_local word stack_top = 0, stack_depth = 0;
 thread_local bool is_dying = false;
 
 [[noreturn]] void end() {
@@ -58,8 +58,7 @@ void on_crash(int signal, siginfo_t* info, void* context) {
   ending.code = info->si_code;
   ending.address = reinterpret_cast<word>(info->si_addr);
   ending.access = static_cast<std::uint8_t>(arch::signal_context{context}.faulting_access());
-  ending.is_stack_overflow =
-      stack_top - ending.address < wire::worker_stack_size + wire::worker_stack_guard ? 1 : 0;
+  ending.is_stack_overflow = stack_top - ending.address < stack_depth ? 1 : 0;
   bool past_handler = false;
   _Unwind_Backtrace(add_frame, &past_handler);
   end();
@@ -148,7 +147,8 @@ void handle_signals() {
   sigprocmask(SIG_SETMASK, &action.sa_mask, nullptr);
 }
 
-void prepare_thread_for_signals() {
+void prepare_thread_for_signals(std::size_t stack_size) {
+  stack_depth = stack_size + wire::worker_stack_guard;
   stack_top = reinterpret_cast<word>(__builtin_frame_address(0));
   const stack_t stack{
       mmap(nullptr, signal_stack_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0,

@@ -53,7 +53,7 @@ void worker::serve() {
   current = this;
   thread_of_channel[&link_ - shared->channels] = gettid();
   set_library_running(false);
-  prepare_thread_for_signals();
+  prepare_thread_for_signals(stack_size_of_channel[&link_ - shared->channels]);
   for (wire::message request;;) {
     receive(request);
     carry_out(request);

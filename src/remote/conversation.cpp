@@ -7,6 +7,21 @@
 
 namespace compart::detail::remote {
 
+namespace {
+
+// As deep as the caller's own, but stacks count against the helper's memory limit. So only the first few get
+// that, and a quarter of the limit between them.
+std::size_t stack_size_of_worker(std::size_t index) {
+  constexpr std::size_t least = std::size_t{2} << 20, first_few = 16;
+  const std::size_t share = (static_cast<std::size_t>(process().helper_mebibytes) << 20) / 4 / first_few;
+  const std::size_t most =
+      std::min<std::size_t>({share, os::limit_on(RLIMIT_AS).rlim_max / 16 / first_few, growing_stack_size});
+  const std::size_t wanted = std::max<std::size_t>(os::limit_on(RLIMIT_STACK).rlim_cur, library_stack_size);
+  return index <= first_few ? round_up(std::max(least, std::min(wanted, most)), arch::page_size) : least;
+}
+
+}  // namespace
+
 block::block(const std::shared_ptr<helper>& owner, region::piece taken, std::size_t start)
     : bytes{owner->arena.memory.at(taken.offset + start)},
       address{owner->arena_address + taken.offset + start},
@@ -77,8 +92,8 @@ line& conversation::find_line() {
   return added;
 }
 
-word conversation::ask_manager(wire::service asked, std::size_t index) {
-  wire::message request{wire::verb::service, 1, 0, static_cast<word>(asked), 0, {index}};
+word conversation::ask_manager(wire::service asked, std::size_t index, word detail) {
+  wire::message request{wire::verb::service, 2, 0, static_cast<word>(asked), 0, {index, detail}};
   send(peer->lines.front(), request);
   receive(peer->lines.front(), request);
   if (request.says != wire::verb::returned) bad_result("it spoke out of turn");
@@ -89,7 +104,7 @@ line& conversation::add_line() {
   const std::size_t index = peer->lines.size();
   if (index == wire::most_channels)
     throw unsupported{fmt::format("more than {} threads use one helper", index - 1)};
-  if (ask_manager(wire::service::start_worker, index) != 0)
+  if (ask_manager(wire::service::start_worker, index, stack_size_of_worker(index)) != 0)
     throw breach{violation_kind::crash,
                  "its helper cannot start another thread. COMPART_MEMORY_LIMIT may be too low"};
   line& added = peer->lines.emplace_back(peer->shared.channels[index], peer->lines.front().spinner);

@@ -100,7 +100,7 @@ class conversation {
 
   line& find_line();
   // Needs the mutex of the lines.
-  word ask_manager(wire::service asked, std::size_t index);
+  word ask_manager(wire::service asked, std::size_t index, word detail = 0);
   void sleep_until_news(line& used);
   // Returns the time that counts against the limit.
   os::nanoseconds sleep_once(line& used, os::nanoseconds most) const;

@@ -50,8 +50,7 @@ struct profile {
   std::uint64_t checks_passed[1 << 20];
 };
 
-inline constexpr std::size_t worker_stack_size = std::size_t{2} << 20,
-                             worker_stack_guard = std::size_t{256} << 10;
+inline constexpr std::size_t worker_stack_guard = std::size_t{256} << 10;
 
 // Ends a worker's system call with EINTR.
 inline constexpr int interrupt_signal = SIGURG;

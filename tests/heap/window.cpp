@@ -42,7 +42,7 @@ TEST_CASE("SAFE grows to most of a limit on address space that is set later", "[
       "faulty:faulty_peek", "read of SAFE");
 }
 
-TEST_CASE("a library's stack is as deep as RLIMIT_STACK allows", "[in_process][memory]") {
+TEST_CASE("a library's stack is as deep as RLIMIT_STACK allows", "[memory]") {
   check_passed(in_child([] {
     const rlimit deep{64 << 20, 64 << 20};
     EXPECT(setrlimit(RLIMIT_STACK, &deep) == 0);
