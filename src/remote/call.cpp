@@ -102,6 +102,12 @@ void remote_call::start_followers() {
   followers.start(peer->followers, planned);
 }
 
+bool remote_call::is_past_cut_copy(word address) const {
+  return std::ranges::any_of(loans_, [&](const lent_memory& each) {
+    return each.is_cut && address - (each.view + each.size) < arch::page_size;
+  });
+}
+
 bool remote_call::can_be_repeated(bool even_if_begun) const {
   if (has_called_back_) return false;
   if (even_if_begun || !is_sent_ || (is_unanswered_ && !was_heard())) return true;

@@ -29,6 +29,7 @@ class remote_call final : public conversation {
   void abandon() noexcept;
 
   // After the helper has died.
+  [[nodiscard]] bool is_past_cut_copy(word address) const;
   [[nodiscard]] bool can_be_repeated(bool even_if_begun) const;
 
  private:

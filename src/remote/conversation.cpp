@@ -106,7 +106,7 @@ line& conversation::add_line() {
     throw unsupported{fmt::format("more than {} threads use one helper", index - 1)};
   if (ask_manager(wire::service::start_worker, index, stack_size_of_worker(index)) != 0)
     throw breach{violation_kind::crash,
-                 "its helper cannot start another thread. COMPART_MEMORY_LIMIT may be too low"};
+                 "its helper cannot start another thread. COMPART_MEMORY_LIMIT or RLIMIT_AS may be too low"};
   line& added = peer->lines.emplace_back(peer->shared.channels[index], peer->lines.front().spinner);
   peer->line_count = index + 1;
   return added;

@@ -1,5 +1,7 @@
 // From the application to the helper: all that a pointer leads to is copied to the arena.
 
+#include <bit>
+
 #include "call.hpp"
 #include "incoming.hpp"
 #include "program.hpp"
@@ -115,11 +117,15 @@ lent_memory& remote_call::lend_bytes(const field& what, word pointer, std::size_
     throw unsupported{fmt::format("the length of {} is not known", label(what).c_str())};
   // More than can exist: the library is expected to refuse the length, or to write only a little.
   const std::size_t capacity = peer->arena.memory.capacity();
-  const bool is_input = flows_in(way) && !in_safe(pointer);
-  if (size > (is_input ? process().safe.size : capacity / 4)) size = is_input ? 0 : capacity / 16;
+  const bool is_input = flows_in(way) && !in_safe(pointer), can_exist = size <= process().safe.size;
+  if (!can_exist) size = is_input ? 0 : capacity / 16;
+  // It may write only a little to an output that a limit leaves no room for, too.
+  const bool is_cut = can_exist && !flows_in(way) && size > capacity / 2;
+  if (is_cut) size = std::bit_floor(capacity / 4);
   size = within_bounds(pointer, size);
   lent_memory& lent = add_loan(loan_type::bytes, what, parent, pointer, size);
   lent.is_written = flows_out(way);
+  lent.is_cut = is_cut;
   if (means.length.is_set()) lent.view = peer->view_of_zero_copy(pointer, size);
   if (lent.view != 0) return lent;
   lent.copy = allocate(size, means.length.is_set() ? placement::before_guard : placement::packed);

@@ -22,6 +22,7 @@ struct lent_memory {
   std::size_t used = 0;        // how much of it the library read or wrote; a row's size; what a slot held
   bool is_written = false, is_answer = false, is_carried_over = false, is_finished = false;
   bool is_blank = false, is_shown = false;  // it holds nothing yet; followers have it
+  bool is_cut = false;                      // there was no room for all of it
   // Of a struct: as the application passed it, and as the library got it. Of rows: their addresses.
   call_vector<std::byte> before{}, lent{};
 

@@ -75,6 +75,11 @@ class attempt {
     const std::shared_ptr<helper> failed = made_->peer;
     if (found.variant.empty()) found.variant = failed->variant_name;
     const bool is_first_to_know = failed->end();
+    if (made_->is_past_cut_copy(found.address)) {
+      program_.forget(*failed);
+      return on_refusal(
+          {"its output outgrew the shared memory. Raise the hard RLIMIT_AS (ulimit -v), or RLIMIT_FSIZE"});
+    }
     const bool can_be_told = can_fail() || (call_.made_by == caller::library && can_fail_call(own_.outer));
     const bool repeats = may_repeat && found.is_bystander &&
                          first_handle(call_.function.type, arguments_) == 0 &&

@@ -38,6 +38,19 @@ static void address_space_after_a_call(void) {
   address_space();
 }
 
+static void large_output(void) {
+  const uLong size = 100 * mebibyte;
+  unsigned char *text = calloc(size, 1), *packed = malloc(mebibyte);
+  z_stream stream = {.next_out = packed, .avail_out = mebibyte};
+  MUST(deflateInit(&stream, 1) == Z_OK);
+  while (stream.total_in < size) {
+    stream.next_in = text, stream.avail_in = mebibyte;
+    MUST(deflate(&stream, stream.total_in + mebibyte == size ? Z_FINISH : Z_NO_FLUSH) >= Z_OK);
+  }
+  uLongf again = size;
+  printf("%d", uncompress(text, &again, packed, stream.total_out) == Z_OK && again == size);
+}
+
 static void file_size(void) {
   limit(RLIMIT_FSIZE, 0);
   works();
@@ -86,6 +99,7 @@ int main(int count, char** words) {
   const struct named_case cases[] = {NAMED(works),
                                      NAMED(address_space),
                                      NAMED(address_space_after_a_call),
+                                     NAMED(large_output),
                                      NAMED(file_size),
                                      NAMED(file_size_after_a_call),
                                      NAMED(file_outgrows_limit),

@@ -65,6 +65,13 @@ class Limits(AsPlain):
         self.check("1 1 1", LIMITED, "address_space_after_a_call")
         self.check("1 1 1", LIMITED, "works", around=["prlimit", f"--as={500_000 << 10}"])
 
+    def test_an_output_that_a_limit_leaves_no_room_to_copy_is_no_violation(self):
+        if BACKEND != "process":
+            self.skipTest("only a helper needs the copy")
+        self.check("1", LIMITED, "large_output", around=["prlimit", f"--as={1_000_000 << 10}"])
+        ended = run("prlimit", f"--as={300_000 << 10}", *protected(BACKEND), LIMITED, "large_output", cwd=self.folder)
+        self.assertRegex(ended.stderr, r"\Acompart: uncompress cannot be made in a helper process: .*RLIMIT_AS")
+
     def test_a_program_with_no_wrapped_library_has_little_more_address_space(self):
         def peak_kibibytes(*around):
             return int(re.search(r"VmPeak:\s*(\d+)", self.passed(*around, "cat", "/proc/self/status").stdout)[1])
