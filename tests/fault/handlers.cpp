@@ -135,6 +135,9 @@ TEST_CASE("a violation is contained whatever alternate stack is installed late",
 TEST_CASE("a handler on the alternate stack outlasts a violation in a call that it makes", "[signals]") {
   check_passed(in_child(
       [] {
+        static char own[256 << 10];
+        const stack_t large{own, 0, sizeof own};
+        EXPECT(sigaltstack(&large, nullptr) == 0);
         faulty_stack_address();
         set_handler(
             SIGUSR1,

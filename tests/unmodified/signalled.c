@@ -60,6 +60,21 @@ static void alternate_stack_is_the_programs(void) {
   printf("%d %d", before.ss_flags == SS_DISABLE, after.ss_sp == room && after.ss_size == sizeof room);
 }
 
+static void use_much_stack(int signal) {
+  volatile char frame[1 << 20];
+  for (size_t index = 0; index < sizeof frame; index += 1000) frame[index] = 1;
+  handled += frame[0] != 0 && survives_zlib(100);
+  if (signal == SIGUSR1) MUST(raise(SIGABRT) == 0);
+}
+
+static void handlers_have_the_threads_stack(void) {
+  MUST(survives_zlib(100));
+  handle(SIGUSR1, use_much_stack, SA_ONSTACK);
+  handle(SIGABRT, use_much_stack, 0);
+  MUST(raise(SIGUSR1) == 0 && raise(SIGABRT) == 0);
+  printf("%d", handled);
+}
+
 static void read_is_interrupted(void) {
   char byte = 0;
   MUST(pipe(ends) == 0);
@@ -175,6 +190,7 @@ int main(int count_of_words, char** words) {
   const struct named_case cases[] = {NAMED(vfork_child_changes_handlers),
                                      NAMED(older_ways_to_set_handlers),
                                      NAMED(alternate_stack_is_the_programs),
+                                     NAMED(handlers_have_the_threads_stack),
                                      NAMED(read_is_interrupted),
                                      NAMED(read_is_restarted),
                                      NAMED(write_to_closed_pipe),

@@ -31,6 +31,7 @@ class Signals(AsPlain):
         self.check("4 3", SIGNALLED, "vfork_child_changes_handlers")
         self.check("4", SIGNALLED, "older_ways_to_set_handlers")
         self.check("1 1", SIGNALLED, "alternate_stack_is_the_programs")
+        self.check("3", SIGNALLED, "handlers_have_the_threads_stack")
         self.check("0", SIGNALLED, "calls_from_handler")
         self.check("50000", BUILD / "tests/unmodified/in_malloc")
         self.check("0", SIGNALLED, "queued_values_keep_their_order")

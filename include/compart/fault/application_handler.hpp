@@ -26,6 +26,20 @@ namespace compart::detail {
   return true;
 }
 
+// On the stack that it would have had without compart, unless that is a small alternate one.
+inline void call_on_usual_stack(const struct sigaction& action, int signal, siginfo_t* info, void* context) {
+  const bool asks_for_alternate = (action.sa_flags & SA_ONSTACK) != 0;
+  // A handler for a fault that asks for one may find no room anywhere else.
+  thread_record* record = asks_for_alternate != is_handled_signal(signal) ? record_of_this_thread() : nullptr;
+  auto call = [&] { action.sa_sigaction(signal, info, context); };
+  if (record == nullptr) return call();
+  const word usual = arch::signal_context{context}.free_stack();
+  if (!record->alternate.has_diverted(asks_for_alternate, usual)) return call();
+  record->alternate.move_from_under_handler();
+  arch::compart_call_on_stack(
+      &call, [](void* pointer) { (*static_cast<decltype(call)*>(pointer))(); }, usual);
+}
+
 // With the application's rights, whatever the thread was doing. If the handler jumps out, the thread stays
 // so.
 inline void run_handler(const struct sigaction& action, int signal, siginfo_t* info, void* context) {
@@ -40,7 +54,7 @@ inline void run_handler(const struct sigaction& action, int signal, siginfo_t* i
   thread.in_allocator = thread.is_stalled = false;
   thread.postponed_signals = thread.postponements = 0;
 
-  action.sa_sigaction(signal, info, context);
+  call_on_usual_stack(action, signal, info, context);
 
   const os::errno_keeper keeper;
   if (leaves_library && interrupted.library == inside::call) lock_pages_for_call();

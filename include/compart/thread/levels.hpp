@@ -124,7 +124,7 @@ inline void attach_thread() {
   if (level* made_by_handler = this_thread().innermost) return *made_by_handler;
   attach_thread();
   auto* record = make_private<thread_record>();
-  record->alternate.ensure_room();
+  if (protects_any_library()) record->alternate.ensure_room();
   thread_list& threads = *process().threads;
   const os::locked lock{threads.mutex};
   record->next = threads.first;

@@ -20,7 +20,7 @@ class signal_stacks {
     if ((present.ss_flags & SS_ONSTACK) == 0 && present.ss_size < enough) install(own(0));
   }
 
-  // A handler on the alternate stack is about to run a library on another. The kernel would then start the
+  // A handler on the alternate stack is about to go on on another. The kernel would then start the
   // next handler on top of this one. It puts the present stack back when this one returns.
   [[gnu::cold]] void move_from_under_handler() {
     const stack_t present = note_present();
@@ -32,6 +32,16 @@ class signal_stacks {
     arch::compart_call_on_stack(
         &next, [](void* pages) { install(*static_cast<address_range*>(pages)); }, next.end());
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, nullptr, sizeof mask);
+  }
+
+  // Whether the handler that is running has been put on an alternate stack only for our sake.
+  [[nodiscard]] bool has_diverted(bool asks_for_alternate, word interrupted_stack) const {
+    if (asks_for_alternate && applications_.ss_size != 0) return false;
+    const address_range applications{address_of(applications_.ss_sp), applications_.ss_size};
+    const auto is_alternate = [&](word address) {
+      return applications.contains(address) || index_of({bytes_at(address), 0, 0}) != std::size(own_);
+    };
+    return is_alternate(address_of(__builtin_frame_address(0))) && !is_alternate(interrupted_stack);
   }
 
   [[nodiscard]] stack_t as_application_sees(const stack_t& kernels) const {

@@ -48,6 +48,9 @@ class signal_context {
 
   [[nodiscard]] word stack() const { return static_cast<word>(registers()[REG_RSP]); }
 
+  // Where another function's frames could start.
+  [[nodiscard]] word free_stack() const { return (stack() - red_zone) & ~word{15}; }
+
   // Of a system call that seccomp has trapped.
   [[nodiscard]] word system_call_argument(std::size_t index) const {
     constexpr int places[] = {REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9};
@@ -77,6 +80,7 @@ class signal_context {
  private:
   [[nodiscard]] greg_t* registers() const { return context_->uc_mcontext.gregs; }
 
+  static constexpr word red_zone = 128;
   static constexpr greg_t write_bit = 2, instruction_fetch_bit = 16;
   static constexpr greg_t trap_flag = 0x100, direction_flag = 0x400;
   // XSTATE_BV: a feature whose bit is clear is in its initial state, whatever its area holds.
