@@ -170,6 +170,8 @@ void remote_call::abandon() noexcept try {
   if (created_.state != nullptr) created_.state->end();
   if (!is_unanswered_) return;
   if (is_waiting_for_us()) return unwind();
+  // Or it would go on to take input that the application now expects to find.
+  if (line_ != nullptr && !peer->is_over()) interrupt(*line_);
   // The library is still at work, so what it was lent cannot be used again.
   for (lent_memory& each : loans_) each.copy.bytes = nullptr;
   for (const used_handle& each : handles_) {

@@ -88,6 +88,8 @@ class conversation {
   line& add_line();
   void send(line& used, const wire::message& message);
   void receive(line& used, wire::message& message);
+  // Ends the system call that the library may be blocked in.
+  void interrupt(const line& used);
 
   line* line_ = nullptr;
   os::nanoseconds limit_, time_left_;
@@ -104,7 +106,6 @@ class conversation {
   void sleep_until_news(line& used);
   // Returns the time that counts against the limit.
   os::nanoseconds sleep_once(line& used, os::nanoseconds most) const;
-  void interrupt(const line& used);
   const page& page_at(word address);
   void write_alone(word to, std::string_view bytes);
   word leave_to_helper(const wire::message& call);

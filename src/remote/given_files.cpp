@@ -1,6 +1,18 @@
 #include "given_files.hpp"
 
 namespace compart::detail::remote {
+namespace {
+
+void raise_as_kernel(int signal) {
+  siginfo_t info{};
+  info.si_signo = signal;
+  info.si_code = SI_USER;
+  info.si_pid = getpid();
+  info.si_uid = getuid();
+  syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, &info);
+}
+
+}  // namespace
 
 bool given_files::note(int descriptor) {
   struct stat status {};
@@ -12,8 +24,8 @@ bool given_files::note(int descriptor) {
 
 void given_files::raise_here(word signals) const {
   const auto has = [&](int signal) { return (signals >> (signal - 1) & 1) != 0; };
-  if (has(SIGPIPE) && has_pipe_) (void)raise(SIGPIPE);
-  if (has(SIGXFSZ) && has_file_ && size_limit_ != RLIM_INFINITY) (void)raise(SIGXFSZ);
+  if (has(SIGPIPE) && has_pipe_) raise_as_kernel(SIGPIPE);
+  if (has(SIGXFSZ) && has_file_ && size_limit_ != RLIM_INFINITY) raise_as_kernel(SIGXFSZ);
 }
 
 void given_files::pass_on_size_limit(pid_t helper, const char* library) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/time.h>
@@ -96,6 +97,24 @@ static void read_is_restarted(void) {
   handle(SIGALRM, feed_at_third_tick, SA_RESTART);
   tick_every(20000);
   printf("%c", gzgetc(file));
+}
+
+static sigjmp_buf back;
+static void jump_back(int signal) { siglongjmp(back, signal); }
+
+static void read_is_left_by_a_jump(void) {
+  MUST(pipe(ends) == 0);
+  gzFile file = gzdopen(ends[0], "r");
+  handle(SIGALRM, jump_back, SA_RESTART);
+  if (sigsetjmp(back, 1) == 0) {
+    MUST(setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, 200000}}, NULL) == 0);
+    (void)gzgetc(file);
+  }
+  char byte = '-';
+  // A reader that was left behind would be first by now.
+  MUST(usleep(50000) == 0 && write(ends[1], "x", 1) == 1 && close(ends[1]) == 0 && usleep(50000) == 0);
+  MUST(read(ends[0], &byte, 1) >= 0);
+  printf("%c", byte);
 }
 
 static void write_to_closed_pipe(void) {
@@ -193,6 +212,7 @@ int main(int count_of_words, char** words) {
                                      NAMED(handlers_have_the_threads_stack),
                                      NAMED(read_is_interrupted),
                                      NAMED(read_is_restarted),
+                                     NAMED(read_is_left_by_a_jump),
                                      NAMED(write_to_closed_pipe),
                                      NAMED(calls_from_handler),
                                      NAMED(queued_values_keep_their_order),

@@ -39,6 +39,7 @@ class Signals(AsPlain):
     def test_signals_in_a_librarys_system_call(self):
         self.check("-1 1", SIGNALLED, "read_is_interrupted")
         self.check("x", SIGNALLED, "read_is_restarted")
+        self.check("x", SIGNALLED, "read_is_left_by_a_jump")
         self.check("-1 1 1", SIGNALLED, "write_to_closed_pipe", status=-signal.SIGPIPE)
 
     def test_signals_to_every_process(self):
