@@ -1,5 +1,7 @@
 #include "conversation.hpp"
 
+#include <sys/time.h>
+
 #include <compart/fault/report.hpp>
 #include <optional>
 
@@ -18,6 +20,27 @@ std::size_t stack_size_of_worker(std::size_t index) {
       std::min<std::size_t>({share, os::limit_on(RLIMIT_AS).rlim_max / 16 / first_few, growing_stack_size});
   const std::size_t wanted = std::max<std::size_t>(os::limit_on(RLIMIT_STACK).rlim_cur, library_stack_size);
   return index <= first_few ? round_up(std::max(least, std::min(wanted, most)), arch::page_size) : least;
+}
+
+// The kernel charges a helper's time to the helper. Only long calls look, and seldom.
+void warn_of_cpu_limits(const char* library) {
+  static constinit std::atomic<os::nanoseconds> next_look;
+  os::nanoseconds due = next_look;
+  if (const os::nanoseconds now = os::now();
+      now < due || !next_look.compare_exchange_strong(due, now + 100 * os::millisecond))
+    return;
+  const auto is_armed = [](auto timer) {
+    itimerval left{};
+    return getitimer(timer, &left) == 0 && timerisset(&left.it_value);
+  };
+  if (!is_armed(ITIMER_VIRTUAL) && !is_armed(ITIMER_PROF) &&
+      os::limit_on(RLIMIT_CPU).rlim_cur == RLIM_INFINITY)
+    return;
+  next_look = os::never;
+  os::say(
+      "{} runs in a helper process, whose time does not count for the program's CPU timers or RLIMIT_CPU. "
+      "COMPART_TIME_LIMIT bounds each call, and a cgroup the whole.",
+      library);
 }
 
 }  // namespace
@@ -156,6 +179,7 @@ void conversation::sleep_until_news(line& used) {
     if (may_be_cancelled && waited > 20 * os::millisecond) pthread_testcancel();
   }
   time_left_ -= waited;
+  if (is_for_application && waited > 100 * os::microsecond) warn_of_cpu_limits(peer->library);
 }
 
 os::nanoseconds conversation::sleep_once(line& used, os::nanoseconds most) const {

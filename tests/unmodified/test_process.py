@@ -90,6 +90,10 @@ class Limits(AsPlain):
         self.check("1 1 1", LIMITED, "works", around=["prlimit", "--fsize=0", f"--as={500_000 << 10}"], says=says)
         self.check("signal -1 1 1000", LIMITED, "file_outgrows_limit")
 
+    def test_cpu_time(self):
+        says = "does not count for the program's CPU timers or RLIMIT_CPU" if BACKEND == "process" else r"\A\Z"
+        self.check("1 1 1", LIMITED, "works", around=["prlimit", "--cpu=1000"], says=says)
+
     def test_unusual_layouts(self):
         if resource.getrlimit(resource.RLIMIT_STACK)[1] != resource.RLIM_INFINITY:
             self.skipTest("the stack has a hard limit")
