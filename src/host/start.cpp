@@ -35,6 +35,11 @@ void require(bool worked, const char* what) {
 // PR_SET_PDEATHSIG would follow the thread that started us, not the process. This has the kernel kill us
 // when the last writer of the pipe goes, and the policy keeps the library from undoing it.
 void end_with_parent() {
+  if (getpid() == 1) {
+    give_up(
+        "it would be the first process of the program's new PID namespace. Have the program fork first, as "
+        "unshare --fork does");
+  }
   require(fcntl(descriptors::lifeline, F_SETOWN, getpid()) == 0 &&
               fcntl(descriptors::lifeline, F_SETSIG, SIGKILL) == 0 &&
               fcntl(descriptors::lifeline, F_SETFL, O_ASYNC) == 0,

@@ -110,6 +110,12 @@ class Admission(Case):
         self.assertIn("applied", self.apply(OWNER, "--socket", place, pid, self.signed))
         self.assertEqual(program("values"), "130")
 
+    def test_a_user_namespace_that_is_entered_later_counts_too(self):
+        program, pid = self.start(as_user(OWNER))
+        program("new user namespace")
+        self.assertIn("cannot be told from", self.apply(STRANGER, pid, self.unsigned))
+        self.assertEqual(program("values"), "13")
+
     def test_nobody_outside_a_user_namespace_controls_its_own_process(self):
         program, pid = self.start(as_user(NOBODY))
         self.assertIn("only root and user 65534", self.apply(STRANGER, pid, self.unsigned))

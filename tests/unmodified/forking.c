@@ -58,6 +58,7 @@ int main(void) {
   for (char line[64]; fgets(line, sizeof line, stdin) != NULL; (void)fflush(stdout)) {
     if (strcmp(line, "daemon\n") == 0 && fork() != 0) _exit(0);
     if (strcmp(line, "new namespace\n") == 0 && unshare(CLONE_NEWPID) != 0) abort();
+    if (strcmp(line, "new user namespace\n") == 0 && unshare(CLONE_NEWUSER) != 0) abort();
     if (strcmp(line, "as nobody for now\n") == 0 && seteuid(nobody) != 0) abort();
     if (strcmp(line, "as nobody for good\n") == 0 && (seteuid(0) != 0 || setuid(nobody) != 0)) abort();
     if (strcmp(line, "new root\n") == 0 && chroot(".") != 0) abort();

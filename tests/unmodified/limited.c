@@ -1,5 +1,7 @@
 // Programs that limit themselves once they have started.
 
+#include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -95,6 +97,25 @@ static void child_in_new_root(void) {
   printf("%d", survives_in_child());
 }
 
+static void new_pid_namespace(void) {
+  MUST(unshare(CLONE_NEWPID) == 0 && survives_zlib(100));
+  if (fork() == 0) _exit(getpid());
+  int status = 0;
+  MUST(wait(&status) > 0);
+  printf("%d", WEXITSTATUS(status));
+}
+
+static void* print_last(void* unused) {
+  printf("%d", survives_zlib(100));
+  return unused;
+}
+
+static void main_thread_ends_first(void) {
+  pthread_t other = 0;
+  MUST(pthread_create(&other, NULL, print_last, NULL) == 0);
+  pthread_exit(NULL);
+}
+
 int main(int count, char** words) {
   const struct named_case cases[] = {NAMED(works),
                                      NAMED(address_space),
@@ -105,6 +126,8 @@ int main(int count, char** words) {
                                      NAMED(file_outgrows_limit),
                                      NAMED(future_memory_is_locked),
                                      NAMED(all_memory_is_locked),
+                                     NAMED(new_pid_namespace),
+                                     NAMED(main_thread_ends_first),
                                      NAMED(new_root),
                                      NAMED(child_in_new_root)};
   return run_case(words[count - 1], cases, sizeof cases);

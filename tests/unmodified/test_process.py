@@ -17,11 +17,11 @@ SIGNALLED, LIMITED = (BUILD / "tests/unmodified" / name for name in ("signalled"
 
 
 class AsPlain(Case):
-    def check(self, expected, *command, status=0, around=(), says=r"\A\Z"):
+    def check(self, expected, *command, status=0, around=(), options=(), says=r"\A\Z"):
         with self.subTest(command=command, around=around):
             plain = run(*around, *command, cwd=self.folder, timeout=300)
             self.assertEqual((plain.stdout, plain.returncode), (expected, status), plain.stderr)
-            gated = run(*around, *protected(BACKEND), *command, cwd=self.folder, timeout=300)
+            gated = run(*around, *protected(BACKEND, *options), *command, cwd=self.folder, timeout=300)
             self.assertEqual((gated.stdout, gated.returncode), (expected, status), gated.stderr)
             self.assertRegex(gated.stderr, says)
 
@@ -121,6 +121,22 @@ class Limits(AsPlain):
             return self.check("1", LIMITED, "child_in_new_root")
         ended = run(*protected(BACKEND), LIMITED, "child_in_new_root", cwd=self.folder)
         self.assertRegex(ended.stderr, "has changed its root.*Put compart's helpers")
+
+    def test_new_pid_namespace(self):
+        if os.geteuid() != 0:
+            self.skipTest("it needs root")
+        self.check("1", LIMITED, "new_pid_namespace")
+
+    def test_the_control_servers_thread_is_not_in_the_way(self):
+        control = {"options": ["--control"]}
+        self.check("1", LIMITED, "main_thread_ends_first", **control)
+        if os.geteuid() != 0 or run("unshare", "--user", "true").returncode != 0:
+            self.skipTest("the rest needs root, and user namespaces")
+        self.check("0\n", "unshare", "--map-root-user", "id", "-u", **control)
+        self.check("", "nsenter", f"--target={os.getpid()}", "--mount", "true", **control)
+        # The new user may have no way into the build.
+        as_other = ["setpriv", "--reuid=54321", "--regid=54321", "--clear-groups", "--reset-env"]
+        self.check("54321\n", *as_other, "id", "-u", **control, says=r"\A(compart: a child[^\n]*\n)?\Z")
 
     def test_the_c_library_as_a_program(self):
         libc = re.search(r"/\S*/libc\.so\.6", Path("/proc/self/maps").read_text())[0]

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include <compart/live/refusal.hpp>
+#include <compart/os/file_identity.hpp>
 
 // Which users may control a process: root, and its own.
 
@@ -34,12 +35,21 @@ inline std::optional<uid_t> number_of_unmapped_users() {
   return std::ifstream{"/proc/sys/kernel/overflowuid"} >> overflow ? overflow : 65'534;
 }
 
-// Made at the start: a process with a control server has threads, so it cannot change its user namespace.
+// It looks at the user namespace at the start, since /proc may be out of reach later.
 class admission {
  public:
   // A worker often has another user than its parent, whose other processes must not gain by it what the
   // kernel denies them.
   void keep_to_first_user() { is_for_first_user_ = true; }
+
+  // After the process may have entered another, where the numbers mean other users. Returns whether it has.
+  bool follow_namespace() {
+    const os::file_identity present = os::identity_of("/proc/self/ns/user");
+    if (std::exchange(namespace_, present) == present && present != os::file_identity{}) return false;
+    first_user_.reset();
+    unmapped_ = number_of_unmapped_users();
+    return true;
+  }
 
   // Empty if the peer may control the process through the socket at that place.
   [[nodiscard]] std::string refusal(const ucred& peer, const std::string& place) const {
@@ -47,7 +57,8 @@ class admission {
     if (peer.uid != 0 && !user)
       return "only root may control this process, since it has more rights than its present user";
     if (peer.uid != 0 && peer.uid != user)
-      return fmt::format("only root and user {} may control this process", user.value_or(0));
+      return fmt::format("only root and user {} may control this process{}", user.value_or(0),
+                         unmapped_ ? ", as its user namespace numbers them" : "");
     if (peer.uid != unmapped_ || is_closed_to_others(place, peer.uid)) return "";
     return fmt::format(
         "user {} cannot be told from the users that this process's user namespace does not map. Set "
@@ -63,6 +74,7 @@ class admission {
   }
 
   std::optional<uid_t> first_user_ = sole_user(), unmapped_ = number_of_unmapped_users();
+  os::file_identity namespace_ = os::identity_of("/proc/self/ns/user");
   bool is_for_first_user_ = false;
 };
 

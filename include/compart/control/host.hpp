@@ -26,10 +26,12 @@ class control_host {
         std::ranges::none_of(
             all(), [](const control_host* each) { return each->service_->setup.parent != nullptr; }))
       setup.parent = parent;
+    const os::locked unpaused{pause_mutex};
     auto started = std::make_unique<control_service>(std::move(setup));
     const os::locked lock{control_mutex};
     service_ = std::move(started);
     all().push_back(this);
+    watch_this_thread();
   }
 
   control_host(const control_host&) = delete;
@@ -48,6 +50,7 @@ class control_host {
 
   void stop() {
     {
+      const os::locked unpaused{pause_mutex};
       const os::locked lock{control_mutex};
       all().remove(this);
     }
@@ -115,9 +118,57 @@ class control_host {
     if (given.page != nullptr)
       parent = new parent_link{*given.page, given.parent, std::move(given.parent_handle)};
     born_with = nullptr;
+    new (&pause_mutex) ordered_mutex{lock_rank::control_pause};
+    watch_this_thread();
     for (control_host* each : all()) each->restart_in_child();
     all().remove_if([](const control_host* each) { return each->service_ == nullptr; });
     control_mutex.unlock();
+  }
+
+  static std::list<control_host*> present_hosts() {
+    const os::locked lock{control_mutex};
+    return all();
+  }
+
+  static bool pause_all(pause_reason why) {
+    const shared_scope sharing;
+    pause_mutex.lock();
+    const std::list<control_host*> hosts = present_hosts();
+    if (std::ranges::none_of(hosts, [&](const control_host* each) {
+          // A child of vfork has no such thread.
+          return each->owner_ == getpid() && each->service_->needs_pause(why);
+        })) {
+      pause_mutex.unlock();
+      return false;
+    }
+    for (control_host* each : hosts) each->service_->pause();
+    return true;
+  }
+
+  static void resume_all(pause_reason why) {
+    const shared_scope sharing;
+    for (control_host* each : present_hosts()) {
+      try {
+        each->service_->resume(why);
+      } catch (const std::runtime_error& error) {
+        os::say("process {} can no longer be reached by repairs, though its children can: {}.", getpid(),
+                error.what());
+      }
+    }
+    pause_mutex.unlock();
+  }
+
+  // No program is left without threads before this one has ended.
+  static void watch_this_thread() {
+    static const pthread_key_t key = [] {
+      pthread_key_t made{};
+      pthread_key_create(&made, [](void*) {
+        const os::locked lock{control_mutex};
+        for (control_host* each : all()) each->service_->note_end_of_thread();
+      });
+      return made;
+    }();
+    pthread_setspecific(key, &key);
   }
 
   static void prepare_for_forks() {
@@ -125,11 +176,17 @@ class control_host {
     worker_list::of_process();
     of_this_fork();
     os::module_containing(&compart_module).pin();
+    const key_opened open;
+    if (library_registry& registry = *process().libraries; registry.pause_control == nullptr) {
+      registry.resume_control = resume_all;
+      registry.pause_control = pause_all;
+    }
     [[maybe_unused]] static const bool is_added =
         (process().forks->add({lock_rank::control, before_fork, after_fork_in_parent, after_fork_in_child}),
          true);
   }
 
+  static inline constinit ordered_mutex pause_mutex{lock_rank::control_pause};
   static inline control_host* born_with = nullptr;
   static inline parent_link* parent = nullptr;
   std::unique_ptr<control_service> service_;

@@ -99,7 +99,11 @@ class parent_link {
   }
 
   // It only spares the worker from reading strangers' requests.
-  [[nodiscard]] bool may_be_parent(const ucred& peer) const { return peer.uid == page_.parents_user; }
+  [[nodiscard]] bool may_be_parent(const ucred& peer) const {
+    return !knows_parents_user_ || peer.uid == page_.parents_user;
+  }
+  // In another user namespace it has another number.
+  void forget_parents_user() { knows_parents_user_ = false; }
 
   // A voucher serves once.
   bool redeem(const control_request& asked) {
@@ -129,6 +133,7 @@ class parent_link {
   lineage_page& page_;
   pid_t parent_, worker_ = getpid();
   kept_descriptor handle_;
+  bool knows_parents_user_ = true;
 };
 
 }  // namespace compart::detail

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include <compart/control/folder.hpp>
+#include <compart/control/server_thread.hpp>
 #include <compart/control/socket.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -36,19 +37,42 @@ class control_service {
     } else if (setup.socket.empty()) {
       go_on_without([&] { listen_at(default_socket(getpid())); });
     }
-    start_thread();
+    thread_.start();
   }
 
   control_service(const control_service&) = delete;
   control_service& operator=(const control_service&) = delete;
-  ~control_service() {
+  ~control_service() { pause(); }
+
+  void pause() {
     {
       const os::locked lock{control_mutex};
       is_stopping_ = true;
       shutdown(alarm_[1].get(), SHUT_RDWR);
     }
-    pthread_join(thread_, nullptr);
-    count_library_thread(-1);
+    thread_.join();
+  }
+
+  [[nodiscard]] bool needs_pause(pause_reason why) const {
+    return why == pause_reason::change_of_namespace || !thread_.has_callers_capabilities();
+  }
+
+  // With the caller's rights. Throws std::runtime_error.
+  void resume(pause_reason why) {
+    if (why == pause_reason::change_of_namespace && setup.users.follow_namespace() && setup.parent != nullptr)
+      setup.parent->forget_parents_user();
+    {
+      const os::locked lock{control_mutex};
+      is_stopping_ = false;
+      open_alarm();
+    }
+    thread_.start();
+  }
+
+  // From now on the thread looks whether any other is left.
+  void note_end_of_thread() {
+    may_be_left_alone_ = true;
+    send_all(alarm_[1].get(), "!");
   }
 
   // For the child of a fork, which has no such thread. All else may be half changed, so it is never
@@ -59,7 +83,7 @@ class control_service {
     if (folder_) folder_->close_events();
   }
 
-  const control_setup setup;
+  control_setup setup;
 
  private:
   // A name that another process has taken must not keep repairs from the other sockets.
@@ -81,28 +105,8 @@ class control_service {
 
   void listen_at(const std::string& place) { sockets_.emplace_back(place, commands_, setup.users); }
 
-  void start_thread() {
-    // The application's signals are for its own threads.
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    errno = find_pthread_create()(
-        &thread_, nullptr,
-        [](void* self) -> void* {
-          static_cast<control_service*>(self)->run();
-          return nullptr;
-        },
-        this);
-    const bool started = errno == 0;
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    if (!started) refuse("cannot start the control server's thread: {}", last_error());
-    count_library_thread(1);
-  }
-
   void run() {
     const shared_scope sharing;
-    this_thread().serves_control = true;
-    pthread_setname_np(pthread_self(), "compart-control");
     if (setup.parent != nullptr) setup.parent->begin_serving();
     while (!is_stopping_) {
       try {
@@ -118,19 +122,22 @@ class control_service {
   // With nothing pending it sleeps until it is spoken to.
   void wait_and_serve() {
     constexpr int tick_milliseconds = 1'000;
+    if (may_be_left_alone_) server_thread::exit_if_alone();
     restore_descriptors();
     // Before the look, so that an end in between is not missed.
     const int parent = awaits_parent_ ? handle_of_parent() : -1;
     if (awaits_parent_ && setup.parent->has_parent_ended()) return take_over();
     std::vector<pollfd> watched{
         {alarm_[0].get(), POLLIN, 0}, {folder_ ? folder_->descriptor() : -1, POLLIN, 0}, {parent, POLLIN, 0}};
-    bool needs_clock = repair_set::of_process().collect() || (folder_ && folder_->needs_clock()) ||
-                       watched[0].fd < 0 || (awaits_parent_ && watched[2].fd < 0);
+    bool needs_clock = repair_set::of_process().collect() || may_be_left_alone_ ||
+                       (folder_ && folder_->needs_clock()) || watched[0].fd < 0 ||
+                       (awaits_parent_ && watched[2].fd < 0);
     for (const control_socket& each : sockets_) {
       each.add_descriptors(watched);
       needs_clock |= each.needs_clock();
     }
     poll(watched.data(), watched.size(), needs_clock ? tick_milliseconds : -1);
+    if (char wake = 0; watched[0].revents != 0) recv(alarm_[0].get(), &wake, 1, MSG_DONTWAIT);
     if (is_stopping_ || watched[0].revents != 0) return;
     if (folder_ && (watched[1].revents != 0 || folder_->is_behind())) folder_->catch_up();
     for (control_socket& each : sockets_) each.catch_up();
@@ -176,8 +183,8 @@ class control_service {
   std::optional<watched_folder> folder_;
   std::string last_complaint_;
   bool awaits_parent_ = setup.is_inherited && setup.has_fixed_place();
-  std::atomic<bool> is_stopping_ = false;
-  pthread_t thread_{};
+  std::atomic<bool> is_stopping_ = false, may_be_left_alone_ = false;
+  server_thread thread_{[this] { run(); }};
 };
 
 }  // namespace compart::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -12,17 +13,68 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-inline constinit std::atomic<void*> next_chroot, next_mlockall;
+inline constinit std::atomic<void*> next_chroot, next_mlockall, next_unshare, next_setns;
+
+inline bool is_own_process() {
+  return compart_module.started && !(handles_faults() && borrows_parents_memory());
+}
+
+[[gnu::cold]] inline void start_helpers_beforehand() {
+  if (!is_own_process()) return;
+  const key_opened open;
+  if (const remote_services* services = process().libraries->remote) services->start_helpers();
+}
+
+// For what the kernel or the C library allows only to a process with one thread, or with threads that are all
+// alike.
+class control_paused {
+ public:
+  [[gnu::cold]] explicit control_paused(pause_reason why) : why_{why} {
+    if (!is_own_process() || this_thread().serves_control) return;
+    const key_opened open;
+    auto* const pause = process().libraries->pause_control.load();
+    is_paused_ = pause != nullptr && pause(why);
+  }
+  control_paused(const control_paused&) = delete;
+  control_paused& operator=(const control_paused&) = delete;
+  ~control_paused() {
+    if (!is_paused_) return;
+    const os::errno_keeper keeper;
+    const key_opened open;
+    process().libraries->resume_control(why_);
+  }
+
+ private:
+  pause_reason why_;
+  bool is_paused_ = false;
+};
+
+// `kinds` are CLONE_ flags, and zero stands for any.
+template <class Change>
+[[gnu::cold]] int change_namespaces(int kinds, Change change) {
+  // A helper would otherwise be the first process of the new PID namespace, in place of the program's child.
+  if (kinds == 0 || (kinds & CLONE_NEWPID) != 0) start_helpers_beforehand();
+  if (const int result = change(); result == 0 || errno != EINVAL) return result;
+  const control_paused alone{pause_reason::change_of_namespace};
+  return change();
+}
 
 extern "C" {
 
 // No helper can be started from the new root, and a descriptor for the old one would be a way out of it.
 [[gnu::used]] inline int compart_chroot(const char* folder) noexcept {
-  if (handles_faults() && !borrows_parents_memory()) {
-    const key_opened open;
-    if (const remote_services* services = process().libraries->remote) services->start_helpers();
-  }
+  start_helpers_beforehand();
   return next_definition<decltype(compart_chroot)>(next_chroot, "chroot")(folder);
+}
+
+[[gnu::used]] inline int compart_unshare(int kinds) noexcept {
+  return change_namespaces(
+      kinds, [&] { return next_definition<decltype(compart_unshare)>(next_unshare, "unshare")(kinds); });
+}
+
+[[gnu::used]] inline int compart_setns(int file, int kinds) noexcept {
+  return change_namespaces(
+      kinds, [&] { return next_definition<decltype(compart_setns)>(next_setns, "setns")(file, kinds); });
 }
 
 // The kernel weighs all that is mapped against the limit, whoever mapped it.

@@ -26,6 +26,8 @@
   shim(sigsetmask, compart_sigsetmask)                          \
   shim(timer_create, compart_timer_create)                      \
   shim(chroot, compart_chroot)                                  \
+  shim(unshare, compart_unshare)                                \
+  shim(setns, compart_setns)                                    \
   shim(mlockall, compart_mlockall)
 // clang-format on
 

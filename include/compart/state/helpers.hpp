@@ -37,7 +37,14 @@ using path_text = os::text<4096>;
 [[gnu::cold]] inline void* plug_in_function(const char* file, const char* function, os::line& problem) {
   void* plug_in = dlopen(helper_path(file).c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   void* found = plug_in != nullptr ? dlsym(plug_in, function) : nullptr;
-  if (found == nullptr) problem.add("{}. Install compart's programs, or set COMPART_HELPER_DIR", dlerror());
+  if (found == nullptr) {
+    problem.add(
+        "{}. {}", dlerror(),
+        access(helper_path(file).c_str(), R_OK) == 0
+            ? "It needs its own libraries, and room under RLIMIT_AS"
+            : "Install compart's programs, in the new root too if the program has changed that, or set "
+              "COMPART_HELPER_DIR");
+  }
   return found;
 }
 

@@ -10,6 +10,7 @@ namespace compart::detail {
 // The order of all locks. A thread that holds one may take only those further down, and a fork takes them from
 // the top. The dynamic loader's lock comes before `libraries`.
 #define COMPART_DETAIL_LOCKS(lock)                                                               \
+  lock(control_pause)      /* held while the control server's thread is stopped */               \
   lock(fork)               /* the list of steps round a fork */                                  \
   lock(control)            /* the control server's descriptors and workers */                    \
   lock(repairs)                                                                                  \

@@ -19,6 +19,8 @@ struct retired_table {
   retired_table* next;
 };
 
+enum class pause_reason : std::uint8_t { change_of_user, change_of_namespace };
+
 struct library_registry {
   ordered_mutex mutex{lock_rank::libraries};
   library* first;
@@ -27,6 +29,9 @@ struct library_registry {
   ordered_mutex repairs_mutex{lock_rank::repairs};
   std::atomic<class repair_set*> repairs;
   std::atomic<const struct remote_services*> remote;
+  // Of the first control server. It stops its thread if `why` says so, and returns whether it did.
+  std::atomic<bool (*)(pause_reason why)> pause_control;
+  void (*resume_control)(pause_reason);
   router routes_calls;  // set before any library has a second copy
 };
 
