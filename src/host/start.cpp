@@ -65,9 +65,10 @@ wire::header* map_header() {
   if (start != MAP_FAILED) return static_cast<wire::header*>(start);
   shmid_ds facts{};
   if (read(descriptors::arena, &arena_segment, sizeof arena_segment) != sizeof arena_segment ||
-      shmctl(arena_segment, IPC_STAT, &facts) != 0 ||
-      (start = shmat(arena_segment, nullptr, 0)) == MAP_FAILED)
+      shmctl(arena_segment, IPC_STAT, &facts) != 0)
     return nullptr;
+  start = shmat(arena_segment, nullptr, 0);
+  if (start == MAP_FAILED) return nullptr;
   const std::size_t kept = round_up(sizeof(wire::header), arch::page_size);
   munmap(static_cast<std::byte*>(start) + kept, facts.shm_segsz - kept);
   return static_cast<wire::header*>(start);

@@ -36,8 +36,8 @@ shared_memory::shared_memory(const char* name, std::size_t size, std::size_t sec
   has_file_ = largest_file >= second_start + ample;
   size = round_down(std::min<std::size_t>(size, has_file_ ? largest_file : size), arch::page_size);
   const bool is_segment = !has_file_ && otherwise == without_file::segment;
-  if (has_file_ && !(file_ = make_file(name, size)).is_open())
-    refuse("shared memory cannot be made: {}", last_error());
+  if (has_file_) file_ = make_file(name, size);
+  if (has_lost_file()) refuse("shared memory cannot be made: {}", last_error());
 
   // A segment, or memory with no window, has to be mapped whole.
   const os::window claimed = os::window::claim(size);
@@ -143,7 +143,8 @@ void shared_memory::make_copy(std::size_t used) {
   if (copy_.size == 0) return;
   // Reading a hole would fill it.
   for (off_t start = 0, end = 0; static_cast<std::size_t>(start) < used; start = end) {
-    if (file_.is_open() && (start = lseek(file_.get(), start, SEEK_DATA)) < 0) break;
+    if (file_.is_open()) start = lseek(file_.get(), start, SEEK_DATA);
+    if (start < 0) break;
     end = file_.is_open() ? lseek(file_.get(), start, SEEK_HOLE) : static_cast<off_t>(used);
     std::copy(at(0) + start, at(0) + end, copy_.data() + start);
   }

@@ -18,6 +18,7 @@ struct named_case {
 #define MUST(condition) ((condition) ? (void)0 : give_up(#condition))
 
 static inline void give_up(const char* condition) {
+  // NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp): the test has failed anyway
   (void)fprintf(stderr, "expected %s (errno %d)\n", condition, errno);
   _exit(99);
 }

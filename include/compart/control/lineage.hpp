@@ -71,7 +71,7 @@ class parent_link {
     pthread_mutexattr_t robust;
     pthread_mutexattr_init(&robust);
     pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
-    for (pthread_mutex_t& each : page.signs_of_life) pthread_mutex_init(&each, &robust);
+    for (const int each : {0, 1}) pthread_mutex_init(&page.signs_of_life[each], &robust);
     pthread_mutexattr_destroy(&robust);
     page.worker = worker_;
     pthread_mutex_lock(&page.signs_of_life[0]);
