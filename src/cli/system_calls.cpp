@@ -29,6 +29,10 @@ namespace os = detail::os;
 // Without these a program could neither end nor leave a signal handler.
 constexpr int always_allowed[] = {SYS_exit, SYS_exit_group, SYS_rt_sigreturn, SYS_restart_syscall};
 
+// A logged run may well not show these of compart's own: two for a signal that has to wait, and one for a
+// helper's memory to grow.
+constexpr int made_now_and_then[] = {SYS_rt_tgsigqueueinfo, SYS_gettid, SYS_mremap};
+
 std::vector<sock_filter> compile(const std::set<int>& allowed) {
   const std::unique_ptr<void, void (*)(void*)> rules{seccomp_init(SCMP_ACT_NOTIFY), seccomp_release};
   if (rules == nullptr) refuse("this kernel cannot pass system calls to a watcher");
@@ -38,6 +42,12 @@ std::vector<sock_filter> compile(const std::set<int>& allowed) {
       refuse("libseccomp refused system call {}", each);
   }
   return detail::compile_filter(rules.get());
+}
+
+std::string name_of_call(int number) {
+  const std::unique_ptr<char, void (*)(void*)> name{
+      seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number), std::free};
+  return name != nullptr ? name.get() : std::to_string(number);
 }
 
 class watcher {
@@ -75,11 +85,9 @@ class watcher {
   }
 
   void log(const seccomp_notif& call) const {
-    const std::unique_ptr<char, void (*)(void*)> name{
-        seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, call.data.nr), std::free};
-    const std::string text = fmt::format("system call {} is not on the list, and {} (first in process {})",
-                                         name != nullptr ? name.get() : std::to_string(call.data.nr),
-                                         log_only_ ? "would fail" : "fails", call.pid);
+    const std::string text =
+        fmt::format("system call {} is not on the list, and {} (first in process {})",
+                    name_of_call(call.data.nr), log_only_ ? "would fail" : "fails", call.pid);
     if (program_handle_ >= 0) return os::say("{}", text);
     syslog(LOG_WARNING, "%s", text.c_str());
   }
@@ -141,6 +149,11 @@ std::set<int> read_policy(const std::string& path) {
 void enforce(const std::set<int>& allowed, bool log_only) {
   if (!log_only && !allowed.contains(SYS_execve))
     refuse("the list lacks execve, so the program could not start. --log-only names all that it needs");
+  for (const int each : made_now_and_then) {
+    if (log_only && !allowed.contains(each))
+      os::say("system call {} is not on the list, and would fail (compart makes it now and then)",
+              name_of_call(each));
+  }
   // Freeing it could take a system call.
   static const std::vector<sock_filter> program = compile(allowed);
   void* shared = mmap(nullptr, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
