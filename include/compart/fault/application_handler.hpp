@@ -42,7 +42,8 @@ inline void call_on_usual_stack(const struct sigaction& action, int signal, sigi
 
 // With the application's rights, whatever the thread was doing. If the handler jumps out, the thread stays
 // so.
-inline void run_handler(const struct sigaction& action, int signal, siginfo_t* info, void* context) {
+[[gnu::cold, gnu::noinline]] inline void run_handler(const struct sigaction& action, int signal,
+                                                     siginfo_t* info, void* context) {
   thread_slot& thread = this_thread();
   const thread_slot interrupted = thread;
   thread.has_fresh_handler = thread.in_handler = true;
@@ -77,7 +78,7 @@ inline bool resets_when_run(const struct sigaction& action) {
   return (static_cast<unsigned>(action.sa_flags) & SA_RESETHAND) != 0;
 }
 
-inline void on_other_signal(int signal, siginfo_t* info, void* context) {
+[[gnu::cold]] inline void on_other_signal(int signal, siginfo_t* info, void* context) {
   if (this_thread().postponements != 0 && postpone(signal, *info, arch::signal_context{context})) return;
   const key_opened open;
   const struct sigaction action = application_action(signal), by_default{};

@@ -43,20 +43,20 @@ struct signal_chain {
 inline bool handles_faults() { return compart_module.started && process().signals != nullptr; }
 
 // A child of vfork has handlers of its own, but its parent's memory.
-inline bool borrows_parents_memory() {
+[[gnu::cold, gnu::noinline]] inline bool borrows_parents_memory() {
   const key_opened open;
   const pid_t self = getpid();
   pid_t owner = 0;
   return !process().signals->owner->compare_exchange_strong(owner, self) && owner != self;
 }
 
-inline struct sigaction application_action(int signal) {
+[[gnu::cold, gnu::noinline]] inline struct sigaction application_action(int signal) {
   const key_opened open;
   const signal_chain::entry& entry = process().signals->entries[signal];
   return entry.actions[entry.current % 2];
 }
 
-inline void set_application_action(int signal, const struct sigaction& action) {
+[[gnu::cold, gnu::noinline]] inline void set_application_action(int signal, const struct sigaction& action) {
   const key_opened open;
   signal_chain::entry& entry = process().signals->entries[signal];
   const unsigned next = entry.current + 1;
@@ -68,18 +68,19 @@ inline bool has_handler(const struct sigaction& action) {
   return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
 }
 
-inline bool is_ours(const struct sigaction& action) {
+[[gnu::cold, gnu::noinline]] inline bool is_ours(const struct sigaction& action) {
   const key_opened open;
   return action.sa_sigaction == process().signals->for_faults ||
          action.sa_sigaction == process().signals->for_others;
 }
 
-inline void remove_faults(sigset_t& signals) {
+[[gnu::cold, gnu::noinline]] inline void remove_faults(sigset_t& signals) {
   for (const int signal : fault_signals) sigdelset(&signals, signal);
 }
 
 // Records the application's action, and returns the one for the kernel.
-inline struct sigaction stand_in_for(int signal, const struct sigaction& wanted) {
+[[gnu::cold, gnu::noinline]] inline struct sigaction stand_in_for(int signal,
+                                                                  const struct sigaction& wanted) {
   const key_opened open;
   struct sigaction given = wanted;
   remove_faults(given.sa_mask);

@@ -52,7 +52,7 @@ inline bool is_patch(const os::elf_module& module) {
 }
 
 // From lock_rank::callbacks on.
-[[gnu::cold]] inline void for_each_inner_mutex(void (ordered_mutex::*action)()) {
+[[gnu::cold, gnu::noinline]] inline void for_each_inner_mutex(void (ordered_mutex::*action)()) {
   const process_state& state = process();
   (state.callbacks->mutex.*action)();
   for (handle_registry* registry : {state.handles, state.routes}) {

@@ -127,7 +127,7 @@ inline void zero_block(void* block, std::size_t size) {
 }
 
 inline void deallocate(void* pointer) {
-  if (!in_safe_heap(address_of(pointer))) refuse_free(pointer, false);
+  if (!process().safe.contains(pointer)) refuse_free(pointer, false);
   const granule slab = granule_at(address_of(pointer));
   if (span_of(slab).kind != span::use::slab) return free_large(pointer);
 

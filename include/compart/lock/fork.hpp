@@ -21,7 +21,7 @@ struct fork_steps {
 class fork_sequence {
  public:
   // The steps' module must stay loaded.
-  [[gnu::cold]] void add(const fork_steps& steps) {
+  [[gnu::cold, gnu::noinline]] void add(const fork_steps& steps) {
     const key_opened open;
     // A fork that is under way cannot have passed a lock that this thread holds, and so will find the steps.
     const bool waits_for_fork = this_thread().held_locks == 0;
@@ -35,6 +35,8 @@ class fork_sequence {
   }
 
   [[gnu::cold]] void begin() {
+    const os::errno_keeper keeper;
+    const key_opened open;
     mutex_.lock();
     for (const std::atomic<entry*>& first : by_rank_) {
       for (entry* each = first; each != nullptr; each = each->next) {
@@ -44,7 +46,9 @@ class fork_sequence {
     }
   }
 
-  [[gnu::cold]] void end(void (*fork_steps::*step)()) {
+  [[gnu::cold, gnu::noinline]] void end(void (*fork_steps::*step)()) {
+    const os::errno_keeper keeper;
+    const key_opened open;
     for (; last_begun_ != nullptr; last_begun_ = last_begun_->begun_earlier) (last_begun_->steps.*step)();
     mutex_.unlock();
   }
@@ -76,18 +80,8 @@ template <lock_rank Rank, ordered_mutex& (*Find)() = sole_mutex<Rank>>
 }
 
 [[gnu::cold]] inline void follow_forks() {
-  static constexpr auto end = [](void (*fork_steps::*step)()) {
-    const os::errno_keeper keeper;
-    const key_opened open;
-    process().forks->end(step);
-  };
-  pthread_atfork(
-      [] {
-        const os::errno_keeper keeper;
-        const key_opened open;
-        process().forks->begin();
-      },
-      [] { end(&fork_steps::in_parent); }, [] { end(&fork_steps::in_child); });
+  pthread_atfork([] { process().forks->begin(); }, [] { process().forks->end(&fork_steps::in_parent); },
+                 [] { process().forks->end(&fork_steps::in_child); });
 }
 
 }  // namespace compart::detail

@@ -27,12 +27,13 @@ inline void close_key() { arch::write_key_rights(arch::read_key_rights() | proce
 // Opens the key while it lives, for code of ours that anyone may call.
 class key_opened {
  public:
-  key_opened() : denied_{uses_keys() ? arch::read_key_rights() & process().anchor.key_bits : 0} {
+  [[gnu::noinline]] key_opened() noexcept
+      : denied_{uses_keys() ? arch::read_key_rights() & process().anchor.key_bits : 0} {
     if (denied_ != 0) open_key();
   }
   key_opened(const key_opened&) = delete;
   key_opened& operator=(const key_opened&) = delete;
-  ~key_opened() {
+  [[gnu::noinline]] ~key_opened() {
     if (denied_ != 0) arch::write_key_rights(arch::read_key_rights() | denied_);
   }
 

@@ -126,18 +126,17 @@ class page_lock {
             "a signal handler that could not be postponed used SAFE while its thread was locking it. "
             "The mprotect back end cannot serve it: use COMPART_BACKEND=pkey, or block that signal.");
       }
-      this_thread().in_page_lock = true;
       mutex_.lock();
+      this_thread().in_page_lock = true;
     }
     section(const section&) = delete;
     section& operator=(const section&) = delete;
     ~section() {
-      mutex_.unlock();
       this_thread().in_page_lock = false;
+      mutex_.unlock();
     }
 
    private:
-    handlers_postponed until_unmarked_;
     ordered_mutex& mutex_;
   };
 

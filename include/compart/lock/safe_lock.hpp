@@ -25,7 +25,7 @@ inline bool change_from_between(inside wanted) {
 }
 
 // A call gives up its thread's holds meanwhile, or it would wait for itself.
-inline void lock_pages_for_call() {
+[[gnu::noinline]] inline void lock_pages_for_call() {
   const handlers_postponed whole;
   if (change_from_between(inside::call)) return;
   thread_slot& thread = this_thread();
@@ -34,7 +34,7 @@ inline void lock_pages_for_call() {
   thread.library = inside::call;
 }
 
-inline void unlock_pages_after_call() {
+[[gnu::noinline]] inline void unlock_pages_after_call() {
   const handlers_postponed whole;
   thread_slot& thread = this_thread();
   thread.library = inside::no;
@@ -69,7 +69,7 @@ inline void relock(inside was) {
   if (uses_keys()) close_key();
 }
 
-inline void hold_safe_open() {
+[[gnu::noinline]] inline void hold_safe_open() {
   if (!uses_page_lock()) return;
   const handlers_postponed whole;
   open_pages_between();
@@ -78,7 +78,7 @@ inline void hold_safe_open() {
   ++thread.holds;
 }
 
-inline void release_safe() {
+[[gnu::noinline]] inline void release_safe() {
   if (!uses_page_lock()) return;
   const handlers_postponed whole;
   open_pages_between();

@@ -64,15 +64,7 @@ class dynamic_symbols {
 
   template <class Visit>
   void for_each_import(Visit visit) const {
-    for (const auto& relocations : {relocations(DT_RELA, DT_RELASZ), relocations(DT_JMPREL, DT_PLTRELSZ)}) {
-      for (const Elf64_Rela& relocation : relocations) {
-        if (!arch::stores_symbol_address(relocation)) continue;
-        const Elf64_Sym& symbol = symbols_[ELF64_R_SYM(relocation.r_info)];
-        visit(import{names_ + symbol.st_name, reinterpret_cast<word*>(module_.base() + relocation.r_offset),
-                     defines(symbol, STT_FUNC) ? module_.base() + symbol.st_value : 0,
-                     defines(symbol, STT_OBJECT) ? module_.base() + symbol.st_value : 0, &relocation});
-      }
-    }
+    visit_imports([](void* context, const import& each) { (*static_cast<Visit*>(context))(each); }, &visit);
   }
 
   [[gnu::cold]] void rebind(const import& imported, word function) const {
@@ -106,6 +98,19 @@ class dynamic_symbols {
   }
 
  private:
+  [[gnu::cold, gnu::noinline]] void visit_imports(void (*visit)(void*, const import&), void* context) const {
+    for (const auto& relocations : {relocations(DT_RELA, DT_RELASZ), relocations(DT_JMPREL, DT_PLTRELSZ)}) {
+      for (const Elf64_Rela& relocation : relocations) {
+        if (!arch::stores_symbol_address(relocation)) continue;
+        const Elf64_Sym& symbol = symbols_[ELF64_R_SYM(relocation.r_info)];
+        visit(context,
+              {names_ + symbol.st_name, reinterpret_cast<word*>(module_.base() + relocation.r_offset),
+               defines(symbol, STT_FUNC) ? module_.base() + symbol.st_value : 0,
+               defines(symbol, STT_OBJECT) ? module_.base() + symbol.st_value : 0, &relocation});
+      }
+    }
+  }
+
   static bool defines(const Elf64_Sym& symbol, int type) {
     return symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == type;
   }

@@ -54,8 +54,9 @@ inline constexpr int private_pages = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE
 }
 
 // At exactly `place`, unless that is zero, and never over another mapping. An empty range on failure.
-inline address_range map_pages(word place, std::size_t size, int protection, int flags, int file = -1,
-                               std::size_t offset = 0) {
+[[gnu::cold, gnu::noinline]] inline address_range map_pages(word place, std::size_t size, int protection,
+                                                            int flags, int file = -1,
+                                                            std::size_t offset = 0) {
   // A sanitizer's mmap would go elsewhere rather than refuse a place.
   void* start = place == 0 ? mmap(nullptr, size, protection, flags, file, static_cast<off_t>(offset))
                            : reinterpret_cast<void*>(syscall(SYS_mmap, place, size, protection,
@@ -83,8 +84,9 @@ inline address_range map_pages(word place, std::size_t size, int protection, int
 }
 
 // As map_pages, but unlocked if it has to be.
-inline address_range map_even_unlocked(word place, std::size_t size, int protection, int flags, int file = -1,
-                                       std::size_t offset = 0) {
+[[gnu::cold, gnu::noinline]] inline address_range map_even_unlocked(word place, std::size_t size,
+                                                                    int protection, int flags, int file = -1,
+                                                                    std::size_t offset = 0) {
   address_range pages = map_pages(place, size, protection, flags, file, offset);
   if (pages.size != 0 || errno != EAGAIN) return pages;
   const address_range first = map_pages(place, arch::page_size, protection, flags, file, offset);

@@ -19,7 +19,7 @@ inline bool is_own_process() {
   return compart_module.started && !(handles_faults() && borrows_parents_memory());
 }
 
-[[gnu::cold]] inline void start_helpers_beforehand() {
+[[gnu::cold, gnu::noinline]] inline void start_helpers_beforehand() {
   if (!is_own_process()) return;
   const key_opened open;
   if (const remote_services* services = process().libraries->remote) services->start_helpers();
@@ -29,7 +29,7 @@ inline bool is_own_process() {
 // alike.
 class control_paused {
  public:
-  [[gnu::cold]] explicit control_paused(pause_reason why) : why_{why} {
+  [[gnu::cold, gnu::noinline]] explicit control_paused(pause_reason why) : why_{why} {
     if (!is_own_process() || this_thread().serves_control) return;
     const key_opened open;
     auto* const pause = process().libraries->pause_control.load();
@@ -51,7 +51,7 @@ class control_paused {
 
 // `kinds` are CLONE_ flags, and zero stands for any.
 template <class Change>
-[[gnu::cold]] int change_namespaces(int kinds, Change change) {
+[[gnu::cold, gnu::noinline]] int change_namespaces(int kinds, Change change) {
   // A helper would otherwise be the first process of the new PID namespace, in place of the program's child.
   if (kinds == 0 || (kinds & CLONE_NEWPID) != 0) start_helpers_beforehand();
   if (const int result = change(); result == 0 || errno != EINVAL) return result;
@@ -62,23 +62,23 @@ template <class Change>
 extern "C" {
 
 // No helper can be started from the new root, and a descriptor for the old one would be a way out of it.
-[[gnu::used]] inline int compart_chroot(const char* folder) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_chroot(const char* folder) noexcept {
   start_helpers_beforehand();
   return next_definition<decltype(compart_chroot)>(next_chroot, "chroot")(folder);
 }
 
-[[gnu::used]] inline int compart_unshare(int kinds) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_unshare(int kinds) noexcept {
   return change_namespaces(
       kinds, [&] { return next_definition<decltype(compart_unshare)>(next_unshare, "unshare")(kinds); });
 }
 
-[[gnu::used]] inline int compart_setns(int file, int kinds) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_setns(int file, int kinds) noexcept {
   return change_namespaces(
       kinds, [&] { return next_definition<decltype(compart_setns)>(next_setns, "setns")(file, kinds); });
 }
 
 // The kernel weighs all that is mapped against the limit, whoever mapped it.
-[[gnu::used]] inline int compart_mlockall(int flags) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_mlockall(int flags) noexcept {
   const int result = next_definition<decltype(compart_mlockall)>(next_mlockall, "mlockall")(flags);
   const bool is_tight = (flags & MCL_CURRENT) != 0 && (flags & MCL_FUTURE) != 0 && geteuid() != 0 &&
                         os::limit_on(RLIMIT_MEMLOCK).rlim_cur < rlim_t{32} << 20;

@@ -50,5 +50,8 @@ namespace compart::detail {
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmissing-attributes"  // the definitions are cold, and their callers are not
+#endif
 COMPART_DETAIL_SHIMS(COMPART_DETAIL_INTERPOSE)
 #pragma GCC diagnostic pop

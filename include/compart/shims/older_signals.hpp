@@ -13,7 +13,8 @@ inline constinit std::atomic<word> interrupting_signals;
 
 inline word bit_of_signal(int signal) { return signal >= 1 && signal < NSIG ? word{1} << (signal - 1) : 0; }
 
-[[gnu::cold]] inline sighandler_t set_handler(int signal, sighandler_t handler, unsigned flags) {
+[[gnu::cold, gnu::noinline]] inline sighandler_t set_handler(int signal, sighandler_t handler,
+                                                             unsigned flags) {
   struct sigaction action {
   }, previous{};
   action.sa_handler = handler;
@@ -24,7 +25,7 @@ inline word bit_of_signal(int signal) { return signal >= 1 && signal < NSIG ? wo
 }
 
 // Returns the mask as it was.
-[[gnu::cold]] inline word change_mask(int how, word signals) {
+[[gnu::cold, gnu::noinline]] inline word change_mask(int how, word signals) {
   sigset_t wanted{}, before{};
   std::memcpy(&wanted, &signals, sizeof signals);
   compart_pthread_sigmask(how, &wanted, &before);
@@ -34,16 +35,18 @@ inline word bit_of_signal(int signal) { return signal >= 1 && signal < NSIG ? wo
 
 extern "C" {
 
-[[gnu::used]] inline sighandler_t compart_signal(int signal, sighandler_t handler) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline sighandler_t compart_signal(int signal,
+                                                                           sighandler_t handler) noexcept {
   return set_handler(signal, handler, (interrupting_signals & bit_of_signal(signal)) != 0 ? 0 : SA_RESTART);
 }
 
 // What signal() is in a program that is built for strict ISO C.
-[[gnu::used]] inline sighandler_t compart_sysv_signal(int signal, sighandler_t handler) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline sighandler_t compart_sysv_signal(
+    int signal, sighandler_t handler) noexcept {
   return set_handler(signal, handler, SA_RESETHAND | SA_NODEFER);
 }
 
-[[gnu::used]] inline int compart_siginterrupt(int signal, int interrupts) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_siginterrupt(int signal, int interrupts) noexcept {
   struct sigaction action {};
   if (compart_sigaction(signal, nullptr, &action) != 0) return -1;
   interrupts != 0 ? interrupting_signals |= bit_of_signal(signal)
@@ -52,11 +55,12 @@ extern "C" {
   return compart_sigaction(signal, &action, nullptr);
 }
 
-[[gnu::used]] inline int compart_sigignore(int signal) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_sigignore(int signal) noexcept {
   return set_handler(signal, SIG_IGN, 0) != SIG_ERR ? 0 : -1;
 }
 
-[[gnu::used]] inline sighandler_t compart_sigset(int signal, sighandler_t handler) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline sighandler_t compart_sigset(int signal,
+                                                                           sighandler_t handler) noexcept {
   struct sigaction previous {};
   if (compart_sigaction(signal, nullptr, &previous) != 0 ||
       (handler != SIG_HOLD && set_handler(signal, handler, 0) == SIG_ERR))
@@ -66,15 +70,15 @@ extern "C" {
                                                                                       : previous.sa_handler;
 }
 
-[[gnu::used]] inline int compart_sighold(int signal) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_sighold(int signal) noexcept {
   return compart_sigset(signal, SIG_HOLD) != SIG_ERR ? 0 : -1;
 }
 
-[[gnu::used]] inline int compart_sigblock(int signals) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_sigblock(int signals) noexcept {
   return static_cast<int>(change_mask(SIG_BLOCK, static_cast<unsigned>(signals)));
 }
 
-[[gnu::used]] inline int compart_sigsetmask(int signals) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_sigsetmask(int signals) noexcept {
   return static_cast<int>(change_mask(SIG_SETMASK, static_cast<unsigned>(signals)));
 }
 }

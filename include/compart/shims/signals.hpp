@@ -17,8 +17,9 @@ inline constinit std::atomic<void*> next_sigaction, next_sigmask, next_attribute
 
 extern "C" {
 
-[[gnu::used]] inline int compart_sigaction(int signal, const struct sigaction* action,
-                                           struct sigaction* previous) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_sigaction(int signal,
+                                                                     const struct sigaction* action,
+                                                                     struct sigaction* previous) noexcept {
   auto* next = next_definition<decltype(compart_sigaction)>(next_sigaction, "sigaction");
   // Another module's copy of this function may have been first.
   if (!handles_faults() || signal < 1 || signal >= NSIG || (action != nullptr && is_ours(*action)))
@@ -38,8 +39,8 @@ extern "C" {
   return 0;
 }
 
-[[gnu::used]] inline int compart_pthread_sigmask(int how, const sigset_t* signals,
-                                                 sigset_t* previous) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_pthread_sigmask(int how, const sigset_t* signals,
+                                                                           sigset_t* previous) noexcept {
   auto* next = next_definition<decltype(compart_pthread_sigmask)>(next_sigmask, "pthread_sigmask");
   if (!handles_faults() || signals == nullptr || how == SIG_UNBLOCK) return next(how, signals, previous);
   sigset_t wanted = *signals;
@@ -47,13 +48,15 @@ extern "C" {
   return next(how, &wanted, previous);
 }
 
-[[gnu::used]] inline int compart_sigprocmask(int how, const sigset_t* signals, sigset_t* previous) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_sigprocmask(int how, const sigset_t* signals,
+                                                                       sigset_t* previous) noexcept {
   const int error = compart_pthread_sigmask(how, signals, previous);
   if (error != 0) errno = error;
   return error != 0 ? -1 : 0;
 }
 
-[[gnu::used]] inline int compart_set_attribute_mask(pthread_attr_t* attributes, const sigset_t* signals) {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_set_attribute_mask(pthread_attr_t* attributes,
+                                                                              const sigset_t* signals) {
   auto* next = next_definition<decltype(compart_set_attribute_mask)>(next_attribute_mask,
                                                                      "pthread_attr_setsigmask_np");
   if (!handles_faults() || signals == nullptr) return next(attributes, signals);
@@ -62,7 +65,8 @@ extern "C" {
   return next(attributes, &wanted);
 }
 
-[[gnu::used]] inline int compart_sigaltstack(const stack_t* wanted, stack_t* previous) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_sigaltstack(const stack_t* wanted,
+                                                                       stack_t* previous) noexcept {
   if (!compart_module.started) return static_cast<int>(syscall(SYS_sigaltstack, wanted, previous));
   stack_t before{};
   const handlers_postponed whole;
@@ -80,7 +84,7 @@ extern "C" {
 }
 
 // dlsym may not be called from a signal handler, and these functions may.
-[[gnu::cold]] inline void resolve_signal_functions() {
+[[gnu::cold, gnu::noinline]] inline void resolve_signal_functions() {
   compart_sigaction(SIGINT, nullptr, nullptr);
   compart_pthread_sigmask(SIG_BLOCK, nullptr, nullptr);
 }

@@ -17,7 +17,7 @@ static_assert(std::extent_v<decltype(signal_chain::timer_functions)> == arch::ti
 inline constinit std::atomic<void*> next_timer_create;
 
 // By function, so that nothing has to be freed while a notification may be on its way.
-[[gnu::cold]] inline auto stub_for_timer(void (*function)(sigval)) {
+[[gnu::cold, gnu::noinline]] inline auto stub_for_timer(void (*function)(sigval)) {
   const key_opened open;
   for (std::size_t index = 0; index < arch::timer_stub_count; ++index) {
     if (decltype(function) known = nullptr;
@@ -34,13 +34,14 @@ inline constinit std::atomic<void*> next_timer_create;
 
 extern "C" {
 
-[[gnu::used]] inline void compart_notify(sigval value, unsigned index) {
+[[gnu::used, gnu::cold, gnu::noinline]] inline void compart_notify(sigval value, unsigned index) {
   open_key();
   unblock_faults();
   process().signals->timer_functions[index].load()(value);
 }
 
-[[gnu::used]] inline int compart_timer_create(clockid_t clock, sigevent* event, timer_t* timer) noexcept {
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_timer_create(clockid_t clock, sigevent* event,
+                                                                        timer_t* timer) noexcept {
   auto* next = next_definition<decltype(compart_timer_create)>(next_timer_create, "timer_create");
   if (!handles_faults() || event == nullptr || event->sigev_notify != SIGEV_THREAD || inside_library())
     return next(clock, event, timer);

@@ -59,7 +59,7 @@ class ordered_mutex {
  public:
   constexpr explicit ordered_mutex(lock_rank rank) : rank_{rank} {}
 
-  void lock() {
+  [[gnu::noinline]] void lock() noexcept {
     postpone_handlers();
     thread_slot& thread = this_thread();
     const std::uint32_t bit = 1U << static_cast<unsigned>(rank_);
@@ -69,7 +69,7 @@ class ordered_mutex {
     thread.held_locks |= bit;
   }
 
-  void unlock() {
+  [[gnu::noinline]] void unlock() noexcept {
     this_thread().held_locks &= ~marked_;
     native_.unlock();
     allow_handlers();

@@ -26,7 +26,7 @@ inline void postpone_handlers() {
   std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
-inline void allow_handlers() {
+[[gnu::noinline]] inline void allow_handlers() noexcept {
   thread_slot& thread = this_thread();
   std::atomic_signal_fence(std::memory_order_seq_cst);
   const unsigned left = --thread.postponements;

@@ -12,7 +12,10 @@ class float_mode {
 
   // It also empties the x87 stack, as a function that returns would have.
   void restore() const {
-    asm volatile("ldmxcsr %0\nfninit\nfldcw %1" : : "m"(vector_), "m"(x87_) : "memory");
+    const float_mode present;
+    if (present.x87_ != x87_) asm volatile("fninit\nfldcw %0" : : "m"(x87_) : "memory");
+    if (present.vector_ != vector_) asm volatile("ldmxcsr %0" : : "m"(vector_) : "memory");
+    asm volatile("emms");
   }
 
  private:
