@@ -31,7 +31,10 @@ inline void call_on_usual_stack(const struct sigaction& action, int signal, sigi
   const bool asks_for_alternate = (action.sa_flags & SA_ONSTACK) != 0;
   // A handler for a fault that asks for one may find no room anywhere else.
   thread_record* record = asks_for_alternate != is_handled_signal(signal) ? record_of_this_thread() : nullptr;
-  auto call = [&] { action.sa_sigaction(signal, info, context); };
+  auto call = [&] {
+    (action.sa_flags & SA_SIGINFO) != 0 ? action.sa_sigaction(signal, info, context)
+                                        : action.sa_handler(signal);
+  };
   if (record == nullptr) return call();
   const word usual = arch::signal_context{context}.free_stack();
   if (!record->alternate.has_diverted(asks_for_alternate, usual)) return call();
