@@ -5,29 +5,41 @@
 #include <compart/shims/signals.hpp>
 #include <compart/shims/timers.hpp>
 
+// ThreadSanitizer calls sigaltstack before it can run instrumented code.
+#if defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define COMPART_DETAIL_HAS_TSAN
+#endif
+#endif
+#if defined(__SANITIZE_THREAD__) || defined(COMPART_DETAIL_HAS_TSAN)
+#define COMPART_DETAIL_UNLESS_TSAN(...)
+#else
+#define COMPART_DETAIL_UNLESS_TSAN(...) __VA_ARGS__
+#endif
+
 // Every function of the C library that the application gets from us.
 // clang-format off
-#define COMPART_DETAIL_SHIMS(shim)                              \
-  shim(sigaction, compart_sigaction)                            \
-  shim(sigaltstack, compart_sigaltstack)                        \
-  shim(sigprocmask, compart_sigprocmask)                        \
-  shim(pthread_sigmask, compart_pthread_sigmask)                \
-  shim(pthread_attr_setsigmask_np, compart_set_attribute_mask)  \
-  shim(signal, compart_signal)                                  \
-  shim(bsd_signal, compart_signal)                              \
-  shim(ssignal, compart_signal)                                 \
-  shim(sysv_signal, compart_sysv_signal)                        \
-  shim(__sysv_signal, compart_sysv_signal)                      \
-  shim(siginterrupt, compart_siginterrupt)                      \
-  shim(sigignore, compart_sigignore)                            \
-  shim(sigset, compart_sigset)                                  \
-  shim(sighold, compart_sighold)                                \
-  shim(sigblock, compart_sigblock)                              \
-  shim(sigsetmask, compart_sigsetmask)                          \
-  shim(timer_create, compart_timer_create)                      \
-  shim(chroot, compart_chroot)                                  \
-  shim(unshare, compart_unshare)                                \
-  shim(setns, compart_setns)                                    \
+#define COMPART_DETAIL_SHIMS(shim)                                   \
+  shim(sigaction, compart_sigaction)                                 \
+  COMPART_DETAIL_UNLESS_TSAN(shim(sigaltstack, compart_sigaltstack)) \
+  shim(sigprocmask, compart_sigprocmask)                             \
+  shim(pthread_sigmask, compart_pthread_sigmask)                     \
+  shim(pthread_attr_setsigmask_np, compart_set_attribute_mask)       \
+  shim(signal, compart_signal)                                       \
+  shim(bsd_signal, compart_signal)                                   \
+  shim(ssignal, compart_signal)                                      \
+  shim(sysv_signal, compart_sysv_signal)                             \
+  shim(__sysv_signal, compart_sysv_signal)                           \
+  shim(siginterrupt, compart_siginterrupt)                           \
+  shim(sigignore, compart_sigignore)                                 \
+  shim(sigset, compart_sigset)                                       \
+  shim(sighold, compart_sighold)                                     \
+  shim(sigblock, compart_sigblock)                                   \
+  shim(sigsetmask, compart_sigsetmask)                               \
+  shim(timer_create, compart_timer_create)                           \
+  shim(chroot, compart_chroot)                                       \
+  shim(unshare, compart_unshare)                                     \
+  shim(setns, compart_setns)                                         \
   shim(mlockall, compart_mlockall)
 // clang-format on
 
