@@ -6,16 +6,18 @@
 
 #include <compart/gate/start.hpp>
 
-#define COMPART_DETAIL_CHANGE_OF_USER(name, parameters, arguments)                              \
-  namespace compart::detail {                                                                   \
-  static constinit std::atomic<void*> next_##name;                                              \
-  /* These functions may be called after vfork, and dlsym may not. */                           \
-  [[gnu::constructor]] static void find_##name() { next_definition<void>(next_##name, #name); } \
-  }                                                                                             \
-  extern "C" [[gnu::visibility("default")]] int name parameters {                               \
-    using namespace compart::detail;                                                            \
-    const control_paused alike{pause_reason::change_of_user};                                   \
-    return next_definition<decltype(name)>(next_##name, #name) arguments;                       \
+#define COMPART_DETAIL_CHANGE_OF_USER(name, parameters, arguments)                       \
+  namespace compart::detail {                                                            \
+  namespace {                                                                            \
+  constinit std::atomic<void*> next_##name;                                              \
+  /* These functions may be called after vfork, and dlsym may not. */                    \
+  [[gnu::constructor]] void find_##name() { next_definition<void>(next_##name, #name); } \
+  }                                                                                      \
+  }                                                                                      \
+  extern "C" [[gnu::visibility("default")]] int name parameters {                        \
+    using namespace compart::detail;                                                     \
+    const control_paused alike{pause_reason::change_of_user};                            \
+    return next_definition<decltype(name)>(next_##name, #name) arguments;                \
   }
 
 COMPART_DETAIL_CHANGE_OF_USER(setuid, (uid_t user) noexcept, (user))
