@@ -53,7 +53,7 @@ add_library(compart_hosted MODULE)
 target_link_libraries(compart_hosted PRIVATE compart_host_code)
 place_plug_in(hosted)
 
-file(GLOB remote_sources CONFIGURE_DEPENDS remote/*.cpp)
+file(GLOB remote_sources CONFIGURE_DEPENDS helper/*.cpp lockstep/*.cpp)
 add_library(compart_remote MODULE ${remote_sources})
 target_include_directories(compart_remote PRIVATE .)
 target_link_libraries(compart_remote PRIVATE compart::compart PkgConfig::SECCOMP)

@@ -17,7 +17,7 @@ add_subdirectory(unmodified)
 add_subdirectory(hardening)
 
 file(GLOB test_sources CONFIGURE_DEPENDS
-  *.cpp args/*.cpp control/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp live/*.cpp lock/*.cpp remote/*.cpp state/*.cpp table/*.cpp wrappers/*.cpp)
+  *.cpp control/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp helper/*.cpp live/*.cpp lock/*.cpp marshal/*.cpp runtime/*.cpp table/*.cpp wrappers/*.cpp)
 add_executable(compart_tests ${test_sources})
 # Every file that includes a wrapper compiles the gate, so a few large files build much faster.
 set_target_properties(compart_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
@@ -75,7 +75,7 @@ add_suite(start         "[once]"             COMPART_BACKEND=)
 
 set(COMPART_OLD_ZLIB "${PROJECT_BINARY_DIR}/zlib-1.2.11/lib" CACHE PATH "A folder with zlib 1.2.11, for the tests of real flaws")
 if(NOT COMPART_SANITIZE MATCHES thread)
-  # Not `process`: a helper that dies takes other threads' calls with it, which tests/remote/lifetime.cpp bounds.
+  # Not `process`: a helper that dies takes other threads' calls with it, which tests/helper/lifetime.cpp bounds.
   foreach(backend IN ITEMS pkey mprotect)
     add_test(NAME ${backend}_server COMMAND "${PROJECT_SOURCE_DIR}/examples/server/drill" $<TARGET_FILE:server>)
     add_test(NAME ${backend}_repair COMMAND "${PROJECT_SOURCE_DIR}/examples/repair/drill" "${PROJECT_BINARY_DIR}" "${COMPART_OLD_ZLIB}")

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <compart/gate/hardening.hpp>
+#include <compart/start/hardening.hpp>
 
 namespace compart {
 

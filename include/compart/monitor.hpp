@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <type_traits>
 
-#include <compart/gate/start.hpp>
+#include <compart/start/start.hpp>
 #include <compart/table/routes.hpp>
 #include <compart/violation.hpp>
 

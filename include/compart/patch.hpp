@@ -3,7 +3,7 @@
 // For a patch file: a shared object whose functions take the place of a library's. docs/repairing.md explains
 // it.
 
-#include <compart/args/patch_format.hpp>
+#include <compart/describe/patch_format.hpp>
 #include <compart/wrap.hpp>
 
 #pragma GCC visibility push(hidden)

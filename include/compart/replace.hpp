@@ -4,8 +4,8 @@
 #include <type_traits>
 #include <utility>
 
-#include <compart/args/c_types.hpp>
-#include <compart/gate/call.hpp>
+#include <compart/describe/c_types.hpp>
+#include <compart/start/entry.hpp>
 #include <compart/table/replacements.hpp>
 
 namespace compart {

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include <compart/gate/start.hpp>
 #include <compart/heap/allocator.hpp>
 #include <compart/lock/safe_lock.hpp>
+#include <compart/start/start.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

@@ -3,9 +3,9 @@
 #include <optional>
 #include <type_traits>
 
-#include <compart/gate/sole_thread.hpp>
 #include <compart/os/sanitizers.hpp>
 #include <compart/safe.hpp>
+#include <compart/start/sole_thread.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

@@ -4,7 +4,7 @@
 #include <new>
 #include <vector>
 
-#include <compart/gate/start.hpp>
+#include <compart/start/start.hpp>
 
 // How a program that includes <compart/safe_new.hpp> chooses what to share.
 

@@ -11,13 +11,13 @@
 #include <cstdarg>
 #include <cstddef>
 
-#include <compart/args/describe.hpp>
-#include <compart/args/mistakes.hpp>
-#include <compart/args/words.hpp>
 #include <compart/compart.hpp>
-#include <compart/gate/plain.hpp>
+#include <compart/describe/describe.hpp>
+#include <compart/describe/mistakes.hpp>
+#include <compart/describe/words.hpp>
 #include <compart/gate/route.hpp>
 #include <compart/replace.hpp>
+#include <compart/start/entry.hpp>
 
 /// Names a library, and the shared object that holds it. Options may follow.
 #define COMPART_LIBRARY(library, soname, ...)                                                           \

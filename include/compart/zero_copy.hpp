@@ -1,8 +1,8 @@
 #pragma once
 
+#include <compart/backend/remote.hpp>
 #include <compart/compart.hpp>
 #include <compart/table/registry.hpp>
-#include <compart/table/remote.hpp>
 
 namespace compart {
 

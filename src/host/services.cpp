@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include <compart/args/patch_format.hpp>
+#include <compart/describe/patch_format.hpp>
 #include <cstdio>
 #include <cstring>
 #include <new>

@@ -3,8 +3,8 @@
 #include <alloca.h>
 #include <spawn.h>
 
-#include <compart/args/format.hpp>
-#include <compart/gate/bind.hpp>
+#include <compart/marshal/format.hpp>
+#include <compart/start/bind.hpp>
 #include <cstdarg>
 
 #include "obstacles.hpp"

@@ -1,7 +1,7 @@
 // A program cannot use a module that it has loaded without dlsym, so that is where compart learns of new
 // modules. It also gives gates for the functions of a wrapped library.
 
-#include <compart/gate/preloads.hpp>
+#include <compart/start/preloads.hpp>
 #include COMPART_DETAIL_LOOKUP_STUBS
 
 #include "openssl.hpp"

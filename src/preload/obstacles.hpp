@@ -5,7 +5,7 @@
 #include <sys/xattr.h>
 
 #include <compart/os/elf_module.hpp>
-#include <compart/state/helpers.hpp>
+#include <compart/runtime/helpers.hpp>
 
 // Why the loader would not put a preload library into a program. Nothing here allocates, so it can run after
 // vfork.

@@ -1,8 +1,8 @@
 #include "openssl.hpp"
 
-#include <compart/gate/bind.hpp>
-#include <compart/gate/sole_thread.hpp>
 #include <compart/run/openssl_hooks.hpp>
+#include <compart/start/bind.hpp>
+#include <compart/start/sole_thread.hpp>
 
 #include "variables.hpp"
 

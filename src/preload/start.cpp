@@ -1,8 +1,8 @@
 // What the options of compart run ask for at the program's start and end.
 
-#include <compart/gate/preloads.hpp>
 #include <compart/monitor.hpp>
-#include <compart/state/helpers.hpp>
+#include <compart/runtime/helpers.hpp>
+#include <compart/start/preloads.hpp>
 
 #include "openssl.hpp"
 #include "variables.hpp"

@@ -4,7 +4,7 @@
 
 #include <grp.h>
 
-#include <compart/gate/start.hpp>
+#include <compart/start/start.hpp>
 
 #define COMPART_DETAIL_CHANGE_OF_USER(name, parameters, arguments)                       \
   namespace compart::detail {                                                            \

@@ -2,7 +2,7 @@
 
 #include <pybind11/pybind11.h>
 
-#include <compart/args/values.hpp>
+#include <compart/describe/values.hpp>
 #include <list>
 
 #pragma GCC visibility push(hidden)

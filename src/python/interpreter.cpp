@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#include <compart/gate/start.hpp>
 #include <compart/os/sanitizers.hpp>
+#include <compart/start/start.hpp>
 
 namespace compart::detail::python {
 namespace {

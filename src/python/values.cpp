@@ -1,6 +1,6 @@
 #include "values.hpp"
 
-#include <compart/args/c_types.hpp>
+#include <compart/describe/c_types.hpp>
 
 namespace compart::detail::python {
 namespace {

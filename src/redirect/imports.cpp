@@ -1,6 +1,6 @@
 // A function that modules import is redirected in their global offset tables.
 
-#include <compart/gate/start.hpp>
+#include <compart/start/start.hpp>
 #include <set>
 #include <vector>
 

@@ -5,9 +5,9 @@
 #include <array>
 #include <functional>
 
-#include <compart/gate/library_threads.hpp>
 #include <compart/live/refusal.hpp>
 #include <compart/os/task.hpp>
+#include <compart/shims/library_threads.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

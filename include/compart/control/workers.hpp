@@ -7,7 +7,7 @@
 
 #include <compart/control/client.hpp>
 #include <compart/control/lineage.hpp>
-#include <compart/state/lock_order.hpp>
+#include <compart/runtime/lock_order.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <compart/state/private_memory.hpp>
+#include <compart/runtime/private_memory.hpp>
 #include <compart/violation.hpp>
 
 #pragma GCC visibility push(hidden)

@@ -5,7 +5,7 @@
 #include <compart/heap/allocator.hpp>
 #include <compart/lock/safe_lock.hpp>
 #include <compart/os/message.hpp>
-#include <compart/thread/levels.hpp>
+#include <compart/runtime/levels.hpp>
 
 // What is written about a violation, and how often.
 

@@ -5,8 +5,8 @@
 #include <csignal>
 
 #include <compart/lock/fork.hpp>
-#include <compart/lock/key_lock.hpp>
-#include <compart/thread/levels.hpp>
+#include <compart/runtime/key.hpp>
+#include <compart/runtime/levels.hpp>
 
 // compart needs to see faults first, since it grants keys and makes threads wait there, and every other
 // signal too, since it may have to wait. The application's handlers, set before or after ours, are kept here.

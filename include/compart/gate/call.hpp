@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <cerrno>
 
-#include <compart/args/format.hpp>
-#include <compart/args/lend.hpp>
-#include <compart/args/light.hpp>
-#include <compart/args/settle.hpp>
-#include <compart/gate/bind.hpp>
+#include <compart/backend/remote.hpp>
 #include <compart/gate/callback.hpp>
 #include <compart/gate/crossing.hpp>
 #include <compart/gate/failure.hpp>
 #include <compart/gate/function.hpp>
+#include <compart/marshal/format.hpp>
+#include <compart/marshal/lend.hpp>
+#include <compart/marshal/light.hpp>
+#include <compart/marshal/settle.hpp>
 #include <compart/table/table.hpp>
 
 // The path of a call.
@@ -160,7 +160,7 @@ inline result_words proceed(level& own, const continuation& call, const word* ar
 [[gnu::noinline, gnu::no_sanitize_address]] inline result_words begin_call(const wrapped_function& function,
                                                                            const word* arguments,
                                                                            caller made_by) {
-  const library& owner = library_of(function);
+  const library& owner = *function.bound->owner.load(std::memory_order_acquire);
   call_scope scope{function.site};
   scope.own().counters[owner.rules.index].calls.add(1);
   const slot& route = pin(scope.own(), owner, function.bound->index);
@@ -183,32 +183,6 @@ inline result_words proceed(level& own, const continuation& call, const word* ar
       },
       &nested, true);
   return nested.result;
-}
-
-// A patch file's gates only forward, to wherever the process says. Its constructors run before it can ask.
-[[gnu::cold]] inline result_words call_from_patch(const wrapped_function& function, const word* arguments) {
-  const patch_services& services = compart_own_patch_services;
-  void* target = function.bound->found_by_patch;
-  if (target == nullptr && services.find != nullptr) {
-    function.bound->found_by_patch = target =
-        services.find(services.context, function.site.library, function.site.function);
-  } else if (target == nullptr) {
-    target = dlsym(RTLD_DEFAULT, function.site.function);
-  }
-  if (target == nullptr || address_of(target) == function.gate())
-    os::die("a patch called {}, which this process does not have.", function.site.function);
-  return with_format_applied(function.type, arguments,
-                             [&](word* formatted) { return invoke(function.type, target, formatted); });
-}
-
-[[gnu::noinline]] inline result_words call(const wrapped_function& function, const word* arguments) {
-  if (is_patch_file()) return call_from_patch(function, arguments);
-  library_of(function);
-  if (inside_library()) return call_from_library(function, arguments);
-  open_key();
-  if (this_thread().has_fresh_handler) [[unlikely]]
-    prepare_call_from_handler(function.site);
-  return begin_call(function, arguments, caller::application);
 }
 
 }  // namespace compart::detail

@@ -2,10 +2,10 @@
 
 #include <compart/arch/cpu.hpp>
 #include COMPART_DETAIL_CALLBACK_STUBS
-#include <compart/args/accept.hpp>
-#include <compart/args/callback_registry.hpp>
-#include <compart/args/lend.hpp>
 #include <compart/gate/crossing.hpp>
+#include <compart/marshal/accept.hpp>
+#include <compart/marshal/callback_registry.hpp>
+#include <compart/marshal/lend.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

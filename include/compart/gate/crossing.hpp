@@ -1,12 +1,12 @@
 #pragma once
 
 #include <compart/arch/cpu.hpp>
-#include <compart/args/format.hpp>
-#include <compart/args/ledger.hpp>
 #include <compart/lock/safe_lock.hpp>
+#include <compart/marshal/format.hpp>
+#include <compart/marshal/ledger.hpp>
 #include <compart/os/sanitizers.hpp>
 #include <compart/os/sync.hpp>
-#include <compart/thread/levels.hpp>
+#include <compart/runtime/levels.hpp>
 
 // Into the compartment and out of it: the lock and the stack.
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <compart/args/poison.hpp>
 #include <compart/gate/crossing.hpp>
+#include <compart/marshal/poison.hpp>
 #include <compart/os/sanitizers.hpp>
 #include <compart/os/stdio_locks.hpp>
 

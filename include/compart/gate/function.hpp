@@ -2,9 +2,9 @@
 
 #include <atomic>
 
-#include <compart/args/shape.hpp>
+#include <compart/describe/shape.hpp>
+#include <compart/runtime/levels.hpp>
 #include <compart/table/table.hpp>
-#include <compart/thread/levels.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

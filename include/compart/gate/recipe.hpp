@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include <compart/args/c_types.hpp>
-#include <compart/args/values.hpp>
+#include <compart/describe/c_types.hpp>
+#include <compart/describe/values.hpp>
 #include <compart/gate/function.hpp>
 #include <compart/table/routes.hpp>
 

@@ -4,7 +4,7 @@
 
 #include <compart/heap/region.hpp>
 #include <compart/heap/ring.hpp>
-#include <compart/state/private_memory.hpp>
+#include <compart/runtime/private_memory.hpp>
 
 // The address space of the libraries' heap. It is SHARED, but apart from malloc's, and holds no metadata:
 // each block has a record in private memory, which a directory of pages leads to.

@@ -10,8 +10,8 @@
 #include <compart/lock/safe_lock.hpp>
 #include <compart/os/memory.hpp>
 #include <compart/os/sanitizers.hpp>
-#include <compart/state/private_memory.hpp>
-#include <compart/state/process.hpp>
+#include <compart/runtime/private_memory.hpp>
+#include <compart/runtime/process.hpp>
 
 // SAFE is one window of addresses. From its origin the directory grows down and the granules grow up, so the
 // heap and all its metadata are one stretch that a single mprotect locks:

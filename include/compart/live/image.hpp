@@ -8,8 +8,8 @@
 #include <map>
 #include <memory>
 
-#include <compart/gate/bind.hpp>
 #include <compart/live/refusal.hpp>
+#include <compart/start/bind.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <vector>
 
-#include <compart/gate/preloads.hpp>
 #include <compart/live/refusal.hpp>
+#include <compart/start/preloads.hpp>
 
 // The wrapped libraries, as repairs look them up.
 

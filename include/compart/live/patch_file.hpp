@@ -1,6 +1,6 @@
 #pragma once
 
-#include <compart/args/patch_format.hpp>
+#include <compart/describe/patch_format.hpp>
 #include <compart/live/elf_file.hpp>
 
 // Reads what a patch file says of itself, without loading it.

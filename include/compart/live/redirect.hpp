@@ -1,6 +1,6 @@
 #pragma once
 
-#include <compart/args/patch_format.hpp>
+#include <compart/describe/patch_format.hpp>
 #include <compart/os/elf_module.hpp>
 
 // What the plug-in for functions with no wrapper offers. Plain types only, since the two sides may have

@@ -9,7 +9,7 @@
 #include <compart/live/python_patch.hpp>
 #include <compart/live/redirect.hpp>
 #include <compart/live/variant_folder.hpp>
-#include <compart/state/helpers.hpp>
+#include <compart/runtime/helpers.hpp>
 
 // A named change to one library or to the program, checked against this process but not yet in force.
 

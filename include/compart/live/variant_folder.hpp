@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
+#include <compart/backend/remote.hpp>
 #include <compart/live/elf_file.hpp>
-#include <compart/table/remote.hpp>
 
 // A folder of variants travels and is signed as one string: each file's name, a zero, its size in digits, a
 // zero and its bytes, in the order of the names. docs/hardening.md describes the folder.

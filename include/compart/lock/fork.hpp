@@ -1,8 +1,8 @@
 #pragma once
 
-#include <compart/lock/key_lock.hpp>
-#include <compart/state/lock_order.hpp>
-#include <compart/state/private_memory.hpp>
+#include <compart/runtime/key.hpp>
+#include <compart/runtime/lock_order.hpp>
+#include <compart/runtime/private_memory.hpp>
 
 // All that compart does round a fork, in the order of the locks. Handlers of pthread_atfork would run in the
 // order in which the plug-ins happened to be loaded.

@@ -6,8 +6,8 @@
 #include <cstdint>
 
 #include <compart/os/memory.hpp>
-#include <compart/state/lock_order.hpp>
-#include <compart/state/process.hpp>
+#include <compart/runtime/lock_order.hpp>
+#include <compart/runtime/process.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

@@ -2,9 +2,9 @@
 
 #include <atomic>
 
-#include <compart/lock/key_lock.hpp>
 #include <compart/lock/page_lock.hpp>
-#include <compart/state/process.hpp>
+#include <compart/runtime/key.hpp>
+#include <compart/runtime/process.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

@@ -11,8 +11,8 @@
 #include <compart/arch/cpu.hpp>
 #include <compart/os/memory.hpp>
 #include <compart/os/message.hpp>
-#include <compart/state/helpers.hpp>
-#include <compart/state/options.hpp>
+#include <compart/runtime/helpers.hpp>
+#include <compart/runtime/options.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

@@ -2,7 +2,7 @@
 
 // What makes wrappers a preload library. compart_add_preload includes it.
 
-#include <compart/gate/preloads.hpp>
+#include <compart/start/preloads.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <compart/backend/remote.hpp>
 #include <compart/shims/interpose.hpp>
 #include <compart/table/registry.hpp>
-#include <compart/table/remote.hpp>
 
 // The ways in which a program narrows what it, and so compart, can do from then on.
 

@@ -5,9 +5,9 @@
 #include <new>
 
 #include <compart/os/sync.hpp>
-#include <compart/state/private_memory.hpp>
+#include <compart/runtime/levels.hpp>
+#include <compart/runtime/private_memory.hpp>
 #include <compart/table/table.hpp>
-#include <compart/thread/levels.hpp>
 
 // The writer's side of the tables. Everything here needs the registry's mutex.
 

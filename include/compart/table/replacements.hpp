@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include <compart/lock/key_lock.hpp>
+#include <compart/runtime/key.hpp>
 #include <compart/table/registry.hpp>
 
 #pragma GCC visibility push(hidden)

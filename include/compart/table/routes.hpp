@@ -1,7 +1,7 @@
 #pragma once
 
-#include <compart/args/registry.hpp>
-#include <compart/state/private_memory.hpp>
+#include <compart/handles/registry.hpp>
+#include <compart/runtime/private_memory.hpp>
 #include <compart/table/table.hpp>
 
 // Which copy of its library owns each handle. One with no route belongs to the first.

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <span>
 
-#include <compart/args/shape.hpp>
+#include <compart/describe/shape.hpp>
 #include <compart/os/memory.hpp>
-#include <compart/thread/levels.hpp>
+#include <compart/runtime/levels.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

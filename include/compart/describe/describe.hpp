@@ -1,0 +1,240 @@
+#pragma once
+
+#include <initializer_list>
+
+#include <compart/describe/c_types.hpp>
+#include <compart/describe/outline.hpp>
+#include <compart/describe/shape.hpp>
+
+// Joins what a wrapper says with the types in the library's header.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// Each has a message in mistakes.hpp.
+enum class mistake : std::uint8_t {
+  none,
+  wrong_count,
+  pointer_undescribed,
+  not_a_pointer,
+  not_a_pointer_to_pointer,
+  struct_by_value,
+  length_missing,
+  struct_undescribed,
+  wrong_struct,
+  writes_to_const,
+  bad_sibling,
+  callback_mismatch,
+  result_undescribed,
+  result_lifetime_missing,
+  format_misplaced,
+  no_handle,
+  field_missing,
+  too_large,
+};
+
+struct verdict {
+  mistake found = mistake::none;
+  int position = 0;  // -1 is the result
+};
+
+consteval mistake check_buffer(const field& item) {
+  using enum type_facts::category;
+  const shape& means = item.means;
+  if (item.element.is == pointer) return mistake::pointer_undescribed;
+  if (item.element.is == incomplete ||
+      (item.element.is == aggregate && !means.has_record && !means.holds_own_type)) {
+    return mistake::struct_undescribed;
+  }
+  if (means.length.from == amount::source::terminator && !means.has_record) return mistake::length_missing;
+  if (means.has_record && means.layout->fields.pointers != 0 && means.way != flow::in)
+    return mistake::wrong_struct;
+  return !means.length.is_set() && item.element.size <= 1 ? mistake::length_missing : mistake::none;
+}
+
+consteval mistake check_type(const field& item, const type_chain& chain) {
+  using enum type_facts::category;
+  const shape& means = item.means;
+  if (means.is == kind::value || means.is == kind::descriptor) {
+    if (item.type.is == pointer) return mistake::pointer_undescribed;
+    return item.type.is == aggregate && !means.has_record && item.name == nullptr ? mistake::struct_by_value
+                                                                                  : mistake::none;
+  }
+  if (item.type.is != pointer) return mistake::not_a_pointer;
+  if (means.behind != indirection::none && chain.links[1].is != pointer) {
+    return mistake::not_a_pointer_to_pointer;
+  }
+  if ((means.is == kind::callback) != (item.element.is == function)) return mistake::callback_mismatch;
+  if (means.is == kind::buffer || means.is == kind::record) {
+    if (flows_out(means.way) && item.element.is_const) return mistake::writes_to_const;
+  }
+  if (means.has_record && !means.layout->library_owned && means.layout->size != item.element.size) {
+    return mistake::wrong_struct;
+  }
+  return means.is == kind::buffer ? check_buffer(item) : mistake::none;
+}
+
+consteval field make_field(const char* name, std::size_t offset, std::size_t index, const type_chain& chain,
+                           const shape& means) {
+  return {name,
+          static_cast<std::uint16_t>(offset),
+          static_cast<std::uint8_t>(index),
+          chain.links[0],
+          chain.links[means.behind == indirection::none ? 1 : 2],
+          means};
+}
+
+// The fields of a struct, or the parameters of a function.
+template <std::size_t Count>
+struct described {
+  field items[Count == 0 ? 1 : Count];
+  std::uint32_t pointers = 0;
+  verdict checked;
+
+  [[nodiscard]] constexpr field_list list() const { return {items, Count, pointers}; }
+};
+
+consteval bool names_number(const field* items, std::size_t count, std::uint8_t sibling) {
+  if (sibling == no_sibling) return true;
+  if (sibling >= count) return false;
+  const field& item = items[sibling];
+  return (item.means.is == kind::buffer ? item.element : item.type).is == type_facts::category::integer;
+}
+
+consteval mistake check_siblings(const shape& means, const field* items, std::size_t count) {
+  for (const std::uint8_t sibling : {means.length.first, means.length.second, means.used_length.first,
+                                     means.used_length.second, means.array_length.first, means.position}) {
+    if (!names_number(items, count, sibling)) return mistake::bad_sibling;
+  }
+  bool bad_origin = false;
+  for (const std::uint8_t sibling : {means.origin, means.whole}) {
+    bad_origin |= sibling != no_sibling && (sibling >= count || items[sibling].means.is != kind::handle);
+  }
+  bad_origin |= means.file_mode != no_sibling &&
+                (means.file_mode >= count || items[means.file_mode].means.is != kind::text);
+  const bool bad_cursor = means.moves != cursor::none && means.length.from != amount::source::sibling;
+  return bad_origin || bad_cursor ? mistake::bad_sibling : mistake::none;
+}
+
+consteval verdict check_fields(const field* items, const type_chain* chains, std::size_t count,
+                               std::uint32_t& pointers) {
+  for (std::size_t index = 0; index < count; ++index) {
+    const field& item = items[index];
+    mistake found = check_type(item, chains[index]);
+    if (found == mistake::none) found = check_siblings(item.means, items, count);
+    const bool follows_format = index != 0 && items[index - 1].means.is == kind::format;
+    if ((item.means.is == kind::format_arguments) != follows_format ||
+        (item.means.is == kind::format && index + 2 != count)) {
+      found = mistake::format_misplaced;
+    }
+    if (found != mistake::none) return {found, static_cast<int>(index)};
+    if (item.type.is == type_facts::category::pointer && item.means.is != kind::opaque)
+      pointers |= 1U << index;
+  }
+  return {};
+}
+
+struct field_source {
+  const char* name;
+  std::size_t offset;
+  const type_chain& chain;
+  shape means;
+};
+
+// `size` is zero if the fields need not cover the struct.
+template <std::size_t Count>
+consteval described<Count> describe_fields(std::size_t size, const field_source (&sources)[Count]) {
+  described<Count> fields{};
+  type_chain chains[Count];
+  std::size_t covered = 0;
+  for (std::size_t index = 0; index < Count; ++index) {
+    const field_source& source = sources[index];
+    // A gap too small for a pointer is padding.
+    if (size != 0 && source.offset - covered >= sizeof(void*)) {
+      return {{}, 0, {mistake::field_missing, static_cast<int>(index)}};
+    }
+    chains[index] = source.chain;
+    fields.items[index] = make_field(source.name, source.offset, index, source.chain, source.means);
+    covered = source.offset + source.chain.links[0].size;
+  }
+  if (Count > most_fields || covered > UINT16_MAX) {
+    return {{}, 0, {mistake::too_large}};
+  }
+  fields.checked = size != 0 && size - covered >= sizeof(void*)
+                       ? verdict{mistake::field_missing, Count}
+                       : check_fields(fields.items, chains, Count, fields.pointers);
+  return fields;
+}
+
+consteval verdict check_function(const field* items, std::size_t count, const field& result,
+                                 const type_chain& result_chain, bool is_callback) {
+  bool has_handle = result.means.is == kind::handle, keeps = false;
+  for (std::size_t index = 0; index < count; ++index) {
+    if (items[index].type.is == type_facts::category::aggregate || items[index].type.size > sizeof(word)) {
+      return {mistake::struct_by_value, static_cast<int>(index)};
+    }
+    const shape& means = items[index].means;
+    // The gate keeps a snapshot of each struct that it lends.
+    if (!is_callback && means.has_record && means.is != kind::buffer && !means.layout->library_owned &&
+        means.layout->size > largest_record) {
+      return {mistake::too_large, static_cast<int>(index)};
+    }
+    has_handle |= means.is == kind::handle;
+    keeps |= means.is_kept;
+  }
+  if (keeps && !has_handle && !is_callback) return {mistake::no_handle};
+  mistake found = check_type(result, result_chain);
+  if (found == mistake::pointer_undescribed) found = mistake::result_undescribed;
+  if (found == mistake::none) found = check_siblings(result.means, items, count);
+  if (result.type.size >
+      (result.type.is == type_facts::category::aggregate ? sizeof(result_words) : sizeof(word))) {
+    found = mistake::struct_by_value;
+  }
+  const bool is_memory = result.means.is == kind::buffer || is_text(result.means.is);
+  if (found == mistake::none && is_memory && !is_callback && result.means.lasts == lifetime::call) {
+    found = mistake::result_lifetime_missing;
+  }
+  return {found, found == mistake::none ? 0 : -1};
+}
+
+// `chains` ends with the result's. The first of `shapes` is a placeholder, since an array cannot be empty.
+template <std::size_t Count>
+consteval described<Count - 1> describe_parameters(const type_chain* chains, std::size_t arity,
+                                                   const shape (&shapes)[Count], const outcome& ending,
+                                                   bool is_callback) {
+  described<Count - 1> parameters{};
+  if (arity != Count - 1) return {{}, 0, {mistake::wrong_count, static_cast<int>(arity)}};
+  if (arity > most_parameters) return {{}, 0, {mistake::too_large}};
+  for (std::size_t index = 0; index < arity; ++index) {
+    parameters.items[index] =
+        make_field(nullptr, index * sizeof(word), index, chains[index], shapes[index + 1]);
+  }
+  parameters.checked = check_fields(parameters.items, chains, arity, parameters.pointers);
+  if (parameters.checked.found == mistake::none) {
+    const field result = make_field(nullptr, 0, no_sibling, chains[arity], ending.result);
+    parameters.checked = check_function(parameters.items, arity, result, chains[arity], is_callback);
+  }
+  return parameters;
+}
+
+template <class Function>
+consteval signature make_signature(const char* name, field_list parameters, const outcome& ending) {
+  using function = c_function<Function>;
+  const field result = make_field(nullptr, 0, no_sibling, function::chains[function::arity], ending.result);
+  return {name,
+          parameters,
+          result,
+          ending.fails,
+          ending.returns,
+          ending.handles_errors,
+          ending.ignores_poison,
+          is_light(parameters, result),
+          function::is_variadic,
+          ending.failure,
+          ending.lowest_error,
+          ending.explain,
+          function::invoke};
+}
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+
+#include <compart/describe/shape.hpp>
+#include <compart/os/message.hpp>
+#include <compart/runtime/lock_order.hpp>
+#include <compart/runtime/process.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// The application's functions that libraries may call. A program has few, so entries stay for good, and a
+// stub works from any thread and in any later call.
+struct callback_registry {
+  struct entry {
+    word function, stub;
+    const signature* type;
+  };
+
+  template <class Match>
+  const entry* find(Match match) const {
+    const entry* end = entries + count.load(std::memory_order_acquire);
+    for (const entry* each = entries; each != end; ++each) {
+      if (match(*each)) return each;
+    }
+    return nullptr;
+  }
+
+  // Zero if the address is no stub.
+  [[nodiscard]] word function_behind(word stub) const {
+    const entry* found = find([&](const entry& each) { return each.stub == stub; });
+    return found != nullptr ? found->function : 0;
+  }
+
+  [[gnu::noinline]] word stub_for(word function, const signature& type, word (*numbered_stub)(std::size_t)) {
+    const auto serves = [&](const entry& each) {
+      return (each.function == function && each.type == &type) || each.stub == function;
+    };
+    if (const entry* found = find(serves)) return found->stub;
+    const os::locked lock{mutex};
+    if (const entry* found = find(serves)) return found->stub;
+    const std::size_t index = count;
+    if (index == std::size(entries)) {
+      os::die("more than {} different functions were given to wrapped libraries as callbacks.", index);
+    }
+    entries[index] = {function, numbered_stub(index), &type};
+    count.store(index + 1, std::memory_order_release);
+    return entries[index].stub;
+  }
+
+  ordered_mutex mutex{lock_rank::callbacks};
+  std::atomic<std::size_t> count;
+  entry entries[arch::callback_stub_count];
+};
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

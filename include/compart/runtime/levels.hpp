@@ -1,0 +1,233 @@
+#pragma once
+
+#include <pthread.h>
+#include <sys/syscall.h>
+
+#include <atomic>
+#include <csignal>
+
+#include <compart/arch/cpu.hpp>
+#include <compart/os/memory.hpp>
+#include <compart/os/sync.hpp>
+#include <compart/runtime/counters.hpp>
+#include <compart/runtime/key.hpp>
+#include <compart/runtime/library_stack.hpp>
+#include <compart/runtime/private_memory.hpp>
+#include <compart/runtime/process.hpp>
+#include <compart/runtime/signal_stacks.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+struct call_site {
+  const char* library;
+  const char* function;
+  const std::atomic<const compartment*>* home;  // filled in before the library's first call
+
+  [[nodiscard]] const compartment& rules() const { return *home->load(std::memory_order_relaxed); }
+};
+
+class ledger;
+struct recovery_point;
+struct route;
+
+// One depth of wrapped calls on one thread. Each has its own stack, so a call made from a callback or a
+// signal handler need not know how much of the last one is in use. A thread's outermost level stands for
+// the thread itself, and has none.
+struct level {
+  arch::stack_link stacks;  // first, for the way back from a library
+  std::atomic<level*> inner;
+  level* outer;
+  std::atomic<const call_site*> site;
+  std::atomic<const void*> pinned;  // the table slot in use, which a writer must not free
+  unsigned depth;
+  address_range stack;
+  ledger* loans;
+  void (*destroy_loans)(ledger*);
+  recovery_point* recovery;  // null unless the call is in `fail` mode
+  const level* suspect;      // whom to blame if compart's own code faults now
+  route* ending;             // of the handle that the call destroys
+  counter_table counters;
+
+  library_counters& counters_of(const call_site& call) {
+    return counters[call.home != nullptr ? call.rules().index : most_libraries];
+  }
+};
+
+struct thread_record {
+  level outermost;
+  signal_stacks alternate;
+  thread_record* previous;
+  thread_record* next;
+};
+
+struct thread_list {
+  ordered_mutex mutex{lock_rank::threads};
+  thread_record* first;
+  counter_table of_ended_threads;
+  std::atomic<int> library_threads;  // the control server's counts as one
+  // Why the process may have one application thread only, and which that is. Null if it may have more.
+  std::atomic<const char*> sole_thread_for;
+  const thread_slot* sole_thread;
+  bool creation_is_watched;
+};
+
+inline constexpr unsigned deepest_level = 200;
+// The top of a library's stack holds the arguments of its call.
+inline constexpr std::size_t argument_area_size = 256;
+
+inline constexpr int fault_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
+
+constexpr word fault_mask() {
+  word faults = 0;
+  for (const int signal : fault_signals) faults |= word{1} << (signal - 1);
+  return faults;
+}
+
+// A thread that faults with the signal blocked dies, whatever the handler.
+inline void unblock_faults() {
+  const word faults = fault_mask();
+  syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &faults, nullptr, sizeof faults);
+}
+
+[[gnu::cold]] inline os::text<256> second_thread_refusal(const char* in_safe) {
+  os::text<256> message;
+  message.add(
+      "with {} in SAFE, the mprotect back end serves one application thread and refuses a second. "
+      "Threads need the pkey or process back end.",
+      in_safe);
+  return message;
+}
+
+// For a thread that was started in some way that compart did not see.
+[[gnu::cold]] inline void refuse_second_thread() {
+  const key_opened open;
+  const char* reason = process().threads->sole_thread_for;
+  if (reason != nullptr && process().threads->sole_thread != &this_thread() &&
+      this_thread().library != inside::library_thread && !this_thread().serves_control) {
+    os::die("{}", second_thread_refusal(reason).c_str());
+  }
+}
+
+// Arranges for the thread's records to be released when it ends.
+inline void attach_thread() {
+  if (this_thread().attached) return;
+  this_thread().attached = true;
+  pthread_setspecific(process().thread_exit, &this_thread());
+  if (protects_any_library()) unblock_faults();
+  if (process().locks_pages) refuse_second_thread();
+}
+
+[[gnu::cold, gnu::noinline]] inline level& make_outermost_level() {
+  const os::errno_keeper keeper;
+  const handlers_postponed whole;
+  if (level* made_by_handler = this_thread().innermost) return *made_by_handler;
+  attach_thread();
+  auto* record = make_private<thread_record>();
+  if (protects_any_library()) record->alternate.ensure_room();
+  thread_list& threads = *process().threads;
+  const os::locked lock{threads.mutex};
+  record->next = threads.first;
+  if (threads.first != nullptr) threads.first->previous = record;
+  threads.first = record;
+  return *(this_thread().innermost = &record->outermost);
+}
+
+[[gnu::cold, gnu::noinline]] inline level& make_inner_level(level& outer, const call_site& site) {
+  if (outer.depth == deepest_level) {
+    os::die("wrapped calls are nested {} deep at {}:{}. A replacement must call next, not its own function.",
+            deepest_level, site.library, site.function);
+  }
+  const os::errno_keeper keeper;
+  const handlers_postponed whole;
+  if (level* made_by_handler = outer.inner) return *made_by_handler;
+  auto* inner = make_private<level>();
+  inner->outer = &outer;
+  inner->depth = outer.depth + 1;
+  inner->stack = map_library_stack(outer.depth == 0);
+  inner->stacks.library = bytes_at(inner->stack.end() - argument_area_size);
+  outer.inner.store(inner, std::memory_order_release);
+  return *inner;
+}
+
+inline level& innermost_level() {
+  level* innermost = this_thread().innermost;
+  return innermost != nullptr ? *innermost : make_outermost_level();
+}
+
+inline void push_level(level& inner, const call_site& site) {
+  this_thread().innermost = &inner;
+  // A signal handler that calls a library must find the level taken before it is filled in.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  inner.site.store(&site, std::memory_order_relaxed);
+}
+
+inline void pop_level(level& innermost) {
+  innermost.pinned.store(nullptr, std::memory_order_release);
+  innermost.site.store(nullptr, std::memory_order_relaxed);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  this_thread().innermost = innermost.outer;
+}
+
+// Visits the levels of all threads, in use or not.
+template <class Visit>
+void for_each_level(Visit visit) {
+  const os::locked lock{process().threads->mutex};
+  for (const thread_record* thread = process().threads->first; thread != nullptr; thread = thread->next) {
+    for (const level* each = &thread->outermost; each != nullptr; each = each->inner.load()) visit(*each);
+  }
+}
+
+// Null if the thread has made no call.
+inline thread_record* record_of_this_thread() {
+  level* outermost = this_thread().innermost;
+  while (outermost != nullptr && outermost->outer != nullptr) outermost = outermost->outer;
+  return reinterpret_cast<thread_record*>(outermost);
+}
+
+// Needs the list's mutex.
+[[gnu::cold]] inline void keep_counts_of(const thread_record& ended) {
+  for (const level* each = &ended.outermost; each != nullptr; each = each->inner.load()) {
+    for (std::size_t index = 0; index < std::size(each->counters); ++index) {
+      process().threads->of_ended_threads[index].add(each->counters[index]);
+    }
+  }
+}
+
+[[gnu::cold]] inline void release_levels() {
+  const handlers_postponed whole;
+  thread_record* record = record_of_this_thread();
+  if (record == nullptr) return;
+  this_thread().innermost = nullptr;
+  {
+    const os::locked lock{process().threads->mutex};
+    (record->previous != nullptr ? record->previous->next : process().threads->first) = record->next;
+    if (record->next != nullptr) record->next->previous = record->previous;
+    keep_counts_of(*record);
+  }
+  for (level* next = &record->outermost; next != nullptr;) {
+    level* each = next;
+    next = each->inner;
+    if (each->loans != nullptr) each->destroy_loans(each->loans);
+    if (each->depth == 0) continue;
+    unmap_library_stack(each->stack);
+    destroy_private(each);
+  }
+  record->alternate.release();
+  destroy_private(record);
+}
+
+// In the child of a fork, with the list's mutex held.
+inline void forget_other_threads() {
+  thread_record* own = record_of_this_thread();
+  thread_list& threads = *process().threads;
+  for (const thread_record* each = threads.first; each != nullptr; each = each->next) {
+    if (each != own) keep_counts_of(*each);
+  }
+  threads.library_threads = 0;
+  threads.first = own;
+  if (own != nullptr) own->previous = own->next = nullptr;
+}
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <compart/os/memory.hpp>
+#include <compart/runtime/options.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+inline constexpr std::size_t most_libraries = 32;
+
+// The settings that each library may have for itself.
+struct policy {
+  backend kind;
+  violation_mode on_violation;
+};
+
+// Of the libraries that the settings name, loaded or not. Read-only once started.
+struct policy_table {
+  struct entry {
+    os::text<64> name;
+    policy rules;
+  };
+
+  [[nodiscard]] const policy* find(std::string_view name) const {
+    for (const entry& each : std::span{entries, count}) {
+      if (same_name(each.name.c_str(), name)) return &each.rules;
+    }
+    return nullptr;
+  }
+
+  std::size_t count = 0;
+  entry entries[most_libraries];
+};
+
+// What is in force for a loaded library. It lies in a read-only page.
+struct compartment {
+  backend kind;
+  violation_mode on_violation;
+  std::size_t index;
+  address_range code;
+  bool shares_malloc;
+  class remote_copy* remote;  // null unless the back end is process
+
+  [[nodiscard]] bool is_protected() const { return kind != backend::none; }
+  [[nodiscard]] bool fails_calls() const { return is_protected() && on_violation == violation_mode::fail; }
+};
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

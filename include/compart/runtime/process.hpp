@@ -1,0 +1,177 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <atomic>
+#include <cstddef>
+
+#include <compart/arch/cpu.hpp>
+#include <compart/os/window.hpp>
+#include <compart/runtime/options.hpp>
+#include <compart/runtime/policy.hpp>
+#include <compart/settings.hpp>
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+class private_memory;
+class fork_sequence;
+class page_lock;
+class library_heap;
+struct safe_heap;
+struct violation_log;
+struct thread_list;
+struct signal_chain;
+struct handle_registry;
+struct callback_registry;
+struct library_registry;
+struct loaded_code_registry;
+
+// The part of SAFE's window that is mapped. It only grows, and lies in a read-only page.
+struct safe_extent {
+  std::atomic<word> begin, end;
+
+  [[nodiscard]] address_range range() const {
+    const word last = end.load(std::memory_order_acquire), first = begin.load(std::memory_order_relaxed);
+    return {first, last - first};
+  }
+};
+
+// What is fixed at start. The first module to start makes it, and every other one keeps a copy.
+struct process_state {
+  arch::anchor anchor;
+  os::window safe;
+  safe_extent* safe_mapped;
+  word heap_origin;
+  policy defaults;
+  library_access access;
+  bool locks_pages, uses_helpers;  // for any library
+  bool checks_lock_order;
+  int key;
+  unsigned saved_rights_offset;
+  pthread_key_t thread_exit;
+  const char* allow_ungated;
+  std::int64_t helper_milliseconds, helper_mebibytes;
+  const policy_table* policies;
+
+  private_memory* memory;
+  fork_sequence* forks;
+  page_lock* pages;
+  safe_heap* heap;
+  library_heap* library_blocks;
+  violation_log* violations;
+  thread_list* threads;
+  signal_chain* signals;
+  handle_registry* handles;
+  handle_registry* routes;
+  callback_registry* callbacks;
+  library_registry* libraries;
+  loaded_code_registry* loaded_code;
+};
+
+// Read-only once started, so that no stray write can move SAFE's bounds or clear the lock's bits.
+struct alignas(arch::page_size) module_page {
+  process_state process{};
+  std::atomic<bool> started{};
+  const settings* settings_in_code = &compart_settings;
+};
+
+extern "C" {
+[[gnu::used]] inline constinit module_page compart_module;
+}
+
+inline const process_state& process() { return compart_module.process; }
+inline bool protects_any_library() {
+  return process().anchor.key_bits != 0 || process().locks_pages || process().uses_helpers;
+}
+
+inline bool in_safe_heap(word address) {
+  return process().safe.contains(address) && process().safe_mapped->range().contains(address);
+}
+
+// For an address in SAFE's window, which nothing keeps the application from mapping.
+[[gnu::noinline]] inline bool is_applications_mapping(word address) {
+  return !in_safe_heap(address) && !process().safe.is_reserved && os::is_mapped(address);
+}
+
+// What SAFE may yet grow into counts too, since a library's pointer may be followed later.
+inline bool in_safe(word address) {
+  return process().safe.contains(address) && !is_applications_mapping(address);
+}
+
+inline bool overlaps_safe(address_range range) {
+  return process().safe.overlaps(range) &&
+         (!process().safe.contains(range.begin) || !is_applications_mapping(range.begin) ||
+          process().safe_mapped->range().overlaps(range));
+}
+
+struct level;
+struct thread_cache;
+
+// `between` is in the gate, on the way from one library to another, with the pages still locked.
+enum class inside : std::uint8_t { no, between, call, library_thread };
+
+// The state of one thread. Every module uses the first module's variable, by its offset.
+struct thread_slot {
+  level* innermost;        // first, for the way back from a library; null until the thread's first call
+  bool has_fresh_handler;  // second, for a plain call: a signal handler has begun, and has made no call yet
+  bool in_handler;
+  bool handler_interrupts_us;  // it could not be postponed
+  bool is_stalled;             // it has waited too long to keep its handlers waiting too
+  unsigned interruptions;      // counts the handlers that would have ended a system call with EINTR
+  thread_cache* cache;
+  bool attached;
+  bool dying;          // after a report, on the way to abort
+  void* fault_escape;  // where to resume if until_fault meets one
+  bool in_hook;
+  bool serves_control;
+  unsigned sharing;          // scopes in which operator new gives SHARED memory
+  bool in_allocator;         // a lock of malloc's or ours may be held
+  std::uint32_t held_locks;  // a bit for each rank
+  unsigned postponements;    // scopes in which the application's signal handlers wait
+  word postponed_signals;
+  word stepping_at, mask_before_step;  // while `log` mode lets one instruction through
+  // The rest is for the mprotect back end. With keys, the thread's rights say the same.
+  inside library;
+  bool in_page_lock;
+  unsigned holds;  // open safe_access scopes
+  unsigned round;
+  std::uint64_t retried_after;
+};
+
+#ifdef COMPART_DETAIL_PATCH_FILE
+// The loader has room for only a few modules with the faster model.
+inline constinit thread_local thread_slot own_thread_slot{};
+#else
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local thread_slot own_thread_slot{};
+#endif
+
+inline thread_slot& this_thread() {
+  return *reinterpret_cast<thread_slot*>(arch::thread_pointer() + process().anchor.thread_slot);
+}
+
+// The note's type is the version of every structure that modules share.
+#define COMPART_DETAIL_LAYOUT_VERSION 2
+#define COMPART_DETAIL_TEXT(number) COMPART_DETAIL_TEXT_NOW(number)
+#define COMPART_DETAIL_TEXT_NOW(number) #number
+
+}  // namespace compart::detail
+#pragma GCC visibility pop
+
+// Modules find each other by this note, which holds the distance to compart_module. Symbols would not do:
+// hidden visibility and RTLD_LOCAL keep them apart.
+// clang-format off
+asm(R"(
+.ifndef compart_note
+.pushsection .note.compart,"aGR",@note,compart_note,comdat
+.weak compart_note
+.hidden compart_note
+.p2align 2
+compart_note:
+.long 8, 4, )" COMPART_DETAIL_TEXT(COMPART_DETAIL_LAYOUT_VERSION) R"(
+.asciz "compart"
+.long compart_module - .
+.popsection
+.endif
+)");
+// clang-format on

@@ -1,0 +1,227 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include <cstring>
+#include <span>
+
+#include <compart/gate/function.hpp>
+#include <compart/shared.hpp>
+#include <compart/shims/library_files.hpp>
+#include <compart/shims/library_malloc.hpp>
+#include <compart/shims/library_threads.hpp>
+#include <compart/start/coverage.hpp>
+#include <compart/start/hardening.hpp>
+#include <compart/start/remote_start.hpp>
+#include <compart/start/start.hpp>
+#include <compart/table/registry.hpp>
+
+// Connects the functions that this module wraps with their libraries.
+
+// Every COMPART_WRAP adds a pointer to this section, so the list is whole before any constructor runs. Each
+// file that includes a wrapper repeats its pointers.
+extern "C" {
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
+[[gnu::weak,
+  gnu::visibility(
+      "hidden")]] extern const compart::detail::wrapped_function* const __start_compart_functions[];
+[[gnu::weak, gnu::visibility(
+                 "hidden")]] extern const compart::detail::wrapped_function* const __stop_compart_functions[];
+// NOLINTEND(bugprone-reserved-identifier)
+}
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+inline std::span<const wrapped_function* const> functions_of_module() {
+  return {__start_compart_functions, __stop_compart_functions};
+}
+
+[[gnu::cold]] inline os::elf_module load_library(const library_declaration& declared) {
+  const shared_scope for_constructors;
+  void* handle = dlopen(declared.soname, RTLD_NOW | RTLD_NODELETE);
+  link_map* map = nullptr;
+  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0) {
+    os::refuse_to_start("cannot load {}: {}. Install it, or correct its name in COMPART_LIBRARY.",
+                        declared.name, dlerror());
+  }
+  return os::module_containing(map->l_ld);
+}
+
+// Null if the module lacks it.
+[[gnu::cold]] inline void* function_in(const os::elf_module& module, const char* name) {
+  const Elf64_Sym* symbol = os::dynamic_symbols{module}.exported_function(name);
+  return symbol != nullptr ? bytes_at(module.base() + symbol->st_value) : nullptr;
+}
+
+[[gnu::cold]] inline void rebind_imports(const compartment& rules, const os::dynamic_symbols& symbols) {
+  // The library's calls to its own exports would otherwise arrive at our gates.
+  symbols.for_each_import([&](const os::dynamic_symbols::import& imported) {
+    if (imported.own_definition != 0) symbols.rebind(imported, imported.own_definition);
+  });
+  symbols.rebind({{"pthread_create", create_thread}});
+  // AddressSanitizer's longjmp warns of a stack that it does not know.
+  if (os::has_address_sanitizer()) {
+    const os::elf_module libc = os::module_containing(reinterpret_cast<void*>(&__sigaction));
+    void* jump = function_in(libc, "siglongjmp");
+    for (const char* name : {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"}) {
+      if (jump != nullptr) symbols.rebind({{name, jump}});
+    }
+  }
+  if (rules.kind == backend::process) return;
+  if (rules.is_protected() && !rules.shares_malloc) rebind_malloc(symbols);
+  if (rules.fails_calls()) rebind_files(symbols);
+}
+
+[[noreturn, gnu::cold]] inline void refuse_process_back_end(const library_declaration& declared,
+                                                            const os::line& problem) {
+  os::refuse_to_start("{} is set to run in a helper process, but {}.", declared.name, problem.c_str());
+}
+
+// Needs the registry's mutex. The application's own functions have no code apart, and no lock.
+[[gnu::cold]] inline library& register_library(const library_declaration& declared, address_range code) {
+  library_registry& registry = *process().libraries;
+  for (library* known = registry.first; known != nullptr; known = known->next) {
+    if (known->rules.code.begin == code.begin) return *known;
+  }
+  const auto [kind, on_violation] = policy_of(declared.name);
+  compartment rules{code.size != 0 ? kind : backend::none,
+                    on_violation,
+                    registry.first != nullptr ? registry.first->rules.index + 1 : 0,
+                    code,
+                    declared.shares_malloc,
+                    nullptr};
+  if (rules.index == most_libraries)
+    os::refuse_to_start("more than {} libraries are wrapped.", most_libraries);
+  if (rules.kind == backend::process) {
+    os::line problem;
+    rules.remote = registry.remote.load()->make_copy({declared.name, declared.system_calls, code}, problem);
+    if (rules.remote == nullptr) refuse_process_back_end(declared, problem);
+  }
+  if (code.size != 0) rebind_imports(rules, os::dynamic_symbols{os::module_containing(code.data())});
+
+  auto* first_copy = make_private<library_copy>();
+  first_copy->rules = rules;
+  const address_range page = os::map_guarded(sizeof(library));
+  registry.first = new (page.data())
+      library{nullptr, declared.name, declared.soname, declared.version_function, declared.system_calls,
+              rules,   first_copy,    registry.first};
+  os::must_protect(page, PROT_READ);
+  return *registry.first;
+}
+
+// Returns the index of the function's slot, which another module may have added.
+[[gnu::cold]] inline std::size_t find_or_add_slot(table_draft& draft, const library& owner,
+                                                  const wrapped_function& function) {
+  const char* name = function.site.function;
+  for (const slot& each : draft.slots()) {
+    if (std::strcmp(each.name, name) == 0) return static_cast<std::size_t>(&each - draft.slots().data());
+  }
+  const auto target_in = [&](const compartment& rules) {
+    if (rules.remote != nullptr) return rules.remote->library_code().function(name);
+    return owner.soname != nullptr ? function_in(os::module_containing(rules.code.data()), name)
+                                   : bytes_at(function.symbol());
+  };
+  slot& added = draft.add(
+      {nullptr, nullptr, target_in(owner.rules), function.gate(), name, &function.type, nullptr, {}, {}});
+  for (destination& each : added.destinations) each.target = target_in(each.copy->rules);
+  added.chooses_copy = router_of(added);
+  return draft.slots().size() - 1;
+}
+
+// Returns whether no module had bound it before.
+[[gnu::cold]] inline bool bind_library(const library_declaration& declared) {
+  const address_range code = declared.soname != nullptr ? load_library(declared).extent() : address_range{};
+  if (os::line problem; code.size != 0 && policy_of(declared.name).kind == backend::process &&
+                        start_remote_services(problem) == nullptr)
+    refuse_process_back_end(declared, problem);
+  const auto is_wanted = [&](const wrapped_function* each) {
+    return each->declared_in == &declared && each->bound->owner == nullptr;
+  };
+
+  const os::locked lock{process().libraries->mutex};
+  library& owner = register_library(declared, code);
+  const bool is_new = owner.current == nullptr;
+  *declared.home = &owner.rules;
+  const auto functions = functions_of_module();
+  table_draft draft{owner,
+                    static_cast<std::size_t>(std::count_if(functions.begin(), functions.end(), is_wanted))};
+  for (const wrapped_function* each : functions) {
+    if (is_wanted(each)) each->bound->index = find_or_add_slot(draft, owner, *each);
+  }
+  draft.publish();
+  for (const wrapped_function* each : functions) {
+    if (!is_wanted(each)) continue;
+    each->bound->function = each;
+    each->bound->slot_offset = table::offset_of(each->bound->index);
+    each->bound->counter_offset = offsetof(level, counters) + owner.rules.index * sizeof(library_counters);
+    each->bound->owner = &owner;
+    if (owner.rules.kind == backend::pkey && !owner.rules.fails_calls()) each->bound->plain_owner = &owner;
+  }
+  return is_new;
+}
+
+[[gnu::cold]] inline void check_coverage() {
+  const os::elf_module self = os::module_containing(&compart_module);
+  const os::dynamic_symbols own_exports{self};
+  os::for_each_module([&](const os::elf_module& module) {
+    const os::locked lock{process().libraries->mutex};
+    if (is_patch(module) || process().loaded_code->containing(module.extent().begin) != nullptr) return;
+    if (module.base() == self.base()) {
+      for (const wrapped_function* each : functions_of_module()) {
+        if (each->bound->owner != nullptr) check_own_definition(*each, self, own_exports);
+      }
+    }
+    for (const library* owner = process().libraries->first; owner != nullptr; owner = owner->next) {
+      if (!owner->rules.is_protected() || owner->rules.code.begin == module.extent().begin) continue;
+      check_module(*owner, os::dynamic_symbols{os::module_containing(owner->rules.code.data())}, module);
+    }
+  });
+}
+
+// Binds the libraries that `is_wanted`. It may run twice, or within itself from a library's constructor, so
+// each step can be repeated.
+template <class Choice>
+[[gnu::cold]] void bind_libraries(Choice is_wanted) {
+  const os::errno_keeper keeper;
+  const key_opened open;
+  find_pthread_create();
+  // The tables will point into this module.
+  os::module_containing(&compart_module).pin();
+  const library_declaration* passed_over = nullptr;
+  for (const wrapped_function* each : functions_of_module()) {
+    if (each->bound->owner != nullptr || each->declared_in == passed_over) continue;
+    if (is_wanted(*each->declared_in)) {
+      if (bind_library(*each->declared_in)) harden_if_set(each->declared_in->name);
+    } else {
+      passed_over = each->declared_in;
+    }
+  }
+  check_coverage();
+}
+
+#ifdef COMPART_DETAIL_PRELOAD
+// <compart/run/preload.hpp> defines it.
+inline void bind_module(const library_declaration* called = nullptr);
+#else
+inline constinit std::atomic<bool> module_is_bound;
+
+[[gnu::cold, gnu::noinline]] inline void bind_module(const library_declaration* /*called*/ = nullptr) {
+  start();
+  if (module_is_bound || functions_of_module().empty()) return;
+  bind_libraries([](const library_declaration&) { return true; });
+  module_is_bound = true;
+}
+#endif
+
+inline library& library_of(const wrapped_function& function) {
+  if (function.bound->owner.load(std::memory_order_acquire) == nullptr) bind_module(function.declared_in);
+  return *function.bound->owner.load(std::memory_order_acquire);
+}
+
+[[gnu::constructor(101)]] static void bind_with_module() {
+  if (!is_patch_file()) bind_module();
+}
+
+}  // namespace compart::detail
+#pragma GCC visibility pop

@@ -1,0 +1,59 @@
+// compart-remote.so: fills a library's slots with calls to a helper process.
+
+#include <compart/start/start.hpp>
+
+#include "program.hpp"
+
+namespace compart::detail::remote {
+namespace {
+
+remote_copy* make_copy(const remote_order& order, os::line& problem) try {
+  return new program{order};
+} catch (const std::runtime_error& error) {
+  problem.add("{}", error.what());
+  return nullptr;
+}
+
+void* allocate_zero_copy(std::size_t size) try {
+  zero_copy_region().replace_lost_file();
+  const region::piece taken = zero_copy_region().take(size);
+  if (taken.is_new) zero_copy_region().share_rest_of_page(taken);
+  return taken.size != 0 ? zero_copy_region().memory.at(taken.offset) : nullptr;
+} catch (const std::runtime_error& error) {
+  os::say("there are no zero-copy buffers: {}.", error.what());
+  return nullptr;
+}
+
+bool release_zero_copy(void* block, std::size_t size) {
+  if (!is_zero_copy(block)) return false;
+  region& buffers = zero_copy_region();
+  buffers.give_back(address_of(block) - buffers.memory.mapped().begin, size);
+  return true;
+}
+
+// A helper with no library has to start, and to be stopped from making a socket.
+std::string self_test() try {
+  [[maybe_unused]] static const int is_prepared =
+      (helper::prepare_for_forks(), program::prepare_for_forks(), std::atexit(program::await_all_followers));
+  loading talk{std::make_shared<helper>(self_test_name, policy_with(""))};
+  talk.greet();
+  talk.ask_for(wire::service::try_forbidden_call);
+  return "a helper's policy did not stop a forbidden system call in the self-test";
+} catch (const breach& found) {
+  return found.kind == violation_kind::system_call ? "" : "a helper cannot be confined: " + found.what;
+} catch (const std::runtime_error& error) {
+  return error.what();
+}
+
+}  // namespace
+
+extern "C" [[gnu::visibility("default")]] const remote_services* compart_start_remote(os::line& problem) {
+  static constexpr remote_services services{make_copy, allocate_zero_copy, release_zero_copy,
+                                            program::start_all_helpers};
+  start();
+  const std::string failure = self_test();
+  problem.add("{}", failure);
+  return failure.empty() ? &services : nullptr;
+}
+
+}  // namespace compart::detail::remote

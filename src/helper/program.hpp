@@ -1,0 +1,116 @@
+#pragma once
+
+#include <compart/backend/remote.hpp>
+#include <functional>
+#include <list>
+
+#include "loading.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+namespace remote {
+
+class program;
+class helper_image;
+
+// What a table slot's target points to.
+struct symbol {
+  helper_image* image;  // null once that is gone
+  std::string name;
+  bool is_patch_entry;
+  // Where it was last found, by the rank of the helper.
+  std::atomic<word> helper_number[most_variants]{}, address[most_variants]{};
+};
+
+class helper_image final : public code_image {
+ public:
+  helper_image(program& owner, std::string name, std::string bytes)
+      : owner_{owner}, name_{std::move(name)}, bytes_{std::move(bytes)} {}
+  ~helper_image() override;
+
+  void* function(const char* name) override;
+  void* patch_entry(const char* function) override;
+  void link(const char* function, void* next, void* instead) override;
+  void retire() override;
+
+ private:
+  friend program;
+  struct link_state {
+    std::shared_ptr<symbol> next, instead;
+  };
+
+  void* find(const std::string& name, bool is_patch_entry);
+  void load(loading& talk);
+  void send_link(loading& talk, const std::string& function) const;
+
+  program& owner_;
+  std::string name_,
+      bytes_;  // with no bytes it is the library, from the application's own file or the variants
+  std::map<std::string, std::shared_ptr<symbol>> symbols_;
+  std::map<std::string, link_state> links_;
+  bool is_retired_ = false;
+  word module_[most_variants] = {}, retired_flag_[most_variants] = {};  // in the running helpers
+};
+
+// All that a library's helper has loaded, so that the next one can be given the same.
+class program final : public remote_copy {
+ public:
+  // Throws std::runtime_error.
+  explicit program(const remote_order& order);
+  ~program() override;
+
+  result_words call(level& own, const continuation& call, const word* arguments) override;
+  code_image& library_code() override { return *library_; }
+  code_image* add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) override;
+  os::text<96> text_from(code_image& code, const char* function, std::size_t variant) override;
+  [[nodiscard]] int helper_process(std::size_t variant) const override;
+
+  // Starts one if none runs. Throws std::runtime_error.
+  std::shared_ptr<helper> running_helper();
+  // Lets go of one that has ended.
+  void forget(const helper& ended);
+
+  word address_of_target(const std::shared_ptr<helper>& in, void* target);
+
+  // Builds of different versions are expected to differ in what they say of themselves.
+  [[nodiscard]] bool may_differ_in(const signature& type) const;
+
+  // For making a dictionary again.
+  static inline constinit ordered_recursive_mutex revival_mutex{lock_rank::revival};
+
+  static void prepare_for_forks();
+  static void await_all_followers();
+  static void start_all_helpers();
+
+  const char* const library_name;
+  const address_range own_code;
+  const bool runs_own_file;
+
+ private:
+  friend helper_image;
+
+  [[nodiscard]] std::shared_ptr<helper> current() const;
+  std::shared_ptr<helper> start_helper(const part_in_lockstep& part);
+  std::shared_ptr<helper> start_helpers();
+  static word resolve(loading& talk, symbol* wanted);
+  static std::shared_ptr<symbol> shared_symbol(void* target);
+
+  // Does the work with each helper. If one fails meanwhile all are ended. Where it must run, that throws
+  // std::runtime_error; otherwise the next one gets the change with all the rest.
+  void change_helper(bool must_run, const std::function<void(loading&)>& work);
+
+  const std::vector<variant_order> variants_;
+  const bool is_selective_;
+  const char* version_function_ = nullptr;  // if the variants differ in that
+  const helper_policy& policy_;
+  const helper_policy& sanitizer_policy_;
+  // For all below.
+  ordered_recursive_mutex mutex_{lock_rank::program};
+  std::list<helper_image*> images_;
+  std::unique_ptr<helper_image> library_;
+  std::shared_ptr<helper> current_;
+};
+
+}  // namespace remote
+}  // namespace compart::detail
+#pragma GCC visibility pop
