@@ -75,7 +75,7 @@ namespace compart {
   const detail::os::locked lock{detail::process().libraries->mutex};
   for (const detail::library* each = detail::process().libraries->first; each != nullptr; each = each->next) {
     if (detail::same_name(each->name, library))
-      return detail::sum_counters(each->rules.index, each->rules.index + 1);
+      return detail::sum_counters(each->compartment.index, each->compartment.index + 1);
   }
   return {};
 }

@@ -46,7 +46,7 @@ word remote_call::accept_handle(const field& what, word pointer) {
     std::ranges::copy_if(grants_, std::back_inserter(made.grants),
                          [](const grant& each) { return each.stream == 0; });
   for (const destination& each : call_.route.destinations) {
-    if (!is_early || each.copy->rules.remote != &program_) continue;
+    if (!is_early || each.copy->compartment.remote != &program_) continue;
     early_route_ = &make_route(*call_.function.bound->owner, made.own_address, *each.copy);
     process().routes->insert(*early_route_);
   }

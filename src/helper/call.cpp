@@ -93,7 +93,7 @@ void remote_call::find_handles() {
 void remote_call::start_followers() {
   replay::plan planned{call_.function.site,
                        type_,
-                       call_.rules.fails_calls(),
+                       call_.compartment.fails_calls(),
                        program_.may_differ_in(type_),
                        subject() != nullptr ? subject()->number : 0,
                        &own_line()};

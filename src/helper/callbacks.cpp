@@ -58,13 +58,13 @@ void remote_call::on_callback(wire::message& message) {
 }
 
 word remote_call::run_callback(const callback_registry::entry& entry, const word* values) {
-  const level* own = this_thread().innermost;
+  const level* frame = this_thread().innermost;
   word result = 0;
   {
     const handlers_allowed in_application;
     result = entry.type->invoke(bytes_at(entry.function), values).first;
   }
-  require_same_thread(*own);
+  require_same_thread(*frame);
   forget_reads();
   if (peer->is_over()) throw peer->cause_of_death(false);
   return result;

@@ -139,7 +139,7 @@ void remote_call::keep_grants(remote_handle& subject, bool only_answers) {
         earlier != subject.grants.end() ? *earlier : subject.grants.emplace_back(grant{each.what, 0, false}),
         each);
   }
-  if (has_user_data && call_.rules.fails_calls()) remember_getters(subject);
+  if (has_user_data && call_.compartment.fails_calls()) remember_getters(subject);
 }
 
 // An error handler asks for its user data when the helper is gone.
@@ -152,8 +152,9 @@ void remote_call::remember_getters(remote_handle& subject) {
     if (!getter.ignores_poison || getter.result.means.is != kind::user_data || getter.parameters.count != 1 ||
         std::strcmp(getter.parameters.items[0].means.layout->name, subject.layout.name) != 0)
       continue;
-    const auto place = std::ranges::find_if(
-        each.destinations, [&](const destination& other) { return other.copy->rules.remote == &program_; });
+    const auto place = std::ranges::find_if(each.destinations, [&](const destination& other) {
+      return other.copy->compartment.remote == &program_;
+    });
     if (place->target == nullptr) continue;
     wire::message request{wire::verb::call, 1, 0, program_.address_of_target(peer, place->target), 0,
                           {subject.address}};

@@ -22,8 +22,8 @@ word first_handle(const signature& type, const word* arguments) {
 // One try at a call, with all that it owns on the heap, since a callback may leave by longjmp.
 class attempt {
  public:
-  attempt(program& code, level& own, const continuation& call, const word* arguments)
-      : program_{code}, own_{own}, call_{call}, arguments_{arguments} {}
+  attempt(program& code, level& frame, const continuation& call, const word* arguments)
+      : program_{code}, frame_{frame}, call_{call}, arguments_{arguments} {}
 
   [[gnu::no_sanitize_address]] ending run(bool may_repeat, result_words& result) {
     const handlers_postponed until_it_waits;
@@ -80,7 +80,7 @@ class attempt {
       return on_refusal(
           {"its output outgrew the shared memory. Raise the hard RLIMIT_AS (ulimit -v), or RLIMIT_FSIZE"});
     }
-    const bool can_be_told = can_fail() || (call_.made_by == caller::library && can_fail_call(own_.outer));
+    const bool can_be_told = can_fail() || (call_.made_by == caller::library && can_fail_call(frame_.outer));
     const bool repeats = may_repeat && found.is_bystander &&
                          first_handle(call_.function.type, arguments_) == 0 &&
                          made_->can_be_repeated(!can_be_told);
@@ -89,7 +89,7 @@ class attempt {
     program_.forget(*failed);
     const handlers_allowed for_the_hook;
     if (is_first_to_know || (!repeats && !can_be_told))
-      report(own_, call_.function.site, call_.rules.fails_calls(), found, repeats || can_be_told);
+      report(frame_, call_.function.site, call_.compartment.fails_calls(), found, repeats || can_be_told);
     return repeats ? ending::again : ending::failed;
   }
 
@@ -98,7 +98,7 @@ class attempt {
     made_->give_up();
     made_->abandon();
     finish();
-    if (!can_fail() || !call_.rules.fails_calls())
+    if (!can_fail() || !call_.compartment.fails_calls())
       os::die("{} cannot be made in a helper process: {}.", call_.function.type.name, error.why);
     if (process().violations->limiter.admits())
       os::say("{} fails, since it cannot be made in a helper process: {}.", call_.function.type.name,
@@ -107,7 +107,7 @@ class attempt {
   }
 
   program& program_;
-  level& own_;
+  level& frame_;
   const continuation& call_;
   const word* arguments_;
   remote_call* made_ = nullptr;
@@ -122,13 +122,13 @@ void revive(program& code, const library& owner, word address) {
   if (!lost->is_lost()) return;
   const wrapped_function& maker = *known->made_from->function;
   call_scope scope{maker.site};
-  const slot& pinned = pin(scope.own(), owner, maker.bound->index);
+  const slot& pinned = pin(scope.frame(), owner, maker.bound->index);
   const destination& place = *std::ranges::find(pinned.destinations, known->copy, &destination::copy);
   const word made =
       scope
-          .returning(code.call(scope.own(),
-                               {maker, known->copy->rules, pinned, 0, caller::application, place.target},
-                               known->made_from->values))
+          .returning(code.call(
+              scope.frame(), {maker, known->copy->compartment, pinned, 0, caller::application, place.target},
+              known->made_from->values))
           .first;
   if (made == 0) return;
   const handle_pointer fresh = remote_handle::at(made);
@@ -182,13 +182,13 @@ word answer_from_memory(const signature& type, const word* arguments) {
 }  // namespace
 
 // Nothing here may own anything, since an error handler may leave by longjmp.
-result_words program::call(level& own, const continuation& call, const word* arguments) {
+result_words program::call(level& frame, const continuation& call, const word* arguments) {
   const signature& type = call.function.type;
   if (call.made_by == caller::library) {
     // The copies are made with SAFE open, so a library's pointers are checked first.
-    ledger& book = open_ledger(own, call, arguments);
-    lend_to_library(own);
-    book.abandon();
+    ledger& ledger = open_ledger(frame, call, arguments);
+    lend_to_library(frame);
+    ledger.abandon();
   }
   constexpr int most_tries = 10;
   const field* handle = type.find_handle([](const shape&) { return true; });
@@ -199,7 +199,7 @@ result_words program::call(level& own, const continuation& call, const word* arg
                     : ending::again;
   result_words result{};
   for (int tries = 1; last == ending::again; ++tries)
-    last = attempt{*this, own, call, arguments}.run(tries < most_tries, result);
+    last = attempt{*this, frame, call, arguments}.run(tries < most_tries, result);
   if (last == ending::returned) return result;
 
   if (type.ignores_poison && !works_without_state) return {answer_from_memory(type, arguments), 0};
@@ -209,8 +209,8 @@ result_words program::call(level& own, const continuation& call, const word* arg
   if (can_fail)
     return {failure_of(type, arguments, address, call.made_by, "compart stopped a violation in the library"),
             0};
-  if (call.made_by == caller::library && can_fail_call(own.outer))
-    arch::compart_resume(own.outer->recovery->resume);
+  if (call.made_by == caller::library && can_fail_call(frame.outer))
+    arch::compart_resume(frame.outer->recovery->resume);
   os::die("{} was given a poisoned handle, and has no way to say that it failed.", type.name);
 }
 

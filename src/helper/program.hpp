@@ -59,7 +59,7 @@ class program final : public remote_copy {
   explicit program(const remote_order& order);
   ~program() override;
 
-  result_words call(level& own, const continuation& call, const word* arguments) override;
+  result_words call(level& frame, const continuation& call, const word* arguments) override;
   code_image& library_code() override { return *library_; }
   code_image* add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) override;
   os::text<96> text_from(code_image& code, const char* function, std::size_t variant) override;

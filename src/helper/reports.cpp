@@ -22,11 +22,11 @@ void print_words_of_helper(const breach& found) {
 
 }  // namespace
 
-void report(level& own, const call_site& site, bool fails_calls, const breach& found, bool can_go_on) {
+void report(level& frame, const call_site& site, bool fails_calls, const breach& found, bool can_go_on) {
   incident happened{site, found.kind, found.address, {}};
   happened.what.add("{}", found.described());
   describe_block(happened);
-  own.counters_of(site).violations.add(1);
+  frame.counters_of(site).violations.add(1);
   const bool goes_on = can_go_on && fails_calls;
   if (!goes_on || process().violations->limiter.admits()) {
     os::say("violation in {}:{}: {}", site.library, site.function, happened.what.c_str());

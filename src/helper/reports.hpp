@@ -8,7 +8,7 @@
 namespace compart::detail::remote {
 
 // Ends the process unless the library fails its calls and this one can go on.
-void report(level& own, const call_site& site, bool fails_calls, const breach& found, bool can_go_on);
+void report(level& frame, const call_site& site, bool fails_calls, const breach& found, bool can_go_on);
 
 // For a helper that failed while it was being changed.
 void report_outside_call(const char* library, const breach& found);

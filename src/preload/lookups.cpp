@@ -25,7 +25,7 @@ void* gate_for(void* found, const char* name) {
   const key_opened open;
   const os::locked lock{process().libraries->mutex};
   for (const library* owner = process().libraries->first; owner != nullptr; owner = owner->next) {
-    if (!owner->rules.code.contains(found)) continue;
+    if (!owner->compartment.code.contains(found)) continue;
     for (const slot& each : owner->current.load()->slots) {
       if (std::strcmp(each.name, name) == 0) return bytes_at(each.gate);
     }
@@ -36,8 +36,8 @@ void* gate_for(void* found, const char* name) {
 void check_wrapped(const char* name, const os::elf_module& caller) {
   const key_opened open;
   for (const library* owner = process().libraries->first; owner != nullptr; owner = owner->next) {
-    if (!owner->rules.is_protected() ||
-        function_in(os::module_containing(owner->rules.code.data()), name) == nullptr)
+    if (!owner->compartment.is_protected() ||
+        function_in(os::module_containing(owner->compartment.code.data()), name) == nullptr)
       continue;
     const os::locked lock{process().libraries->mutex};
     if (std::ranges::none_of(owner->current.load()->slots,

@@ -56,7 +56,7 @@ void start_control() {
   for (const library* each = process().libraries->first; each != nullptr; each = each->next) {
     const library_statistics counted = stats(each->name);
     line.add(R"({{"name":"{}","backend":"{}","calls":{},"violations":{},"bytes_copied":{}}}{})", each->name,
-             name_of(each->rules.kind), counted.calls, counted.violations, counted.bytes_copied,
+             name_of(each->compartment.kind), counted.calls, counted.violations, counted.bytes_copied,
              each->next != nullptr ? "," : "");
   }
   line.add("]}}\n");

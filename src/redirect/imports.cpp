@@ -15,7 +15,7 @@ bool is_program_code(const os::elf_module& module) {
   const word start = module.extent().begin;
   bool is_wrapped = false;
   for (const library* each = process().libraries->first; each != nullptr; each = each->next)
-    is_wrapped |= each->rules.code.begin == start;
+    is_wrapped |= each->compartment.code.begin == start;
   return !is_wrapped && !is_patch(module) && process().loaded_code->containing(start) == nullptr &&
          (module.is_executable() || !os::file_name(module.path()).starts_with("compart-"));
 }

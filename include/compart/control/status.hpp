@@ -22,7 +22,8 @@ inline nlohmann::json status_of(const build& shown, const live_library& state) {
   const library_copy& copy = *shown.copy;
   using nlohmann::json;
   const auto helper_of = [&](std::size_t variant) {
-    const int process = copy.rules.remote != nullptr ? copy.rules.remote->helper_process(variant) : 0;
+    const int process =
+        copy.compartment.remote != nullptr ? copy.compartment.remote->helper_process(variant) : 0;
     return process != 0 ? json(process) : json();
   };
   json variants = json::array();
@@ -32,7 +33,7 @@ inline nlohmann::json status_of(const build& shown, const live_library& state) {
   return {{"version", shown.version},
           {"upgrade", shown.source != nullptr ? json(shown.source->name) : json()},
           {"variants", variants},
-          {"backend", name_of(copy.rules.kind)},
+          {"backend", name_of(copy.compartment.kind)},
           {"helper", helper_of(0)},
           {"takes_new_handles", state.takes_new_handles(shown)},
           {"handles", &copy != shown.owner.first_copy ? json(copy.handles.load()) : json()},
@@ -45,8 +46,8 @@ inline nlohmann::json status_of(const library& shown, const live_library& state)
   for (const build& each : state.builds()) copies.push_back(status_of(each, state));
   return {{"name", shown.name},
           {"version", state.outermost().version},
-          {"backend", name_of(state.outermost().copy->rules.kind)},
-          {"on_violation", violation_mode_names[static_cast<std::size_t>(shown.rules.on_violation)]},
+          {"backend", name_of(state.outermost().copy->compartment.kind)},
+          {"on_violation", violation_mode_names[static_cast<std::size_t>(shown.compartment.on_violation)]},
           {"calls", counted.calls},
           {"violations", counted.violations},
           {"bytes_copied", counted.bytes_copied},

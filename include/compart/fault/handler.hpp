@@ -23,7 +23,7 @@ inline bool admit_application(const fault& event) {
 // Returning from the handler, not jumping out, puts back the signal mask.
 [[gnu::cold]] inline void fail_interrupted_call(const fault& event, const level* culprit, incident& found) {
   recovery_point& point = contain(culprit, found, event.context.native());
-  point.may_hold_stdio = !found.site.rules().code.contains(event.context.instruction());
+  point.may_hold_stdio = !found.site.compartment().code.contains(event.context.instruction());
   event.set_key_bits(0);
   event.context.resume_at(point.resume);
 }
@@ -41,12 +41,12 @@ inline bool admit_application(const fault& event) {
 
 // False unless compart faulted while it followed a library's pointer.
 [[gnu::cold]] inline bool blame_suspect(const fault& event) {
-  const level* own = this_thread().innermost;
-  if (own == nullptr || own->suspect == nullptr || (event.signal != SIGSEGV && event.signal != SIGBUS))
+  const level* frame = this_thread().innermost;
+  if (frame == nullptr || frame->suspect == nullptr || (event.signal != SIGSEGV && event.signal != SIGBUS))
     return false;
-  incident found{site_of(own->suspect), violation_kind::bad_result, event.address(), {}};
+  incident found{site_of(frame->suspect), violation_kind::bad_result, event.address(), {}};
   found.what.add("a pointer that it gave leads to memory that cannot be used, at {:#x}", found.address);
-  fail_interrupted_call(event, own->suspect, found);
+  fail_interrupted_call(event, frame->suspect, found);
   return true;
 }
 

@@ -10,8 +10,8 @@ namespace compart::detail {
 // An access by memcpy or its kin counts as made where the library called it.
 [[gnu::cold]] inline word place_of(const fault& event, const call_site& site) {
   const word instruction = event.context.instruction();
-  if (site.home == nullptr || site.rules().code.contains(instruction)) return instruction;
-  const word caller = first_frame_in(site.rules().code, event.context.native());
+  if (site.home == nullptr || site.compartment().code.contains(instruction)) return instruction;
+  const word caller = first_frame_in(site.compartment().code, event.context.native());
   return caller != 0 ? caller : instruction;
 }
 

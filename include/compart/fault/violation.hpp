@@ -17,20 +17,20 @@ struct recovery_point {
 };
 
 // The call that a level is in, or that started its thread.
-inline call_site site_of(const level* own) {
-  const call_site* site = own != nullptr ? own->site.load() : nullptr;
+inline call_site site_of(const level* frame) {
+  const call_site* site = frame != nullptr ? frame->site.load() : nullptr;
   return site != nullptr ? *site : call_site{"a wrapped library", "a thread of its own", nullptr};
 }
 
 inline violation_mode mode_of(const call_site& site) {
-  return site.home != nullptr ? site.rules().on_violation : process().defaults.on_violation;
+  return site.home != nullptr ? site.compartment().on_violation : process().defaults.on_violation;
 }
 
 // A function that cannot say that it failed fails the wrapped call around it.
-inline bool can_fail_call(const level* own) {
-  for (; own != nullptr && own->recovery != nullptr; own = own->outer) {
-    if (own->recovery->can_fail) return true;
-    if (!own->recovery->called_by_library) break;
+inline bool can_fail_call(const level* frame) {
+  for (; frame != nullptr && frame->recovery != nullptr; frame = frame->outer) {
+    if (frame->recovery->can_fail) return true;
+    if (!frame->recovery->called_by_library) break;
   }
   return false;
 }
@@ -55,9 +55,9 @@ inline bool can_fail_call(const level* own) {
 // Counts and reports a violation, and aborts unless the culprit's call can fail. The caller has the
 // application's rights, and goes on at the point that is returned.
 [[gnu::cold]] inline recovery_point& contain(const level* culprit, incident& found, ucontext_t* interrupted) {
-  level& own = innermost_level();
-  own.suspect = nullptr;
-  own.counters_of(found.site).violations.add(1);
+  level& frame = innermost_level();
+  frame.suspect = nullptr;
+  frame.counters_of(found.site).violations.add(1);
   if (this_thread().in_allocator || !can_fail_call(culprit)) abort_on(culprit, found, interrupted);
   const bool reported = process().violations->limiter.admits();
   if (reported || process().violations->hook.is_set()) describe_block(found);
@@ -89,19 +89,19 @@ template <class... Args>
 // While it lives, compart follows pointers that a library gave it, and a fault is that library's violation.
 class suspecting {
  public:
-  suspecting(level& own, const level* suspect) : own_{own} {
-    own_.suspect = suspect;
+  suspecting(level& frame, const level* suspect) : frame_{frame} {
+    frame_.suspect = suspect;
     std::atomic_signal_fence(std::memory_order_seq_cst);
   }
   suspecting(const suspecting&) = delete;
   suspecting& operator=(const suspecting&) = delete;
   ~suspecting() {
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    own_.suspect = nullptr;
+    frame_.suspect = nullptr;
   }
 
  private:
-  level& own_;
+  level& frame_;
 };
 
 }  // namespace compart::detail

@@ -13,8 +13,8 @@ namespace compart::detail {
 // One call of a library to a function of the application's.
 class callback_call {
  public:
-  callback_call(const callback_registry::entry& entry, level& own)
-      : type_{*entry.type}, function_{entry.function}, own_{own}, book_{*own.loans} {}
+  callback_call(const callback_registry::entry& entry, level& frame)
+      : type_{*entry.type}, function_{entry.function}, frame_{frame}, ledger_{*frame.loans} {}
 
   word run(const arch::incoming_arguments& incoming) {
     arch::argument_reader reader{incoming};
@@ -23,27 +23,27 @@ class callback_call {
       values_[index] = extended(reader.next(type.is == type_facts::category::floating), type);
     }
     accept_arguments();
-    if (type_.handles_errors) publish_partial_outputs(book_);
+    if (type_.handles_errors) publish_partial_outputs(ledger_);
     const word result = type_.invoke(bytes_at(function_), values_).first;
     if (!type_.returns) os::die("the callback {} returned, but its library expects it not to.", type_.name);
     const os::errno_keeper keeper;
     // Its own calls may have made the handle's record, or ended it.
-    if (book_.subject.what != nullptr && !book_.subject.detached)
-      book_.subject.record = find_handle(book_.subject.address);
+    if (ledger_.subject.what != nullptr && !ledger_.subject.detached)
+      ledger_.subject.record = find_handle(ledger_.subject.address);
     return lend_results(result);
   }
 
  private:
   void accept_arguments() {
     const os::errno_keeper keeper;
-    const suspecting library{own_, &own_};
+    const suspecting library{frame_, &frame_};
     const siblings around = parameters_of(type_, values_);
     // A length behind a pointer is read only once that pointer has passed.
     for (const bool is_measured : {false, true}) {
       type_.parameters.for_each_pointer([&](const field& item) {
         if ((item.means.length.is_set() || item.means.behind != indirection::none) != is_measured) return;
         word& value = values_[item.index];
-        value = accept(book_, item, value, around, true);
+        value = accept(ledger_, item, value, around, true);
         if (item.means.is == kind::user_data) user_data_ = value;
         if (item.means.is != kind::deallocation) return;
         // An application may set only the free hook, and count on the library having used malloc.
@@ -70,7 +70,7 @@ class callback_call {
     if (type_.result.type.is != type_facts::category::pointer) return result;
     if (type_.result.means.is != kind::allocation) return lend_answer(type_.result, result, around);
     const std::size_t size = around.count(type_.result.means.length);
-    const word lent = lend_allocation(book_, result, size, user_data_, freed_);
+    const word lent = lend_allocation(ledger_, result, size, user_data_, freed_);
     if (freed_ != nullptr && (result != 0 || size == 0)) destroy_hook_block(*freed_);
     return lent;
   }
@@ -78,10 +78,11 @@ class callback_call {
   // An answer lasts until the same callback gives the next, so a long call does not pile up copies.
   template <class Lend>
   void answering(const field& what, Lend lend) {
-    book_.recycle(book_.take([&](const loan& each) { return each.from_callback && each.argument == &what; }));
-    const loan* earlier = book_.first;
-    lend(lender{book_, what});
-    for (loan* each = book_.first; each != earlier; each = each->next) each->from_callback = true;
+    ledger_.recycle(
+        ledger_.take([&](const loan& each) { return each.from_callback && each.argument == &what; }));
+    const loan* earlier = ledger_.first;
+    lend(lender{ledger_, what});
+    for (loan* each = ledger_.first; each != earlier; each = each->next) each->from_callback = true;
   }
 
   word lend_answer(const field& what, word pointer, const siblings& around) {
@@ -93,8 +94,8 @@ class callback_call {
 
   const signature& type_;
   word function_;
-  level& own_;
-  ledger& book_;
+  level& frame_;
+  ledger& ledger_;
   word values_[most_parameters] = {};
   word user_data_ = 0;
   hook_block* freed_ = nullptr;
@@ -110,16 +111,16 @@ inline void serve_callback(void* pointer) {
   auto& request = *static_cast<callback_request*>(pointer);
   const callback_registry& registry = *process().callbacks;
   if (request.stub >= registry.count) failed_check("it called a callback that it was never given");
-  level& own = innermost_level();
-  ledger& book = ledger_of(own);
+  level& frame = innermost_level();
+  ledger& ledger = ledger_of(frame);
   // A call that took a short cut, or a library's thread, has opened no ledger.
-  if (book.function == nullptr) {
-    const call_site site = site_of(&own);
-    book.library_code = site.home != nullptr ? site.rules().code : address_range{};
-    book.made_by = caller::application;
-    book.numbered_stub = arch::callback_stub;
+  if (ledger.function == nullptr) {
+    const call_site site = site_of(&frame);
+    ledger.library_code = site.home != nullptr ? site.compartment().code : address_range{};
+    ledger.made_by = caller::application;
+    ledger.numbered_stub = arch::callback_stub;
   }
-  request.result = callback_call{registry.entries[request.stub], own}.run(*request.incoming);
+  request.result = callback_call{registry.entries[request.stub], frame}.run(*request.incoming);
 }
 
 extern "C" [[gnu::used]] inline word compart_dispatch_callback(std::size_t stub,
@@ -131,10 +132,10 @@ extern "C" [[gnu::used]] inline word compart_dispatch_callback(std::size_t stub,
     // The application itself may call what it finds in a struct during a callback.
     open_key();
     // A failed check must not jump over the application's frames.
-    level& own = innermost_level();
-    recovery_point* const recovery = std::exchange(own.recovery, nullptr);
+    level& frame = innermost_level();
+    recovery_point* const recovery = std::exchange(frame.recovery, nullptr);
     serve_callback(&request);
-    own.recovery = recovery;
+    frame.recovery = recovery;
   }
   return request.result;
 }

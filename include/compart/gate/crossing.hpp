@@ -36,20 +36,20 @@ class call_scope {
  public:
   explicit call_scope(const call_site& site) : outer_{innermost_level()}, jump_{unwind_to, &outer_} {
     level* inner = outer_.inner.load(std::memory_order_relaxed);
-    own_ = inner != nullptr ? inner : &make_inner_level(outer_, site);
-    push_level(*own_, site);
+    frame_ = inner != nullptr ? inner : &make_inner_level(outer_, site);
+    push_level(*frame_, site);
   }
   call_scope(const call_scope&) = delete;
   call_scope& operator=(const call_scope&) = delete;
   ~call_scope() {
     if (returned_) {
-      pop_level(*own_);
+      pop_level(*frame_);
     } else {
       unwind_to(&outer_);
     }
   }
 
-  [[nodiscard]] level& own() const { return *own_; }
+  [[nodiscard]] level& frame() const { return *frame_; }
 
   result_words returning(result_words result) {
     returned_ = true;
@@ -59,7 +59,7 @@ class call_scope {
  private:
   level& outer_;
   os::on_longjmp jump_;
-  level* own_;
+  level* frame_;
   bool returned_ = false;
 };
 
@@ -70,8 +70,8 @@ struct argument_area {
 };
 static_assert(sizeof(argument_area) <= argument_area_size);
 
-inline argument_area& argument_area_of(const level& own) {
-  return *static_cast<argument_area*>(own.stacks.library);
+inline argument_area& argument_area_of(const level& frame) {
+  return *static_cast<argument_area*>(frame.stacks.library);
 }
 
 // These two run on the library's stack.
@@ -96,36 +96,37 @@ void invoke_with_pages_locked(const signature* type, void* target, argument_area
 
 // Where there is a key, every call closes it. A library with no back end of its own is locked only when a
 // locked one calls it.
-inline bool locks_pages(const level& own) {
+inline bool locks_pages(const level& frame) {
   return uses_page_lock() &&
-         (!uses_keys() || own.site.load(std::memory_order_relaxed)->rules().kind == backend::mprotect);
+         (!uses_keys() ||
+          frame.site.load(std::memory_order_relaxed)->compartment().kind == backend_kind::mprotect);
 }
 
 // Runs a library's function on the arguments in the level's area.
-inline result_words run_locked(level& own, const signature& type, void* target) {
+inline result_words run_locked(level& frame, const signature& type, void* target) {
   const word registers[arch::integer_argument_registers] = {address_of(&type), address_of(target),
-                                                            address_of(own.stacks.library)};
-  if (!locks_pages(own)) {
-    arch::compart_enter_library(registers, reinterpret_cast<void*>(invoke_in_place), &own.stacks,
+                                                            address_of(frame.stacks.library)};
+  if (!locks_pages(frame)) {
+    arch::compart_enter_library(registers, reinterpret_cast<void*>(invoke_in_place), &frame.stacks,
                                 arch::read_key_rights() | process().anchor.locked_bits);
   } else {
     auto* const entry = this_thread().library == inside::between ? invoke_with_pages_locked<true>
                                                                  : invoke_with_pages_locked<false>;
-    arch::compart_enter_library(registers, reinterpret_cast<void*>(entry), &own.stacks, 0);
+    arch::compart_enter_library(registers, reinterpret_cast<void*>(entry), &frame.stacks, 0);
   }
-  result_words result = argument_area_of(own).result;
+  result_words result = argument_area_of(frame).result;
   if (type.result.type.is != type_facts::category::aggregate)
     result.first = extended(result.first, type.result.type);
   return result;
 }
 
 // The same for arguments that all go in integer registers as they are.
-inline word run_locked_on_integers(level& own, const signature& type, void* target, const word* arguments) {
-  word* values = argument_area_of(own).values;
+inline word run_locked_on_integers(level& frame, const signature& type, void* target, const word* arguments) {
+  word* values = argument_area_of(frame).values;
   for (std::size_t index = 0; index < arch::integer_argument_registers; ++index)
     values[index] = index < type.parameters.count ? arguments[index] : 0;
-  if (locks_pages(own)) return run_locked(own, type, target).first;
-  return extended(arch::compart_enter_library(values, target, &own.stacks,
+  if (locks_pages(frame)) return run_locked(frame, type, target).first;
+  return extended(arch::compart_enter_library(values, target, &frame.stacks,
                                               arch::read_key_rights() | process().anchor.locked_bits),
                   type.result.type);
 }
@@ -148,12 +149,12 @@ struct outside_work {
   }
 }
 
-inline void require_same_thread(const level& own) {
-  if (this_thread().innermost == &own) return;
+inline void require_same_thread(const level& frame) {
+  if (this_thread().innermost == &frame) return;
   os::die(
       "a callback of {}:{} returned on another thread, or out of turn. A coroutine that is suspended "
       "in a callback must resume on the same thread, after any that were suspended later.",
-      own.site.load()->library, own.site.load()->function);
+      frame.site.load()->library, frame.site.load()->function);
 }
 
 // Opening the pages between two libraries would take four system calls, so that waits until it is needed.
@@ -168,15 +169,15 @@ inline inside leave_for_other_library() {
 // The gate in reverse: runs `work` for a library, with the application's rights and on its stack.
 [[gnu::noinline]] inline void run_outside(void (*work)(void*), void* argument, bool is_for_library = false) {
   const inside was = is_for_library ? leave_for_other_library() : unlock();
-  level& own = innermost_level();
-  if (own.depth == 0) {
+  level& frame = innermost_level();
+  if (frame.depth == 0) {
     // A thread that the library started has no other stack.
     work(argument);
   } else {
-    outside_work request{work, argument, own.outer};
-    arch::compart_call_application(&own.stacks, do_outside, &request);
+    outside_work request{work, argument, frame.outer};
+    arch::compart_call_application(&frame.stacks, do_outside, &request);
   }
-  require_same_thread(own);
+  require_same_thread(frame);
   relock(was);
 }
 

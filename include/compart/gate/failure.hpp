@@ -10,72 +10,72 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-[[gnu::cold]] inline void clear_up_after(level& own, const recovery_point& point) {
-  unwind_to(&own);
-  own.suspect = nullptr;
+[[gnu::cold]] inline void clear_up_after(level& frame, const recovery_point& point) {
+  unwind_to(&frame);
+  frame.suspect = nullptr;
   if (point.may_hold_stdio) os::release_stdio_locks();
   if (point.found.kind == violation_kind::stack_overflow) {
-    os::advise({own.stack.begin, own.stack.size - arch::page_size}, MADV_DONTNEED);
+    os::advise({frame.stack.begin, frame.stack.size - arch::page_size}, MADV_DONTNEED);
   }
   // The frames that were skipped: all of the library's, and ours that led to it.
   constexpr std::size_t gate_frames = std::size_t{32} << 10;
-  os::forget_frames(own.stack);
+  os::forget_frames(frame.stack);
   os::forget_frames({address_of(point.resume) - gate_frames, gate_frames});
 }
 
-[[gnu::cold]] inline word fail_call(level& own, ledger& book, const word* arguments, word handle,
+[[gnu::cold]] inline word fail_call(level& frame, ledger& ledger, const word* arguments, word handle,
                                     bool can_fail) {
-  const signature& function = *book.function;
-  const caller made_by = book.made_by;
-  discard_handles(book);
-  book.close();
+  const signature& function = *ledger.function;
+  const caller made_by = ledger.made_by;
+  discard_handles(ledger);
+  ledger.close();
   if (can_fail)
     return failure_of(function, arguments, handle, made_by, "compart stopped a violation in the library");
-  if (made_by == caller::library && can_fail_call(own.outer))
-    arch::compart_resume(own.outer->recovery->resume);
+  if (made_by == caller::library && can_fail_call(frame.outer))
+    arch::compart_resume(frame.outer->recovery->resume);
   os::die("{} was given a poisoned handle, and has no way to say that it failed.", function.name);
 }
 
 // `run` makes the call with the level's ledger, which is open, and closes it.
 [[gnu::noinline, gnu::no_sanitize_address]] inline result_words call_or_fail(
-    level& own, void* target, const word* arguments, result_words (*run)(level&, void*)) {
-  ledger& book = *own.loans;
-  const signature& function = *book.function;
-  const handles_of_call handles = survey_handles(book);
-  enter_estate(book, handles);
+    level& frame, void* target, const word* arguments, result_words (*run)(level&, void*)) {
+  ledger& ledger = *frame.loans;
+  const signature& function = *ledger.function;
+  const handles_of_call handles = survey_handles(ledger);
+  choose_resources(ledger, handles);
   recovery_point point;
   point.can_fail = can_tell_failure(function, handles.first.known);
-  point.called_by_library = book.made_by == caller::library;
-  if ((handles.any_poisoned || book.holdings->poisoned) && !function.ignores_poison) {
-    return {fail_call(own, book, arguments, handles.first.address, point.can_fail), 0};
+  point.called_by_library = ledger.made_by == caller::library;
+  if ((handles.any_poisoned || ledger.resources->poisoned) && !function.ignores_poison) {
+    return {fail_call(frame, ledger, arguments, handles.first.address, point.can_fail), 0};
   }
 
   struct attempt {
-    level& own;
+    level& frame;
     void* target;
     result_words (*run)(level&, void*);
     result_words result;
-  } call{own, target, run, {}};
+  } call{frame, target, run, {}};
   const auto make = [](void* pointer) {
     attempt& asked = *static_cast<attempt*>(pointer);
-    asked.result = asked.run(asked.own, asked.target);
+    asked.result = asked.run(asked.frame, asked.target);
   };
   const arch::float_mode callers_mode;
-  own.recovery = &point;
+  frame.recovery = &point;
   bool returned = false;
   {
     // Ending it drops the longjmp handlers of the frames that a violation skips.
     const os::on_longjmp mark{[](void*) {}, nullptr};
     returned = arch::compart_attempt(&point.resume, make, &call);
   }
-  own.recovery = nullptr;
+  frame.recovery = nullptr;
   if (returned) return call.result;
 
   callers_mode.restore();
-  clear_up_after(own, point);
-  poison(book, handles.first);
+  clear_up_after(frame, point);
+  poison(ledger, handles.first);
   if (point.found.site.library != nullptr) tell_hook(point.found, violation_action::fail);
-  return {fail_call(own, book, arguments, handles.first.address, point.can_fail), 0};
+  return {fail_call(frame, ledger, arguments, handles.first.address, point.can_fail), 0};
 }
 
 }  // namespace compart::detail

@@ -10,14 +10,14 @@ namespace compart::detail {
 
 class routed_call {
  public:
-  routed_call(level& own, const continuation& call, const word* arguments)
-      : own_{own}, call_{call}, type_{call.function.type}, owner_{*call.function.bound->owner} {
+  routed_call(level& frame, const continuation& call, const word* arguments)
+      : frame_{frame}, call_{call}, type_{call.function.type}, owner_{*call.function.bound->owner} {
     std::copy_n(arguments, type_.parameters.count, values_);
   }
 
   result_words run() {
     if (const char* obstacle = choose_copy()) return fail(obstacle);
-    const result_words result = call_on(own_, call_, *copy_, values_);
+    const result_words result = call_on(frame_, call_, *copy_, values_);
     const os::errno_keeper keeper;
     end_handles(result.first);
     note_new_handle(result.first);
@@ -31,21 +31,22 @@ class routed_call {
     route* known;
   };
 
-  static result_words call_on(level& own, continuation call, const library_copy& copy, const word* values) {
+  static result_words call_on(level& frame, continuation call, const library_copy& copy, const word* values) {
     const auto& places = call.route.destinations;
     void* target = std::find_if(places.begin(), places.end(), [&](const destination& each) {
                      return each.copy == &copy;
                    })->target;
-    return reach_library(own, {call.function, copy.rules, call.route, call.position, call.made_by, target},
-                         values);
+    return reach_library(
+        frame, {call.function, copy.compartment, call.route, call.position, call.made_by, target}, values);
   }
 
   // A call of compart's own.
   word call_beside(const wrapped_function& function, const library_copy& copy, const word* values) {
     call_scope scope{function.site};
-    const slot& pinned = pin(scope.own(), owner_, function.bound->index);
+    const slot& pinned = pin(scope.frame(), owner_, function.bound->index);
     return scope
-        .returning(call_on(scope.own(), {function, copy.rules, pinned, 0, caller::application, nullptr}, copy,
+        .returning(call_on(scope.frame(),
+                           {function, copy.compartment, pinned, 0, caller::application, nullptr}, copy,
                            values))
         .first;
   }
@@ -64,7 +65,7 @@ class routed_call {
     const os::errno_keeper keeper;
     copy_ = call_.route.destinations.front().copy;
     {
-      const suspecting calling_library{own_, call_.made_by == caller::library ? own_.outer : nullptr};
+      const suspecting calling_library{frame_, call_.made_by == caller::library ? frame_.outer : nullptr};
       for_each_handle(type_, values_, call_.made_by, [&](const field& item, word address) {
         if (item.means.part == role::creates) return clear_default_hooks(item, address, nullptr);
         handles_[handle_count_++] = {&item, address, find_route(owner_, address)};
@@ -83,7 +84,7 @@ class routed_call {
     for (const handle& each : handles()) {
       if (each.what->means.part != role::destroys || each.known == nullptr) continue;
       process().routes->remove(*each.known);
-      if (&each == subject_) own_.ending = each.known;
+      if (&each == subject_) frame_.ending = each.known;
     }
     return nullptr;
   }
@@ -133,14 +134,14 @@ class routed_call {
       std::byte* place = bytes_at(address + item.offset);
       for (const destination& each : call_.route.destinations) {
         if (item.means.is == kind::callback && (only == nullptr || only == each.copy) &&
-            each.copy->rules.code.contains(load_word(place)))
+            each.copy->compartment.code.contains(load_word(place)))
           store_word(place, 0);
       }
     });
   }
 
   void end_handles(word result) {
-    own_.ending = nullptr;
+    frame_.ending = nullptr;
     for (const handle& each : handles()) {
       const shape& means = each.what->means;
       if (means.part != role::destroys || each.known == nullptr) continue;
@@ -179,7 +180,7 @@ class routed_call {
     process().routes->insert(made);
   }
 
-  level& own_;
+  level& frame_;
   const continuation& call_;
   const signature& type_;
   const library& owner_;
@@ -190,9 +191,9 @@ class routed_call {
   library_copy* copy_ = nullptr;
 };
 
-[[gnu::noinline]] inline result_words call_routed(level& own, const continuation& call,
+[[gnu::noinline]] inline result_words call_routed(level& frame, const continuation& call,
                                                   const word* arguments) {
-  return routed_call{own, call, arguments}.run();
+  return routed_call{frame, call, arguments}.run();
 }
 
 }  // namespace compart::detail

@@ -43,14 +43,14 @@ struct handle_record : registry_entry {
   bool pins_buffers = false;
   kept_argument* kept[8] = {};
   handle_notes notes;
-  estate* holdings = nullptr;
+  handle_resources* resources = nullptr;
   known_callback error_handler, error_jump;
   jump_target* jump = nullptr;  // the application's setjmp fills this in, so the library cannot
 
   remote_state* remote = nullptr;
 
   [[nodiscard]] bool is_poisoned() const {
-    return remote != nullptr ? remote->is_lost(remote) : holdings != nullptr && holdings->poisoned;
+    return remote != nullptr ? remote->is_lost(remote) : resources != nullptr && resources->poisoned;
   }
 
   word jump_buffer() {
@@ -66,7 +66,7 @@ struct handle_record : registry_entry {
     notes = {};
     error_handler = error_jump = {};
     if (jump != nullptr) destroy_private(std::exchange(jump, nullptr));
-    leave(holdings);
+    leave(resources);
     if (remote_state* state = std::exchange(remote, nullptr)) state->release(state);
   }
 };

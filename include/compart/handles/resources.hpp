@@ -43,7 +43,7 @@ struct known_callback {
   }
 };
 
-struct estate : block_owner {
+struct handle_resources : block_owner {
   ring hook_blocks, files;
   known_callback free_hook;
   std::atomic<unsigned> members;  // handles, and calls that are running
@@ -77,7 +77,7 @@ inline hook_block* find_hook_block(word address) {
   destroy_private(&block);
 }
 
-[[gnu::cold]] inline void hold_file(estate& owner, int descriptor, std::FILE* stream) {
+[[gnu::cold]] inline void hold_file(handle_resources& owner, int descriptor, std::FILE* stream) {
   const os::errno_keeper keeper;
   struct stat status {};
   if (fstat(descriptor, &status) != 0) return;
@@ -90,7 +90,7 @@ inline hook_block* find_hook_block(word address) {
   owner.files.add(*file);
 }
 
-[[gnu::cold]] inline void forget_file(estate& owner, int descriptor) {
+[[gnu::cold]] inline void forget_file(handle_resources& owner, int descriptor) {
   const os::locked lock{owner.mutex()};
   for (ring* next = owner.files.next; next != &owner.files;) {
     auto* file = static_cast<open_file*>(std::exchange(next, next->next));
@@ -113,7 +113,7 @@ inline hook_block* find_hook_block(word address) {
 }
 
 // What a healthy handle leaves behind stays the library's.
-[[gnu::noinline]] inline void wind_up(estate& ended) {
+[[gnu::noinline]] inline void release_or_disown(handle_resources& ended) {
   const os::errno_keeper keeper;
   const bool reclaims = ended.poisoned && !ended.has_threads;
   while (auto* file = ended.take<open_file>(ended.files)) {
@@ -132,16 +132,16 @@ inline hook_block* find_hook_block(word address) {
 }
 
 // The last to leave winds it up, and may keep it as a spare.
-[[gnu::noinline]] inline void leave(estate*& membership, estate** spare = nullptr) {
-  estate* left = std::exchange(membership, nullptr);
+[[gnu::noinline]] inline void leave(handle_resources*& membership, handle_resources** spare = nullptr) {
+  handle_resources* left = std::exchange(membership, nullptr);
   if (left == nullptr || --left->members != 0) return;
-  if (left->has_allocated || !left->files.empty() || !left->hook_blocks.empty()) wind_up(*left);
+  if (left->has_allocated || !left->files.empty() || !left->hook_blocks.empty()) release_or_disown(*left);
   if (spare == nullptr || *spare != nullptr) return destroy_private(left);
-  left->~estate();
-  *spare = new (left) estate{};
+  left->~handle_resources();
+  *spare = new (left) handle_resources{};
 }
 
-inline estate* join(estate& joined) {
+inline handle_resources* join(handle_resources& joined) {
   ++joined.members;
   return &joined;
 }

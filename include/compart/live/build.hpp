@@ -15,20 +15,21 @@ struct table_span {
 struct build {
   // The first copy.
   explicit build(library& of) : owner{of}, copy{of.first_copy} {
-    if (owner.soname != nullptr) version = version_of(owner, os::module_containing(owner.rules.code.data()));
+    if (owner.soname != nullptr)
+      version = version_of(owner, os::module_containing(owner.compartment.code.data()));
   }
 
   // With no upgrade it is the file that the loader gave.
-  build(library& of, repair_pointer upgrade, backend kind)
+  build(library& of, repair_pointer upgrade, backend_kind kind)
       : owner{of}, source{std::move(upgrade)}, version{build{of}.version} {
-    compartment rules = owner.rules;
-    rules.kind = kind;
-    if (kind == backend::process) {
+    compartment compartment = owner.compartment;
+    compartment.kind = kind;
+    if (kind == backend_kind::process) {
       start_in_helper();
-      rules.remote = remote.get();
+      compartment.remote = remote.get();
     } else if (source != nullptr) {
-      code = std::make_unique<image>(source->bytes, source->name, rules);
-      rules.code = code->range;
+      code = std::make_unique<image>(source->bytes, source->name, compartment);
+      compartment.code = code->range;
       version = version_of(owner, code->module());
     }
     if (is_hardened()) choose_hardened_functions();
@@ -39,7 +40,7 @@ struct build {
         refuse("it lacks {}, which this process may need", each.name);
     }
     copy = make_private<library_copy>();
-    copy->rules = rules;
+    copy->compartment = compartment;
   }
 
   build(const build&) = delete;
@@ -60,21 +61,22 @@ struct build {
   }
 
   [[nodiscard]] void* own_function(const slot& wanted) const {
-    if (copy->rules.remote != nullptr) return copy->rules.remote->library_code().function(wanted.name);
+    if (copy->compartment.remote != nullptr)
+      return copy->compartment.remote->library_code().function(wanted.name);
     void* found = code != nullptr ? code->function(wanted.name) : nullptr;
     return found != nullptr || (code != nullptr && has_handles(*wanted.type)) ? found : wanted.original;
   }
 
   // A patch, or another build to take functions from.
   [[nodiscard]] std::unique_ptr<code_image> load_beside(const repair& added) const {
-    if (copy->rules.remote == nullptr) {
-      auto loaded = std::make_unique<image>(added.bytes, added.name, copy->rules);
+    if (copy->compartment.remote == nullptr) {
+      auto loaded = std::make_unique<image>(added.bytes, added.name, copy->compartment);
       if (added.is == repair::kind::patch) loaded->connect(find_for_patch, this);
       return loaded;
     }
     os::line problem;
-    std::unique_ptr<code_image> loaded{
-        copy->rules.remote->add_image(added.name.c_str(), added.bytes.data(), added.bytes.size(), problem)};
+    std::unique_ptr<code_image> loaded{copy->compartment.remote->add_image(
+        added.name.c_str(), added.bytes.data(), added.bytes.size(), problem)};
     if (loaded == nullptr) refuse("{}", problem.c_str());
     return loaded;
   }
@@ -91,7 +93,7 @@ struct build {
 
  private:
   void start_in_helper() {
-    remote_order order{owner.name, owner.system_calls, owner.rules.code};
+    remote_order order{owner.name, owner.system_calls, owner.compartment.code};
     std::vector<variant_order> variants;
     if (is_hardened()) {
       for (const variant& each : source->variants) variants.push_back(each.order());

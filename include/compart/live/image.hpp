@@ -18,7 +18,7 @@ namespace compart::detail {
 // checked are the bytes that run, and a noexec volume does not matter.
 class image final : public code_image {
  public:
-  image(std::string_view bytes, const std::string& name, const compartment& rules)
+  image(std::string_view bytes, const std::string& name, const compartment& compartment)
       : handle_{load(bytes, name), dlclose} {
     link_map* map = nullptr;
     dlinfo(handle_.get(), RTLD_DI_LINKMAP, &map);
@@ -33,7 +33,7 @@ class image final : public code_image {
       if (imported.own_definition != 0) return;
       if (const word gate = gate_named(imported.name)) symbols.rebind(imported, gate);
     });
-    rebind_imports(rules, symbols);
+    rebind_imports(compartment, symbols);
     listed_ = process().loaded_code->add(range);
     if (listed_ == nullptr) refuse("too many patches are loaded");
   }

@@ -19,16 +19,16 @@ class live_library {
     std::string waiting_for;
   };
 
-  explicit live_library(library& owner) : owner_{owner}, backend_{owner.rules.kind} {
+  explicit live_library(library& owner) : owner_{owner}, backend_{owner.compartment.kind} {
     serving_ = &builds_.emplace_back(owner);
   }
 
   // Innermost first. If it throws, nothing has changed.
-  void reconcile(const std::vector<repair_pointer>& wanted, backend kind) {
+  void reconcile(const std::vector<repair_pointer>& wanted, backend_kind kind) {
     std::list<build> fresh;
     build& serving = build_for(last_of(wanted, repair::kind::upgrade), kind, fresh);
     const repair_pointer hardening = last_of(wanted, repair::kind::hardening);
-    build* hardened = hardening != nullptr ? &build_for(hardening, backend::process, fresh) : nullptr;
+    build* hardened = hardening != nullptr ? &build_for(hardening, backend_kind::process, fresh) : nullptr;
     std::list<layer> added;
     for (const repair_pointer& each : wanted) load_layers(each, fresh, added);
 
@@ -69,7 +69,7 @@ class live_library {
     return worth_retrying;
   }
 
-  [[nodiscard]] backend backend_asked_for() const { return backend_; }
+  [[nodiscard]] backend_kind backend_asked_for() const { return backend_; }
   [[nodiscard]] const build& serving() const { return *serving_; }
   [[nodiscard]] const build* hardened() const { return hardened_; }
   // The one that takes most new handles.
@@ -129,17 +129,17 @@ class live_library {
     return last;
   }
 
-  build& build_for(const repair_pointer& source, backend kind, std::list<build>& fresh) {
+  build& build_for(const repair_pointer& source, backend_kind kind, std::list<build>& fresh) {
     const auto found = std::ranges::find_if(builds_, [&](const build& each) {
-      return each.source == source && each.copy->rules.kind == kind && !each.copy->has_expired();
+      return each.source == source && each.copy->compartment.kind == kind && !each.copy->has_expired();
     });
     return found != builds_.end() ? *found : fresh.emplace_back(owner_, source, kind);
   }
 
   // The first copy's functions may be handed to a later one, and must not be taken for the application's.
   void prepare_for_copies() const {
-    if (process().loaded_code->containing(owner_.rules.code.begin) == nullptr) {
-      loaded_code_registry::entry* first = process().loaded_code->add(owner_.rules.code);
+    if (process().loaded_code->containing(owner_.compartment.code.begin) == nullptr) {
+      loaded_code_registry::entry* first = process().loaded_code->add(owner_.compartment.code);
       if (first == nullptr) refuse("too many patches are loaded");
       first->handed_out = true;
     }
@@ -258,7 +258,7 @@ class live_library {
   }
 
   library& owner_;
-  backend backend_;
+  backend_kind backend_;
   std::vector<repair_pointer> wanted_;
   std::list<build> builds_, old_builds_;
   std::list<layer> layers_, old_layers_;

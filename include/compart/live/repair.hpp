@@ -176,8 +176,8 @@ class repair {
 
   // Code that is meant for a helper never runs here.
   [[nodiscard]] std::string own_version() const {
-    remote_copy* helper = owner->rules.remote;
-    if (helper == nullptr) return version_of(*owner, image{bytes, name, owner->rules}.module());
+    remote_copy* helper = owner->compartment.remote;
+    if (helper == nullptr) return version_of(*owner, image{bytes, name, owner->compartment}.module());
     os::line problem;
     const std::unique_ptr<code_image> code{
         helper->add_image(name.c_str(), bytes.data(), bytes.size(), problem)};

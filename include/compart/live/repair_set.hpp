@@ -68,13 +68,13 @@ class repair_set {
   std::string switch_backend(const std::string& library_name, std::string_view backend_name) {
     const section locked;
     library& owner = library_named(library_name);
-    const bool to_helper = same_name(backend_name, name_of(backend::process));
+    const bool to_helper = same_name(backend_name, name_of(backend_kind::process));
     if (owner.soname == nullptr) refuse("the application's own functions have no back end");
-    if (!to_helper && !same_name(backend_name, name_of(owner.rules.kind)))
+    if (!to_helper && !same_name(backend_name, name_of(owner.compartment.kind)))
       refuse("{} can move only to process, and back to {}, which it started with", owner.name,
-             name_of(owner.rules.kind));
+             name_of(owner.compartment.kind));
     if (!os::fence_all_threads()) refuse("that needs the membarrier system call: {}", last_error());
-    const backend kind = to_helper ? backend::process : owner.rules.kind;
+    const backend_kind kind = to_helper ? backend_kind::process : owner.compartment.kind;
     state_of(owner).reconcile(repairs_of(repairs_, &owner), kind);
     return fmt::format("{} gives new handles to the {} back end", owner.name, name_of(kind));
   }
@@ -98,7 +98,8 @@ class repair_set {
       return;
     }
     for (auto& [owner, state] : libraries_) {
-      const backend kind = ended.backends.contains(owner) ? ended.backends.at(owner) : owner->rules.kind;
+      const backend_kind kind =
+          ended.backends.contains(owner) ? ended.backends.at(owner) : owner->compartment.kind;
       if (kind != state.backend_asked_for() || repairs_of(ended.before, owner) != repairs_of(repairs_, owner))
         state.reconcile(repairs_of(ended.before, owner), kind);
     }
@@ -245,9 +246,9 @@ class repair_set {
     std::string text;
     const std::vector<slot> slots = slots_of(changed);
     for (library* each : wrapped_libraries()) {
-      if (each == &changed || state_of(*each).outermost().copy->rules.remote == nullptr) continue;
+      if (each == &changed || state_of(*each).outermost().copy->compartment.remote == nullptr) continue;
       bool calls_it = false;
-      os::dynamic_symbols{os::module_containing(each->rules.code.data())}.for_each_import(
+      os::dynamic_symbols{os::module_containing(each->compartment.code.data())}.for_each_import(
           [&](const os::dynamic_symbols::import& imported) {
             calls_it |= std::ranges::any_of(
                 slots, [&](const slot& wrapped) { return std::strcmp(wrapped.name, imported.name) == 0; });
@@ -262,7 +263,7 @@ class repair_set {
   struct pending_change {
     std::uint64_t number;
     std::vector<repair_pointer> before;
-    std::map<const library*, backend> backends;
+    std::map<const library*, backend_kind> backends;
     std::map<live_library*, os::nanoseconds> deadlines;  // poison cannot be undone, so they wait
   };
 

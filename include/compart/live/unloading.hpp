@@ -40,7 +40,7 @@ inline bool is_reachable(const library& owner, table_span tables) {
 inline bool is_stored_by_library(const layer& patch, const image& code) {
   bool found = false;
   const auto search = [&](address_range memory) { found = found || holds_pointer(memory, code.range); };
-  os::module_containing(patch.on->copy->rules.code.data()).for_each_writable_segment(search);
+  os::module_containing(patch.on->copy->compartment.code.data()).for_each_writable_segment(search);
   process().library_blocks->for_each_live_block(search);
   return found;
 }
@@ -56,7 +56,7 @@ inline bool has_threads(const library& owner) {
   bool found = false;
   for_each_level([&](const level& each) {
     const call_site* site = each.site;
-    found |= each.depth == 0 && site != nullptr && &site->rules() == &owner.rules;
+    found |= each.depth == 0 && site != nullptr && &site->compartment() == &owner.compartment;
   });
   return found;
 }
@@ -75,12 +75,13 @@ inline obstacle try_to_unload(layer& patch) {
   const repair& source = *patch.source;
   if (is_reachable(*source.owner, patch.tables)) return {call_in_progress};
   // A helper decides for itself.
-  if (source.is == repair::kind::python || patch.on->copy->rules.remote != nullptr) return {};
+  if (source.is == repair::kind::python || patch.on->copy->compartment.remote != nullptr) return {};
   auto& code = static_cast<image&>(*patch.code);
   if (source.is == repair::kind::splice) return obstacle::for_good("any handle may point to its tables");
   if (source.owner->soname == nullptr) return obstacle::for_good("the application may point to it");
   if (code.starts_threads) return obstacle::for_good("it may have started threads");
-  if (!patch.on->copy->rules.is_protected() && !std::ranges::all_of(source.functions, takes_only_inputs))
+  if (!patch.on->copy->compartment.is_protected() &&
+      !std::ranges::all_of(source.functions, takes_only_inputs))
     return obstacle::for_good(unseen_results);
   if (is_stored_by_library(patch, code)) return {"the library to drop a pointer into it"};
   return unload_unless_handed_out(code);
@@ -90,7 +91,7 @@ inline obstacle try_to_unload(layer& patch) {
 inline obstacle try_to_unload(build& old) {
   if (is_reachable(old.owner, old.tables)) return {call_in_progress};
   if (old.code == nullptr) return {};
-  if (!old.copy->rules.is_protected()) return obstacle::for_good(unseen_results);
+  if (!old.copy->compartment.is_protected()) return obstacle::for_good(unseen_results);
   if (old.code->starts_threads && has_threads(old.owner)) return {"threads that the library started"};
   return unload_unless_handed_out(*old.code);
 }

@@ -96,26 +96,27 @@ struct backend_chooser {
   bool chose_pages = false, chose_helpers = false;
 
   // The first back end of the list that passes its self-test.
-  [[gnu::cold]] backend choose(const option& setting) {
+  [[gnu::cold]] backend_kind choose(const option& setting) {
     const backend_list list = setting.checked(parse_backends);
     os::line reasons;
-    for (const backend kind : list) {
+    for (const backend_kind kind : list) {
       if (reasons.size() != 0) reasons.add(", and ");
       if (works(kind, reasons)) return kind;
     }
-    os::refuse_to_start("{}={}, but {}.{}", setting.variable(), setting.text(), reasons.c_str(),
-                        list.contains(backend::mprotect) ? "" : " The value auto takes what works here.");
+    os::refuse_to_start(
+        "{}={}, but {}.{}", setting.variable(), setting.text(), reasons.c_str(),
+        list.contains(backend_kind::mprotect) ? "" : " The value auto takes what works here.");
   }
 
  private:
-  bool works(backend kind, os::line& reason) {
+  bool works(backend_kind kind, os::line& reason) {
     switch (kind) {
-      case backend::none: return true;
-      case backend::mprotect: return chose_pages = chose_pages || page_protection_works(reason);
-      case backend::pkey:
+      case backend_kind::none: return true;
+      case backend_kind::mprotect: return chose_pages = chose_pages || page_protection_works(reason);
+      case backend_kind::pkey:
         if (key < 0) key = allocate_tested_key(reason);
         return key >= 0;
-      case backend::process: return chose_helpers = chose_helpers || helpers_can_run(reason);
+      case backend_kind::process: return chose_helpers = chose_helpers || helpers_can_run(reason);
     }
     return false;
   }

@@ -35,9 +35,9 @@ inline void require_shared(const field& what, address_range range) {
 }
 
 // `publish` brings what the library has written so far back to the original, for a callback to read.
-[[gnu::noinline]] inline word accept_memory(const ledger& book, const field& what, address_range range,
+[[gnu::noinline]] inline word accept_memory(const ledger& ledger, const field& what, address_range range,
                                             bool publish) {
-  const loan* source = book.find([&](const loan& each) {
+  const loan* source = ledger.find([&](const loan& each) {
     return each.of != loan::type::user_data && each.of != loan::type::rows && each.shows(range.begin) &&
            (each.is_copy() || in_safe(each.view));
   });
@@ -76,10 +76,11 @@ inline void require_shared(const field& what, address_range range) {
 
 // The fields of the library's structs that the application reads for itself, as zlib's gzgetc macro does.
 // They may form a tree as deep as the input says, so this does not recurse.
-[[gnu::noinline]] inline void check_visible_fields(ledger& book, const record& type, address_range structs) {
+[[gnu::noinline]] inline void check_visible_fields(ledger& ledger, const record& type,
+                                                   address_range structs) {
   constexpr std::size_t most_structs = std::size_t{1} << 26;
   std::size_t seen = 0;
-  for (book.unchecked.clear();; book.unchecked.pop_back()) {
+  for (ledger.unchecked.clear();; ledger.unchecked.pop_back()) {
     for (word each = structs.begin; each < structs.end(); each += type.size) {
       if (++seen > most_structs) failed_check("its tree of {} does not end", type.name);
       const siblings around{type.fields.items, bytes_at(each)};
@@ -89,17 +90,17 @@ inline void require_shared(const field& what, address_range range) {
         if (item.means.is == kind::user_data) return check_user_data(item, target.begin);
         if (target.begin != 0 || sized) require_shared(item, target);
         keep_code_loaded(target.begin);
-        if (item.means.holds_own_type && target.begin != 0) book.unchecked.push_back(target);
+        if (item.means.holds_own_type && target.begin != 0) ledger.unchecked.push_back(target);
       });
     }
-    if (book.unchecked.empty()) return;
-    structs = book.unchecked.back();
+    if (ledger.unchecked.empty()) return;
+    structs = ledger.unchecked.back();
   }
 }
 
-inline word accept_callback(const ledger& book, const field& what, word function) {
-  if (keep_code_loaded(function) || book.made_by != caller::application ||
-      book.library_code.contains(function))
+inline word accept_callback(const ledger& ledger, const field& what, word function) {
+  if (keep_code_loaded(function) || ledger.made_by != caller::application ||
+      ledger.library_code.contains(function))
     return function;
   const word original = process().callbacks->function_behind(function);
   if (original == 0) failed_check("{} is a function that the application did not pass", label(what).c_str());
@@ -128,16 +129,16 @@ inline std::size_t size_to_terminator(const field& what, word pointer) {
   }
 }
 
-[[gnu::noinline]] inline word accept_element(ledger& book, const field& what, word pointer,
+[[gnu::noinline]] inline word accept_element(ledger& ledger, const field& what, word pointer,
                                              const siblings& around, bool publish) {
   const shape& means = what.means;
   switch (means.is) {
     case kind::opaque: return pointer;
-    case kind::callback: return accept_callback(book, what, pointer);
+    case kind::callback: return accept_callback(ledger, what, pointer);
     case kind::user_data: check_user_data(what, pointer); return pointer;
     case kind::jump_buffer:
-      if (book.subject.what == nullptr) failed_check("it jumps in a call that has no handle");
-      return book.subject_record().jump_buffer();
+      if (ledger.subject.what == nullptr) failed_check("it jumps in a call that has no handle");
+      return ledger.subject_record().jump_buffer();
     default: break;
   }
   const bool is_sized = means.is == kind::buffer || means.is == kind::allocation;
@@ -147,10 +148,10 @@ inline std::size_t size_to_terminator(const field& what, word pointer) {
                                                                            : 1;
   // All of a block moves to malloc, so its length need not be known.
   const bool is_whole_block = means.lasts == lifetime::callers && size == words::unknown_length;
-  const word accepted = accept_memory(book, what, {pointer, is_whole_block ? 1 : size}, publish);
+  const word accepted = accept_memory(ledger, what, {pointer, is_whole_block ? 1 : size}, publish);
   if (accepted != pointer) return accepted;
   if (means.has_record && means.layout->fields.pointers != 0 && flows_in(means.way)) {
-    check_visible_fields(book, *means.layout, {pointer, size});
+    check_visible_fields(ledger, *means.layout, {pointer, size});
   }
   return means.lasts == lifetime::callers && means.behind != indirection::array
              ? move_to_malloc(pointer, is_whole_block ? 0 : size)
@@ -158,17 +159,17 @@ inline std::size_t size_to_terminator(const field& what, word pointer) {
 }
 
 // Returns what the application gets in place of a pointer.
-inline word accept(ledger& book, const field& what, word pointer, const siblings& around,
+inline word accept(ledger& ledger, const field& what, word pointer, const siblings& around,
                    bool publish = false) {
   if (pointer == 0) return 0;
-  if (what.means.behind == indirection::none) return accept_element(book, what, pointer, around, publish);
+  if (what.means.behind == indirection::none) return accept_element(ledger, what, pointer, around, publish);
   require_shared(what, {pointer, sizeof(word)});
   if (what.means.behind == indirection::yields) return pointer;
   const auto* elements = reinterpret_cast<const word*>(pointer);
   const std::size_t count = array_count(what.means.array_length, elements, around);
   require_shared(what, {pointer, saturated_product(count, sizeof(word))});
   for (std::size_t index = 0; index < count; ++index) {
-    if (elements[index] != 0) accept_element(book, what, elements[index], around, false);
+    if (elements[index] != 0) accept_element(ledger, what, elements[index], around, false);
   }
   return pointer;
 }

@@ -9,10 +9,10 @@
 namespace compart::detail {
 
 // `previous` is the block that a realloc hook was given, if it had a record.
-[[gnu::noinline]] inline word lend_allocation(const ledger& book, word block, std::size_t size,
+[[gnu::noinline]] inline word lend_allocation(const ledger& ledger, word block, std::size_t size,
                                               word user_data, const hook_block* previous) {
   const bool hidden = in_safe(block);
-  if (block == 0 || (!hidden && book.holdings == nullptr)) return block;
+  if (block == 0 || (!hidden && ledger.resources == nullptr)) return block;
   auto* added = make_private<hook_block>();
   added->original = added->address = block;
   added->user_data = user_data;
@@ -25,10 +25,10 @@ namespace compart::detail {
     std::memcpy(bytes_at(added->address), bytes_at(previous->address),
                 std::min(size, previous->stand_in_size));
   process().handles->insert(*added);
-  if (book.holdings != nullptr) {
-    added->ring_mutex = &book.holdings->mutex();
+  if (ledger.resources != nullptr) {
+    added->ring_mutex = &ledger.resources->mutex();
     const os::locked lock{*added->ring_mutex};
-    book.holdings->hook_blocks.add(*added);
+    ledger.resources->hook_blocks.add(*added);
   }
   return added->address;
 }

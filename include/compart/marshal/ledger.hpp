@@ -44,9 +44,9 @@ class ledger {
   std::vector<address_range> unchecked;  // here, since a violation skips destructors
 
   // In `fail` mode.
-  estate* holdings = nullptr;
-  estate* spare_estate = nullptr;
-  bool has_callers_estate = false;
+  handle_resources* resources = nullptr;
+  handle_resources* spare_resources = nullptr;
+  bool has_callers_resources = false;
 
   // What a call that takes the short cut has in place of loans.
   struct watched_record {
@@ -68,7 +68,7 @@ class ledger {
   ~ledger() {
     destroy_loans(first);
     destroy_loans(spare_);
-    if (spare_estate != nullptr) destroy_private(spare_estate);
+    if (spare_resources != nullptr) destroy_private(spare_resources);
   }
 
   loan& add(loan::type of, const field& what, const field& argument, loan* parent, word original,
@@ -154,7 +154,7 @@ class ledger {
     function = nullptr;
     subject = {};
     has_kept = false;
-    if (holdings != nullptr) leave(holdings, &spare_estate);
+    if (resources != nullptr) leave(resources, &spare_resources);
   }
 
   // For a call that did not return. The application's structs go back to what they were.
@@ -190,8 +190,8 @@ inline ledger& ledger_of(level& owner) {
 // For the contents of buffers, which the statistics count.
 inline void copy_counted(void* to, const void* from, std::size_t size) {
   std::memcpy(to, from, size);
-  level& own = innermost_level();
-  own.counters_of(site_of(&own)).bytes_copied.add(size);
+  level& frame = innermost_level();
+  frame.counters_of(site_of(&frame)).bytes_copied.add(size);
 }
 
 }  // namespace compart::detail

@@ -22,7 +22,7 @@ inline constexpr std::size_t input_lookahead = std::size_t{32} << 10;
 
 class lender {
  public:
-  lender(ledger& book, const field& argument) : book_{book}, argument_{argument} {}
+  lender(ledger& ledger, const field& argument) : ledger_{ledger}, argument_{argument} {}
 
   // Returns what the library gets in place of a pointer.
   word lend(const field& what, word pointer, const siblings& around, loan* parent = nullptr) {
@@ -35,7 +35,7 @@ class lender {
   [[gnu::noinline]] word lend_element(const field& what, word pointer, const siblings& around,
                                       loan* parent = nullptr) {
     const shape& means = what.means;
-    book_.has_kept |= means.is_kept;
+    ledger_.has_kept |= means.is_kept;
     switch (means.is) {
       case kind::buffer:
         if (means.has_record && means.layout->fields.pointers != 0)
@@ -49,8 +49,8 @@ class lender {
       case kind::callback: return lend_callback(what, pointer);
       case kind::user_data:
         // Remembered, so that a callback may be given this pointer into SAFE and no other.
-        if (in_safe(pointer) && book_.made_by == caller::application) {
-          book_.add(loan::type::user_data, what, argument_, parent, pointer, 0);
+        if (in_safe(pointer) && ledger_.made_by == caller::application) {
+          ledger_.add(loan::type::user_data, what, argument_, parent, pointer, 0);
         }
         return pointer;
       default: return pointer;
@@ -61,8 +61,8 @@ class lender {
   [[gnu::noinline]] word lend_record(const field& what, word pointer, word shadow) {
     const record& type = *what.means.layout;
     const flow way = what.means.way;
-    loan& lent = book_.add(loan::type::record, what, argument_, nullptr, pointer, type.size);
-    const bool hidden = is_hidden(book_, what, pointer, way);
+    loan& lent = ledger_.add(loan::type::record, what, argument_, nullptr, pointer, type.size);
+    const bool hidden = is_hidden(ledger_, what, pointer, way);
     if (hidden && !flows_in(way)) {
       std::memset(lent.before, 0, type.size);
     } else {
@@ -94,18 +94,18 @@ class lender {
 
  private:
   loan& lend_bytes(const field& what, word pointer, std::size_t size, flow way, loan* parent) {
-    loan& lent = book_.add(loan::type::bytes, what, argument_, parent, pointer, size);
+    loan& lent = ledger_.add(loan::type::bytes, what, argument_, parent, pointer, size);
     lent.written = flows_out(way);
-    if (needs_copy(book_, what, pointer, way) && can_copy(book_, what, pointer, size)) copy(lent, way);
+    if (needs_copy(ledger_, what, pointer, way) && can_copy(ledger_, what, pointer, size)) copy(lent, way);
     return lent;
   }
 
   // An array of structs that the library only reads.
   [[gnu::noinline]] word lend_structs(const field& what, word pointer, const siblings& around) {
     const record& type = *what.means.layout;
-    is_hidden(book_, what, pointer, flow::in);
-    loan& lent =
-        book_.add(loan::type::bytes, what, argument_, nullptr, pointer, around.size(what, what.means.length));
+    is_hidden(ledger_, what, pointer, flow::in);
+    loan& lent = ledger_.add(loan::type::bytes, what, argument_, nullptr, pointer,
+                             around.size(what, what.means.length));
     copy(lent, flow::in);
     for (std::size_t offset = 0; offset + type.size <= lent.size; offset += type.size)
       lend_in_place(type, bytes_at(lent.view + offset));
@@ -127,33 +127,33 @@ class lender {
 
   [[nodiscard]] word lend_callback(const field& what, word function) const {
     const signature& type = *what.means.called;
-    if (book_.made_by != caller::application && !type.returns) {
+    if (ledger_.made_by != caller::application && !type.returns) {
       os::die(
           "{} takes a function that jumps, so another wrapped library cannot call it: the jump would cross "
           "the gate.",
-          book_.function->name);
+          ledger_.function->name);
     }
-    if (book_.made_by != caller::application || book_.is_library_code(function)) return function;
-    if (book_.holdings != nullptr && frees_blocks(type)) book_.holdings->free_hook = {function, &type};
-    return process().callbacks->stub_for(function, type, book_.numbered_stub);
+    if (ledger_.made_by != caller::application || ledger_.is_library_code(function)) return function;
+    if (ledger_.resources != nullptr && frees_blocks(type)) ledger_.resources->free_hook = {function, &type};
+    return process().callbacks->stub_for(function, type, ledger_.numbered_stub);
   }
 
   word lend_handle(const field& what, word pointer) {
     const shape& means = what.means;
-    const bool is_subject = book_.subject.what == nullptr;
+    const bool is_subject = ledger_.subject.what == nullptr;
     handle_record* known = find_handle(pointer);
     if (!is_subject && means.part == role::destroys) end_handle(std::exchange(known, nullptr));
-    if (is_subject) book_.subject = {&what, pointer, known, false};
+    if (is_subject) ledger_.subject = {&what, pointer, known, false};
     if (is_subject && known != nullptr && means.part == role::destroys) {
       // Once the library has freed the handle, another thread may get the same address.
       process().handles->remove(*known);
-      book_.subject.detached = true;
+      ledger_.subject.detached = true;
     }
     if (means.layout->library_owned) return pointer;
 
-    if (is_subject && means.part == role::creates && is_hidden(book_, what, pointer, flow::both)) {
-      book_.subject.is_new = known == nullptr;
-      known = &book_.subject_record();
+    if (is_subject && means.part == role::creates && is_hidden(ledger_, what, pointer, flow::both)) {
+      ledger_.subject.is_new = known == nullptr;
+      known = &ledger_.subject_record();
       if (known->shadow.size == 0) known->shadow = {make_shadow(means.layout->size), means.layout->size};
     }
     const word view = lend_record(what, pointer, known != nullptr ? known->shadow.begin : 0);
@@ -166,8 +166,8 @@ class lender {
     for (kept_argument*& kept : known.kept) {
       if (kept == nullptr || kept->argument->means.finished == no_sibling) continue;
       const loan& first = *kept->loans;
-      lender{book_, *kept->argument}.lend_record(*first.what, first.original,
-                                                 first.is_copy() ? first.view : 0);
+      lender{ledger_, *kept->argument}.lend_record(*first.what, first.original,
+                                                   first.is_copy() ? first.view : 0);
     }
   }
 
@@ -201,20 +201,20 @@ class lender {
     const std::size_t skipped =
         means.moves == cursor::positioned ? std::min(size, around.number(means.position)) : 0;
     const word start = pointer + skipped;
-    if (handle_record* known = book_.subject.record;
-        known != nullptr && needs_copy(book_, what, start, means.way)) {
+    if (handle_record* known = ledger_.subject.record;
+        known != nullptr && needs_copy(ledger_, what, start, means.way)) {
       if (known->pins_buffers) {
         do_without_copy(
-            book_, what, start,
+            ledger_, what, start,
             "this handle was told that its buffers stay in place between calls, and copies do not");
-        loan& lent = book_.add(loan::type::bytes, what, argument_, &owner, start, size - skipped);
+        loan& lent = ledger_.add(loan::type::bytes, what, argument_, &owner, start, size - skipped);
         lent.written = flows_out(means.way);
         return pointer;
       }
       if (loan* pending = resume_input(*known, what, start, size - skipped)) {
         pending->parent = &owner;
         pending->argument = &argument_;
-        return book_.adopt(*pending).view - skipped;
+        return ledger_.adopt(*pending).view - skipped;
       }
     }
     return lend_bytes(what, start, size - skipped, means.way, &owner).view - skipped;
@@ -232,7 +232,7 @@ class lender {
       pending->used = 0;
       return pending;
     }
-    book_.recycle(pending);
+    ledger_.recycle(pending);
     return nullptr;
   }
 
@@ -240,9 +240,9 @@ class lender {
                                        loan* parent) {
     const shape& means = what.means;
     const bool hidden =
-        is_hidden(book_, what, pointer, means.behind == indirection::array ? flow::in : flow::both);
+        is_hidden(ledger_, what, pointer, means.behind == indirection::array ? flow::in : flow::both);
     if (means.behind != indirection::array) {
-      loan& slot = book_.add(loan::type::slot, what, argument_, parent, pointer, sizeof(word));
+      loan& slot = ledger_.add(loan::type::slot, what, argument_, parent, pointer, sizeof(word));
       const word element = means.behind == indirection::through ? load_word(bytes_at(pointer)) : 0;
       store_word(slot.before, element);
       // What a library yields is told from what it left alone by a value that no pointer has.
@@ -261,7 +261,7 @@ class lender {
       return lend_rows(what, pointer, {elements, count}, around.size(what, means.length));
     word* view = nullptr;
     const auto open_view = [&] {
-      loan& array = book_.add(loan::type::bytes, what, argument_, parent, pointer, count * sizeof(word));
+      loan& array = ledger_.add(loan::type::bytes, what, argument_, parent, pointer, count * sizeof(word));
       array.view = array.copy.open(array.size);
       return static_cast<word*>(std::memcpy(bytes_at(array.view), elements, array.size));
     };
@@ -280,35 +280,35 @@ class lender {
   word lend_rows(const field& what, word pointer, std::span<const word> rows, std::size_t row_size) {
     word copied = in_safe(pointer) ? pointer : 0;  // one that has to be, in SAFE if any is
     for (const word row : rows) {
-      if (row != 0 && needs_copy(book_, what, row, what.means.way) && !in_safe(copied)) copied = row;
+      if (row != 0 && needs_copy(ledger_, what, row, what.means.way) && !in_safe(copied)) copied = row;
     }
     const std::size_t size = saturated_product(rows.size(), row_size);
-    if (copied == 0 || !can_copy(book_, what, copied, size)) return pointer;
+    if (copied == 0 || !can_copy(ledger_, what, copied, size)) return pointer;
     if (size > process().safe.size)
-      do_without_copy(book_, what, copied, "its rows are more than the machine's memory");
-    loan& lent = book_.add(loan::type::rows, what, argument_, nullptr, pointer, 0);
+      do_without_copy(ledger_, what, copied, "its rows are more than the machine's memory");
+    loan& lent = ledger_.add(loan::type::rows, what, argument_, nullptr, pointer, 0);
     lent.written = flows_out(what.means.way);
     copy_rows(lent, rows.size(), row_size);
     return lent.view;
   }
 
-  ledger& book_;
+  ledger& ledger_;
   const field& argument_;
 };
 
 // Fills in what the library gets for each of the ledger's values.
-inline void lend_arguments(ledger& book, word* lent) {
-  const field_list& parameters = book.function->parameters;
-  const siblings around = parameters_of(*book.function, book.values);
-  for (std::size_t index = 0; index < parameters.count; ++index) lent[index] = book.values[index];
+inline void lend_arguments(ledger& ledger, word* lent) {
+  const field_list& parameters = ledger.function->parameters;
+  const siblings around = parameters_of(*ledger.function, ledger.values);
+  for (std::size_t index = 0; index < parameters.count; ++index) lent[index] = ledger.values[index];
   parameters.for_each_pointer([&](const field& item) {
-    lent[item.index] = lender{book, item}.lend(item, book.values[item.index], around);
+    lent[item.index] = lender{ledger, item}.lend(item, ledger.values[item.index], around);
     // Without its optional length, nobody would know how much of a copy to bring back.
     const std::uint8_t length = item.means.used_length.first;
-    if (length != no_sibling && book.values[length] == 0 && length > item.index &&
+    if (length != no_sibling && ledger.values[length] == 0 && length > item.index &&
         parameters.items[length].means.is == kind::buffer && item.means.length.first != length) {
-      loan& scratch = book.add(loan::type::bytes, parameters.items[length], item, nullptr, 0, 0);
-      book.values[length] = scratch.copy.open(parameters.items[length].element.size);
+      loan& scratch = ledger.add(loan::type::bytes, parameters.items[length], item, nullptr, 0, 0);
+      ledger.values[length] = scratch.copy.open(parameters.items[length].element.size);
     }
   });
 }

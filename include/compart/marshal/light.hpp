@@ -54,16 +54,16 @@ inline bool changed_as_usual(const outline& fields, const std::byte* before, con
 }
 
 // False if the call needs the whole path.
-inline bool watch_arguments(ledger& book, const signature& function, const word* values,
+inline bool watch_arguments(ledger& ledger, const signature& function, const word* values,
                             address_range library_code) {
-  book.watched_count = 0;
+  ledger.watched_count = 0;
   for (std::uint32_t left = function.parameters.pointers; left != 0; left &= left - 1) {
     const unsigned index = lowest_bit(left);
     const shape& means = function.parameters.items[index].means;
     const word pointer = values[index];
     if (in_safe(pointer) || (means.is == kind::handle && find_handle(pointer) != nullptr)) return false;
     if (pointer == 0 || !means.has_record || means.layout->library_owned) continue;
-    ledger::watched_record& watched = book.watched[book.watched_count++];
+    ledger::watched_record& watched = ledger.watched[ledger.watched_count++];
     watched.type = means.layout;
     watched.place = bytes_at(pointer);
     std::memcpy(watched.before, watched.place, watched.type->size);
@@ -72,24 +72,24 @@ inline bool watch_arguments(ledger& book, const signature& function, const word*
   return true;
 }
 
-inline bool ended_as_usual(const ledger& book) {
-  for (std::size_t index = 0; index < book.watched_count; ++index) {
-    const ledger::watched_record& watched = book.watched[index];
+inline bool ended_as_usual(const ledger& ledger) {
+  for (std::size_t index = 0; index < ledger.watched_count; ++index) {
+    const ledger::watched_record& watched = ledger.watched[index];
     if (!changed_as_usual(watched.type->outlined, watched.before, watched.place)) return false;
   }
-  return book.first == nullptr;
+  return ledger.first == nullptr;
 }
 
 // Makes the loans that the call would have had, so that settle can judge it. The ledger must be open.
-[[gnu::noinline]] inline void lend_in_hindsight(ledger& book) {
+[[gnu::noinline]] inline void lend_in_hindsight(ledger& ledger) {
   const auto exchange = [&] {
-    for (ledger::watched_record& watched : std::span{book.watched, book.watched_count}) {
+    for (ledger::watched_record& watched : std::span{ledger.watched, ledger.watched_count}) {
       std::swap_ranges(watched.before, watched.before + watched.type->size, watched.place);
     }
   };
   word unused[most_parameters];
   exchange();
-  lend_arguments(book, unused);
+  lend_arguments(ledger, unused);
   exchange();
 }
 

@@ -38,53 +38,53 @@ struct handles_of_call {
   bool any_poisoned = false, any_has_threads = false;
 };
 
-inline handles_of_call survey_handles(const ledger& book) {
+inline handles_of_call survey_handles(const ledger& ledger) {
   handles_of_call found;
-  for_each_handle(*book.function, book.values, book.made_by, [&](const field& item, word address) {
+  for_each_handle(*ledger.function, ledger.values, ledger.made_by, [&](const field& item, word address) {
     handle_record* known = find_handle(address);
     if (item.means.part == role::creates) {
       // Its owner has dropped it, perhaps with the pool that its hooks drew on.
-      if (known != nullptr && known->holdings != nullptr) known->holdings->free_hook = {};
+      if (known != nullptr && known->resources != nullptr) known->resources->free_hook = {};
       return;
     }
     if (found.first.what == nullptr) found.first = {&item, address, known};
-    if (known == nullptr || known->holdings == nullptr) return;
-    found.any_poisoned |= known->holdings->poisoned;
-    found.any_has_threads |= known->holdings->has_threads;
+    if (known == nullptr || known->resources == nullptr) return;
+    found.any_poisoned |= known->resources->poisoned;
+    found.any_has_threads |= known->resources->has_threads;
   });
   return found;
 }
 
 // Gives the call the estate that its allocations go to. What one library has another do is part of the first
 // one's work, so their handles live and are poisoned together.
-inline void enter_estate(ledger& book, const handles_of_call& handles) {
-  const ledger* outer = book.made_by != caller::application ? book.calling_level->loans : nullptr;
-  estate* chosen = outer != nullptr ? outer->holdings : nullptr;
-  book.has_callers_estate = chosen != nullptr;
+inline void choose_resources(ledger& ledger, const handles_of_call& handles) {
+  const auto* outer = ledger.made_by != caller::application ? ledger.calling_level->loans : nullptr;
+  handle_resources* chosen = outer != nullptr ? outer->resources : nullptr;
+  ledger.has_callers_resources = chosen != nullptr;
   if (chosen == nullptr) {
     const handle_record* whole = handles.first.known;
-    if (const field* created = created_handle(*book.function)) {
-      whole = created->means.whole != no_sibling ? find_handle(book.values[created->means.whole]) : nullptr;
+    if (const field* created = created_handle(*ledger.function)) {
+      whole = created->means.whole != no_sibling ? find_handle(ledger.values[created->means.whole]) : nullptr;
     }
-    if (whole != nullptr) chosen = whole->holdings;
+    if (whole != nullptr) chosen = whole->resources;
   }
   if (chosen == nullptr) {
-    chosen =
-        book.spare_estate != nullptr ? std::exchange(book.spare_estate, nullptr) : make_private<estate>();
+    chosen = ledger.spare_resources != nullptr ? std::exchange(ledger.spare_resources, nullptr)
+                                               : make_private<handle_resources>();
     chosen->shard = library_heap::nearest_shard();
   }
   if (handles.any_has_threads) chosen->has_threads = true;
-  book.holdings = join(*chosen);
+  ledger.resources = join(*chosen);
 }
 
 // Macros such as gzgetc read a handle with no call, so they must find nothing there.
-[[gnu::cold]] inline void blank_visible_fields(const ledger& book, const record& type, word handle) {
+[[gnu::cold]] inline void blank_visible_fields(const ledger& ledger, const record& type, word handle) {
   type.fields.for_each_pointer([&](const field& item) {
     const word pointer = load_word(bytes_at(handle + item.offset));
     const auto passed = [&](const loan& each) {
       return each.of == loan::type::user_data && each.original == pointer;
     };
-    if (item.means.is == kind::user_data && (!in_safe(pointer) || book.find(passed) != nullptr)) return;
+    if (item.means.is == kind::user_data && (!in_safe(pointer) || ledger.find(passed) != nullptr)) return;
     store_word(bytes_at(handle + item.offset), 0);
     if (item.means.length.first == no_sibling) return;
     const field& length = type.fields.items[item.means.length.first];
@@ -93,30 +93,30 @@ inline void enter_estate(ledger& book, const handles_of_call& handles) {
 }
 
 // After a violation, with the call's ledger still open.
-[[gnu::cold]] inline void poison(ledger& book, const used_handle& used) {
-  book.holdings->poisoned = true;
-  book.undo();
-  if (book.subject.is_new) end_subject(book);
+[[gnu::cold]] inline void poison(ledger& ledger, const used_handle& used) {
+  ledger.resources->poisoned = true;
+  ledger.undo();
+  if (ledger.subject.is_new) end_subject(ledger);
   if (used.what == nullptr) return;
   // A bad handle may be what the violation was.
   if (const record& type = *used.what->means.layout; type.library_owned && !in_safe(used.address)) {
-    until_fault([&] { blank_visible_fields(book, type, used.address); });
+    until_fault([&] { blank_visible_fields(ledger, type, used.address); });
   }
-  if (book.has_callers_estate) return;
+  if (ledger.has_callers_resources) return;
   handle_record* known = find_handle(used.address);
   if (known == nullptr) known = &add_handle_record(used.address);
-  if (known->holdings == nullptr) known->holdings = join(*book.holdings);
-  known->holdings->poisoned = true;
+  if (known->resources == nullptr) known->resources = join(*ledger.resources);
+  known->resources->poisoned = true;
 }
 
 // Does for a function that destroys handles what the library would have done.
-[[gnu::cold]] inline void discard_handles(const ledger& book) {
-  for_each_handle(*book.function, book.values, book.made_by, [&](const field& item, word address) {
+[[gnu::cold]] inline void discard_handles(const ledger& ledger) {
+  for_each_handle(*ledger.function, ledger.values, ledger.made_by, [&](const field& item, word address) {
     if (item.means.part != role::destroys) return;
     end_handle(find_handle(address));
-    if (item.means.behind == indirection::through) store_word(bytes_at(book.values[item.index]), 0);
+    if (item.means.behind == indirection::through) store_word(bytes_at(ledger.values[item.index]), 0);
     const record& type = *item.means.layout;
-    if (type.library_owned || (book.made_by == caller::library && in_safe(address))) return;
+    if (type.library_owned || (ledger.made_by == caller::library && in_safe(address))) return;
     for (const field& each : type.fields) {
       if (each.means.is == kind::opaque) store_word(bytes_at(address + each.offset), 0);
     }

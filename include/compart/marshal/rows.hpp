@@ -38,8 +38,8 @@ void for_each_row(const loan& rows, Visit visit) {
 
 // Before an error handler, which may not return: the application expects to find what has been decoded so
 // far.
-[[gnu::cold]] inline void publish_partial_outputs(const ledger& book) {
-  for (loan* each = book.first; each != nullptr; each = each->next) {
+[[gnu::cold]] inline void publish_partial_outputs(const ledger& ledger) {
+  for (loan* each = ledger.first; each != nullptr; each = each->next) {
     if (each->finished || !each->is_copy() || each->parent != nullptr || each->what->means.way != flow::both)
       continue;
     if (each->of == loan::type::rows) return_rows(*each);

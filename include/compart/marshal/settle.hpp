@@ -40,75 +40,75 @@ inline void settle_bytes(loan& lent, const siblings& around) {
 }
 
 // The library read further than was compared before the call.
-[[gnu::noinline]] inline void verify_carried_input(const ledger& book, const loan& lent) {
+[[gnu::noinline]] inline void verify_carried_input(const ledger& ledger, const loan& lent) {
   if (lent.used <= input_lookahead ||
       std::memcmp(bytes_at(lent.view), bytes_at(lent.original), lent.used) == 0)
     return;
   os::die(
       "{} read stale input: bytes in SAFE were changed after an earlier call had been given them. "
       "Pass only input that is final.",
-      book.function->name);
+      ledger.function->name);
 }
 
-[[gnu::noinline]] inline void settle_slot(ledger& book, const loan& slot, const siblings& around) {
+[[gnu::noinline]] inline void settle_slot(ledger& ledger, const loan& slot, const siblings& around) {
   const word element = load_word(bytes_at(slot.view));
   if (element == load_word(slot.lent)) return;
-  const word accepted = element != 0 ? accept_element(book, *slot.what, element, around, false) : 0;
+  const word accepted = element != 0 ? accept_element(ledger, *slot.what, element, around, false) : 0;
   store_word(bytes_at(slot.original), accepted);
   if (accepted != 0 && slot.what->means.part == role::creates) {
-    book.subject = {slot.what, accepted, find_handle(accepted), false};
+    ledger.subject = {slot.what, accepted, find_handle(accepted), false};
   }
 }
 
 // Returns the result as the application should see it.
-inline word check_and_copy_back(ledger& book, word result, bool& has_copies) {
-  const signature& function = *book.function;
-  const siblings around = parameters_of(function, book.values, result);
+inline word check_and_copy_back(ledger& ledger, word result, bool& has_copies) {
+  const signature& function = *ledger.function;
+  const siblings around = parameters_of(function, ledger.values, result);
   const auto depends_on_others = [](const loan& each) {
     return each.of == loan::type::slot || each.what->means.used_length.is_set() ||
            each.what->means.moves != cursor::none;
   };
   // Lengths and cursors first, then the buffers that they measure.
-  for (loan* each = book.first; each != nullptr; each = each->next) {
+  for (loan* each = ledger.first; each != nullptr; each = each->next) {
     has_copies |= each->is_copy();
-    if (each->of == loan::type::record && each->written) record_settler{book, *each}.settle();
+    if (each->of == loan::type::record && each->written) record_settler{ledger, *each}.settle();
     if (each->of == loan::type::bytes && each->written && !depends_on_others(*each))
       settle_bytes(*each, around);
   }
-  for (const loan* each = book.first; has_copies && each != nullptr; each = each->next) {
-    if (each->carried_over) verify_carried_input(book, *each);
+  for (const loan* each = ledger.first; has_copies && each != nullptr; each = each->next) {
+    if (each->carried_over) verify_carried_input(ledger, *each);
   }
-  for (loan* each = book.first; each != nullptr; each = each->next) {
+  for (loan* each = ledger.first; each != nullptr; each = each->next) {
     if (each->of == loan::type::rows && each->written) return_rows(*each);
-    if (each->of == loan::type::slot) settle_slot(book, *each, around);
+    if (each->of == loan::type::slot) settle_slot(ledger, *each, around);
     if (each->of == loan::type::bytes && depends_on_others(*each)) settle_bytes(*each, around);
   }
 
   if (function.result.type.is == type_facts::category::pointer) {
-    result = accept(book, function.result, result, around);
+    result = accept(ledger, function.result, result, around);
     if (result != 0 && function.result.means.part == role::creates) {
-      book.subject = {&function.result, result, find_handle(result), false};
+      ledger.subject = {&function.result, result, find_handle(result), false};
     }
   }
-  if (book.subject.what == nullptr) return result;
+  if (ledger.subject.what == nullptr) return result;
   // A new handle was checked when it was accepted.
-  const shape& means = book.subject.what->means;
+  const shape& means = ledger.subject.what->means;
   if (means.layout->library_owned && means.layout->fields.pointers != 0 &&
       (means.part == role::uses || means.part == role::resets)) {
-    check_visible_fields(book, *means.layout, {book.subject.address, means.layout->size});
+    check_visible_fields(ledger, *means.layout, {ledger.subject.address, means.layout->size});
   }
   return result;
 }
 
-inline word settle(level& own, word result) {
-  ledger& book = *own.loans;
+inline word settle(level& frame, word result) {
+  ledger& ledger = *frame.loans;
   bool has_copies = false;
   {
-    const suspecting library{own, &own};
-    result = check_and_copy_back(book, result, has_copies);
+    const suspecting library{frame, &frame};
+    result = check_and_copy_back(ledger, result, has_copies);
   }
-  if (book.subject.what != nullptr) update_subject(book, result, has_copies);
-  book.close();
+  if (ledger.subject.what != nullptr) update_subject(ledger, result, has_copies);
+  ledger.close();
   return result;
 }
 

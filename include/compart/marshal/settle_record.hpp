@@ -12,8 +12,8 @@ namespace compart::detail {
 // Checks a struct that the library has had, and gives it back to the application.
 class record_settler {
  public:
-  record_settler(ledger& book, loan& lent)
-      : book_{book},
+  record_settler(ledger& ledger, loan& lent)
+      : ledger_{ledger},
         lent_{lent},
         fields_{lent.what->means.layout->fields},
         before_{fields_.items, lent.before},
@@ -61,10 +61,10 @@ class record_settler {
     }
     const shape& means = item.means;
     if (means.moves != cursor::none) return settle_moved_cursor(item);
-    if (means.is == kind::callback && book_.made_by == caller::application) {
+    if (means.is == kind::callback && ledger_.made_by == caller::application) {
       // A library may fill in a hook that was left null with one of its own, which then runs inside.
       if (pointer != 0 && ((before_.pointer(item) != 0 && flows_in(lent_.what->means.way)) ||
-                           !book_.is_library_code(pointer))) {
+                           !ledger_.is_library_code(pointer))) {
         failed_check("{} holds a callback, and was overwritten", label(item).c_str());
       }
       // A handle keeps its own copy of the library loaded.
@@ -74,18 +74,18 @@ class record_settler {
     if (means.is == kind::buffer && means.lasts == lifetime::call && !same_length(item, before_)) {
       failed_check("the length of {} was changed", label(item).c_str());
     }
-    return accept(book_, item, pointer, after_);
+    return accept(ledger_, item, pointer, after_);
   }
 
   [[nodiscard]] const loan* copied_struct() const {
     const std::uint8_t origin = lent_.what->means.origin;
-    return book_.find([&](const loan& each) {
+    return ledger_.find([&](const loan& each) {
       return each.of == loan::type::record && each.what == each.argument && each.what->index == origin;
     });
   }
 
   [[nodiscard]] loan* buffer_of(const field& item) const {
-    loan* each = book_.first;
+    loan* each = ledger_.first;
     while (each != nullptr && (each->parent != &lent_ || each->what != &item)) each = each->next;
     return each;
   }
@@ -114,7 +114,7 @@ class record_settler {
     const std::size_t left = after_.number(item.means.length.first);
     if (item.means.moves == cursor::advancing && item.means.way == flow::in) {
       if (pointer == 0 && left == 0) return 0;
-      const loan* source = book_.find([&](const loan& each) {
+      const loan* source = ledger_.find([&](const loan& each) {
         return each.from_callback && each.shows(pointer) && left == each.view + each.size - pointer;
       });
       if (source != nullptr) return source->translated(pointer);
@@ -122,7 +122,7 @@ class record_settler {
     // A call that streams one way only may use the other cursor as scratch, as inflateBack does.
     const flow streams = lent_.what->means.streams;
     if (streams == flow::none || flows_meet(streams, item.means.way)) refuse_cursor(item);
-    return accept_memory(book_, item, {pointer, left}, false);
+    return accept_memory(ledger_, item, {pointer, left}, false);
   }
 
   [[noreturn, gnu::cold]] void refuse_cursor(const field& item) const {
@@ -131,7 +131,7 @@ class record_settler {
     failed_check("{} and its length no longer describe the buffer that was passed", label(item).c_str());
   }
 
-  ledger& book_;
+  ledger& ledger_;
   loan& lent_;
   const field_list& fields_;
   siblings before_, as_lent_, after_;

@@ -35,7 +35,7 @@ namespace compart::detail {
     if (symbols.exported_function(name) == nullptr ||
         symbols.soname() == os::file_name(each->declared_in->soname))
       continue;
-    if (policy_of(each->site.library).kind != backend::none)
+    if (policy_of(each->site.library).kind != backend_kind::none)
       refuse_ungated(each->site.library, name, module, "has a definition of its own",
                      "Use a build that is linked to the shared library");
     os::for_each_module([&](const os::elf_module& user) {

@@ -22,9 +22,11 @@ namespace compart::detail {
 struct call_site {
   const char* library;
   const char* function;
-  const std::atomic<const compartment*>* home;  // filled in before the library's first call
+  const std::atomic<const struct compartment*>* home;  // filled in before the library's first call
 
-  [[nodiscard]] const compartment& rules() const { return *home->load(std::memory_order_relaxed); }
+  [[nodiscard]] const struct compartment& compartment() const {
+    return *home->load(std::memory_order_relaxed);
+  }
 };
 
 class ledger;
@@ -50,7 +52,7 @@ struct level {
   counter_table counters;
 
   library_counters& counters_of(const call_site& call) {
-    return counters[call.home != nullptr ? call.rules().index : most_libraries];
+    return counters[call.home != nullptr ? call.compartment().index : most_libraries];
   }
 };
 

@@ -15,7 +15,7 @@
 namespace compart::detail {
 
 // Each from the least protection to the most.
-enum class backend : std::uint8_t { none, mprotect, pkey, process };
+enum class backend_kind : std::uint8_t { none, mprotect, pkey, process };
 enum class library_access : std::uint8_t { read, deny };
 enum class violation_mode : std::uint8_t { log, fail, abort };
 
@@ -23,7 +23,7 @@ inline constexpr std::string_view backend_names[] = {"none", "mprotect", "pkey",
 inline constexpr std::string_view access_names[] = {"read", "deny"};
 inline constexpr std::string_view violation_mode_names[] = {"log", "fail", "abort"};
 
-inline std::string_view name_of(backend kind) { return backend_names[static_cast<std::size_t>(kind)]; }
+inline std::string_view name_of(backend_kind kind) { return backend_names[static_cast<std::size_t>(kind)]; }
 
 inline std::string_view trimmed(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
@@ -90,13 +90,13 @@ class option {
 
 // Back ends in order of preference.
 struct backend_list {
-  backend items[std::size(backend_names)] = {};
+  backend_kind items[std::size(backend_names)] = {};
   std::size_t count = 0;
 
-  [[nodiscard]] const backend* begin() const { return items; }
-  [[nodiscard]] const backend* end() const { return items + count; }
-  [[nodiscard]] bool contains(backend kind) const { return std::find(begin(), end(), kind) != end(); }
-  void add(backend kind) {
+  [[nodiscard]] const backend_kind* begin() const { return items; }
+  [[nodiscard]] const backend_kind* end() const { return items + count; }
+  [[nodiscard]] bool contains(backend_kind kind) const { return std::find(begin(), end(), kind) != end(); }
+  void add(backend_kind kind) {
     if (!contains(kind)) items[count++] = kind;
   }
   // A list is as strong as the weakest back end that it may fall back to.
@@ -110,10 +110,10 @@ struct backend_list {
   while (!text.empty()) {
     const std::string_view name = take_item(text);
     if (same_name(name, "auto")) {
-      list.add(backend::pkey);
-      list.add(backend::mprotect);
+      list.add(backend_kind::pkey);
+      list.add(backend_kind::mprotect);
     } else {
-      list.add(static_cast<backend>(
+      list.add(static_cast<backend_kind>(
           setting.index_of(name, backend_names, "auto, or a list of pkey, mprotect, process and none")));
     }
   }

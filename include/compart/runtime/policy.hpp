@@ -10,7 +10,7 @@ inline constexpr std::size_t most_libraries = 32;
 
 // The settings that each library may have for itself.
 struct policy {
-  backend kind;
+  backend_kind kind;
   violation_mode on_violation;
 };
 
@@ -18,12 +18,12 @@ struct policy {
 struct policy_table {
   struct entry {
     os::text<64> name;
-    policy rules;
+    policy chosen;
   };
 
   [[nodiscard]] const policy* find(std::string_view name) const {
     for (const entry& each : std::span{entries, count}) {
-      if (same_name(each.name.c_str(), name)) return &each.rules;
+      if (same_name(each.name.c_str(), name)) return &each.chosen;
     }
     return nullptr;
   }
@@ -34,14 +34,14 @@ struct policy_table {
 
 // What is in force for a loaded library. It lies in a read-only page.
 struct compartment {
-  backend kind;
+  backend_kind kind;
   violation_mode on_violation;
   std::size_t index;
   address_range code;
   bool shares_malloc;
   class remote_copy* remote;  // null unless the back end is process
 
-  [[nodiscard]] bool is_protected() const { return kind != backend::none; }
+  [[nodiscard]] bool is_protected() const { return kind != backend_kind::none; }
   [[nodiscard]] bool fails_calls() const { return is_protected() && on_violation == violation_mode::fail; }
 };
 

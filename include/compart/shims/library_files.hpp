@@ -13,7 +13,7 @@ namespace compart::detail {
 [[gnu::cold]] inline void note_file(int descriptor, std::FILE* stream, bool opened) {
   if (descriptor < 0 || !inside_library()) return;
   const library_service service;
-  estate* owner = library_service::holdings();
+  handle_resources* owner = library_service::resources();
   if (owner != nullptr && opened) hold_file(*owner, descriptor, stream);
   if (owner != nullptr && !opened) forget_file(*owner, descriptor);
 }

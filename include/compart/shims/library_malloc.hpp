@@ -18,9 +18,9 @@ class library_service {
   library_service() = default;
 
   // Of the call that is running; null unless it is in `fail` mode.
-  [[nodiscard]] static estate* holdings() {
-    const level* own = this_thread().innermost;
-    return own != nullptr && own->loans != nullptr ? own->loans->holdings : nullptr;
+  [[nodiscard]] static handle_resources* resources() {
+    const level* frame = this_thread().innermost;
+    return frame != nullptr && frame->loans != nullptr ? frame->loans->resources : nullptr;
   }
 
   // While it lives, a violation is fatal, because a lock may be held.
@@ -47,7 +47,7 @@ class library_service {
   {
     const library_service service;
     made = process().library_blocks->allocate(size, std::max(alignment, library_heap::natural_alignment),
-                                              library_service::holdings());
+                                              library_service::resources());
   }
   if (made.address == 0) errno = ENOMEM;
   if (made.address != 0 && zeroed && !made.is_zero) std::memset(bytes_at(made.address), 0, size);

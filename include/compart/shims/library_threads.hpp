@@ -57,9 +57,10 @@ inline int create_library_thread(pthread_t* thread, const pthread_attr_t* attrib
   if (start == nullptr) return EAGAIN;
   {
     const key_opened open;
-    const level& own = innermost_level();
-    *start = {run, argument, own.site};
-    if (own.loans != nullptr && own.loans->holdings != nullptr) own.loans->holdings->has_threads = true;
+    const level& frame = innermost_level();
+    *start = {run, argument, frame.site};
+    if (frame.loans != nullptr && frame.loans->resources != nullptr)
+      frame.loans->resources->has_threads = true;
   }
   count_library_thread(1);
   const int error = find_pthread_create()(thread, attributes, run_library_thread, start);

@@ -54,7 +54,7 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   return symbol != nullptr ? bytes_at(module.base() + symbol->st_value) : nullptr;
 }
 
-[[gnu::cold]] inline void rebind_imports(const compartment& rules, const os::dynamic_symbols& symbols) {
+[[gnu::cold]] inline void rebind_imports(const compartment& compartment, const os::dynamic_symbols& symbols) {
   // The library's calls to its own exports would otherwise arrive at our gates.
   symbols.for_each_import([&](const os::dynamic_symbols::import& imported) {
     if (imported.own_definition != 0) symbols.rebind(imported, imported.own_definition);
@@ -68,9 +68,9 @@ inline std::span<const wrapped_function* const> functions_of_module() {
       if (jump != nullptr) symbols.rebind({{name, jump}});
     }
   }
-  if (rules.kind == backend::process) return;
-  if (rules.is_protected() && !rules.shares_malloc) rebind_malloc(symbols);
-  if (rules.fails_calls()) rebind_files(symbols);
+  if (compartment.kind == backend_kind::process) return;
+  if (compartment.is_protected() && !compartment.shares_malloc) rebind_malloc(symbols);
+  if (compartment.fails_calls()) rebind_files(symbols);
 }
 
 [[noreturn, gnu::cold]] inline void refuse_process_back_end(const library_declaration& declared,
@@ -82,30 +82,31 @@ inline std::span<const wrapped_function* const> functions_of_module() {
 [[gnu::cold]] inline library& register_library(const library_declaration& declared, address_range code) {
   library_registry& registry = *process().libraries;
   for (library* known = registry.first; known != nullptr; known = known->next) {
-    if (known->rules.code.begin == code.begin) return *known;
+    if (known->compartment.code.begin == code.begin) return *known;
   }
   const auto [kind, on_violation] = policy_of(declared.name);
-  compartment rules{code.size != 0 ? kind : backend::none,
-                    on_violation,
-                    registry.first != nullptr ? registry.first->rules.index + 1 : 0,
-                    code,
-                    declared.shares_malloc,
-                    nullptr};
-  if (rules.index == most_libraries)
+  compartment compartment{code.size != 0 ? kind : backend_kind::none,
+                          on_violation,
+                          registry.first != nullptr ? registry.first->compartment.index + 1 : 0,
+                          code,
+                          declared.shares_malloc,
+                          nullptr};
+  if (compartment.index == most_libraries)
     os::refuse_to_start("more than {} libraries are wrapped.", most_libraries);
-  if (rules.kind == backend::process) {
+  if (compartment.kind == backend_kind::process) {
     os::line problem;
-    rules.remote = registry.remote.load()->make_copy({declared.name, declared.system_calls, code}, problem);
-    if (rules.remote == nullptr) refuse_process_back_end(declared, problem);
+    compartment.remote =
+        registry.remote.load()->make_copy({declared.name, declared.system_calls, code}, problem);
+    if (compartment.remote == nullptr) refuse_process_back_end(declared, problem);
   }
-  if (code.size != 0) rebind_imports(rules, os::dynamic_symbols{os::module_containing(code.data())});
+  if (code.size != 0) rebind_imports(compartment, os::dynamic_symbols{os::module_containing(code.data())});
 
   auto* first_copy = make_private<library_copy>();
-  first_copy->rules = rules;
+  first_copy->compartment = compartment;
   const address_range page = os::map_guarded(sizeof(library));
   registry.first = new (page.data())
-      library{nullptr, declared.name, declared.soname, declared.version_function, declared.system_calls,
-              rules,   first_copy,    registry.first};
+      library{nullptr,     declared.name, declared.soname, declared.version_function, declared.system_calls,
+              compartment, first_copy,    registry.first};
   os::must_protect(page, PROT_READ);
   return *registry.first;
 }
@@ -117,14 +118,21 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   for (const slot& each : draft.slots()) {
     if (std::strcmp(each.name, name) == 0) return static_cast<std::size_t>(&each - draft.slots().data());
   }
-  const auto target_in = [&](const compartment& rules) {
-    if (rules.remote != nullptr) return rules.remote->library_code().function(name);
-    return owner.soname != nullptr ? function_in(os::module_containing(rules.code.data()), name)
+  const auto target_in = [&](const compartment& compartment) {
+    if (compartment.remote != nullptr) return compartment.remote->library_code().function(name);
+    return owner.soname != nullptr ? function_in(os::module_containing(compartment.code.data()), name)
                                    : bytes_at(function.symbol());
   };
-  slot& added = draft.add(
-      {nullptr, nullptr, target_in(owner.rules), function.gate(), name, &function.type, nullptr, {}, {}});
-  for (destination& each : added.destinations) each.target = target_in(each.copy->rules);
+  slot& added = draft.add({nullptr,
+                           nullptr,
+                           target_in(owner.compartment),
+                           function.gate(),
+                           name,
+                           &function.type,
+                           nullptr,
+                           {},
+                           {}});
+  for (destination& each : added.destinations) each.target = target_in(each.copy->compartment);
   added.chooses_copy = router_of(added);
   return draft.slots().size() - 1;
 }
@@ -132,7 +140,7 @@ inline std::span<const wrapped_function* const> functions_of_module() {
 // Returns whether no module had bound it before.
 [[gnu::cold]] inline bool bind_library(const library_declaration& declared) {
   const address_range code = declared.soname != nullptr ? load_library(declared).extent() : address_range{};
-  if (os::line problem; code.size != 0 && policy_of(declared.name).kind == backend::process &&
+  if (os::line problem; code.size != 0 && policy_of(declared.name).kind == backend_kind::process &&
                         start_remote_services(problem) == nullptr)
     refuse_process_back_end(declared, problem);
   const auto is_wanted = [&](const wrapped_function* each) {
@@ -142,7 +150,7 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   const os::locked lock{process().libraries->mutex};
   library& owner = register_library(declared, code);
   const bool is_new = owner.current == nullptr;
-  *declared.home = &owner.rules;
+  *declared.home = &owner.compartment;
   const auto functions = functions_of_module();
   table_draft draft{owner,
                     static_cast<std::size_t>(std::count_if(functions.begin(), functions.end(), is_wanted))};
@@ -154,9 +162,11 @@ inline std::span<const wrapped_function* const> functions_of_module() {
     if (!is_wanted(each)) continue;
     each->bound->function = each;
     each->bound->slot_offset = table::offset_of(each->bound->index);
-    each->bound->counter_offset = offsetof(level, counters) + owner.rules.index * sizeof(library_counters);
+    each->bound->counter_offset =
+        offsetof(level, counters) + owner.compartment.index * sizeof(library_counters);
     each->bound->owner = &owner;
-    if (owner.rules.kind == backend::pkey && !owner.rules.fails_calls()) each->bound->plain_owner = &owner;
+    if (owner.compartment.kind == backend_kind::pkey && !owner.compartment.fails_calls())
+      each->bound->plain_owner = &owner;
   }
   return is_new;
 }
@@ -173,8 +183,10 @@ inline std::span<const wrapped_function* const> functions_of_module() {
       }
     }
     for (const library* owner = process().libraries->first; owner != nullptr; owner = owner->next) {
-      if (!owner->rules.is_protected() || owner->rules.code.begin == module.extent().begin) continue;
-      check_module(*owner, os::dynamic_symbols{os::module_containing(owner->rules.code.data())}, module);
+      if (!owner->compartment.is_protected() || owner->compartment.code.begin == module.extent().begin)
+        continue;
+      check_module(*owner, os::dynamic_symbols{os::module_containing(owner->compartment.code.data())},
+                   module);
     }
   });
 }

@@ -77,8 +77,8 @@ struct library_options {
       os::refuse_to_start("the settings name more than {} libraries.", most_libraries);
     policy_table::entry& added = table->entries[table->count++];
     added.name.add("{}", name);
-    added.rules = {own.has_backend() ? chooser.choose(own.backends) : defaults.kind,
-                   own.has_mode() ? own.on_violation.checked(parse_violation_mode) : defaults.on_violation};
+    added.chosen = {own.has_backend() ? chooser.choose(own.backends) : defaults.kind,
+                    own.has_mode() ? own.on_violation.checked(parse_violation_mode) : defaults.on_violation};
   };
   for (const library_settings& each : code.libraries) add(each.name != nullptr ? each.name : "");
   for (char** each = environ; each != nullptr && *each != nullptr; ++each) add(library_named_by(*each));

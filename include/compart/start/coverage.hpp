@@ -30,7 +30,7 @@ inline bool is_exempt(const char* function, const os::elf_module& module) {
 [[gnu::cold]] inline void check_own_definition(const wrapped_function& function, const os::elf_module& self,
                                                const os::dynamic_symbols& exports) {
   const library& owner = *function.bound->owner;
-  if (!owner.rules.is_protected()) return;
+  if (!owner.compartment.is_protected()) return;
   const char* name = function.site.function;
   if (function.symbol() != function.gate()) {
     refuse_ungated(owner.name, name, self, "has a definition of its own, from a static or vendored copy",

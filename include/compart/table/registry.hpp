@@ -108,10 +108,10 @@ inline bool has_handles(const signature& type) {
   return type.find_handle([](const shape&) { return true; }) != nullptr;
 }
 
-// What a function's slot needs. Without a router, a call has the rules of the first copy.
+// What a function's slot needs. Without a router, a call goes to the first copy.
 [[gnu::cold]] inline router router_of(const slot& function) {
   const signature& type = *function.type;
-  const bool is_remote = function.destinations.front().copy->rules.remote != nullptr;
+  const bool is_remote = function.destinations.front().copy->compartment.remote != nullptr;
   if (function.destinations.size() > 1 && (is_remote || has_handles(type)))
     return process().libraries->routes_calls;
   const field* remade = type.find_handle(

@@ -17,7 +17,7 @@ struct route : registry_entry {
   std::atomic<route*> next_twin{};  // the same, made again; these are in no registry
 };
 
-inline entry_tag route_tag(const library& owner) { return static_cast<entry_tag>(owner.rules.index); }
+inline entry_tag route_tag(const library& owner) { return static_cast<entry_tag>(owner.compartment.index); }
 
 inline route* listed_route(const library& owner, word handle) {
   return static_cast<route*>(process().routes->find(handle, route_tag(owner)));

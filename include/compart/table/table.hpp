@@ -22,7 +22,7 @@ struct replacement {
 
 // One copy of a library, which serves the handles that it made. It lies in private memory.
 struct library_copy {
-  compartment rules;
+  struct compartment compartment;
   std::atomic<std::size_t> handles;       // the first copy's are not all counted
   std::atomic<os::nanoseconds> deadline;  // from when its handles are poisoned; zero for never
 
@@ -70,7 +70,7 @@ struct library {
   const char* soname;  // null for the application's own functions
   const char* version_function;
   const char* system_calls;
-  compartment rules;
+  struct compartment compartment;
   library_copy* first_copy;  // the one that the loader gave
   library* next;
 };
