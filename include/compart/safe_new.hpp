@@ -5,13 +5,14 @@
 #include <new>
 
 #include <compart/compart.hpp>
+#include <compart/os/relro.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
 // Set once the libraries that the program links have run their constructors. What those allocate is their
 // own, and a wrapped one has to find it SHARED.
-inline constinit std::atomic<bool> new_is_safe;
+COMPART_DETAIL_READ_ONLY(new_is_safe) inline constinit std::atomic<bool> new_is_safe;
 
 // Null on failure.
 inline void* try_new(std::size_t size, std::size_t alignment) noexcept {
@@ -50,7 +51,8 @@ inline void delete_anywhere(void* block) noexcept {
 
 [[gnu::cold]] inline void move_new_to_safe() {
   start();
-  if (new_is_safe.exchange(true)) return;
+  if (new_is_safe) return;
+  if (const os::read_only_data_opened writable; new_is_safe.exchange(true)) return;
   // As every other module would call them.
   void* sample = reinterpret_cast<void* (*)(std::size_t)>(dlsym(RTLD_DEFAULT, "_Znwm"))(1);
   if (!is_safe(sample)) {

@@ -29,11 +29,11 @@ class shared_scope {
  public:
   shared_scope() {
     detail::start();
-    ++detail::this_thread().sharing;
+    detail::this_thread().sharing = detail::this_thread().sharing + 1;
   }
   shared_scope(const shared_scope&) = delete;
   shared_scope& operator=(const shared_scope&) = delete;
-  ~shared_scope() { --detail::this_thread().sharing; }
+  ~shared_scope() { detail::this_thread().sharing = detail::this_thread().sharing - 1; }
 };
 
 template <class T>

@@ -20,11 +20,13 @@
 #include <compart/start/entry.hpp>
 
 /// Names a library, and the shared object that holds it. Options may follow.
-#define COMPART_LIBRARY(library, soname, ...)                                                           \
-  COMPART_DETAIL_IN(                                                                                    \
-      library, inline constinit std::atomic<const ::compart::detail::compartment*> compart_home;        \
-      inline constexpr auto compart_library =                                                           \
-          ::compart::detail::library_declaration{#library, soname, &compart_home}.with({__VA_ARGS__});) \
+#define COMPART_LIBRARY(library, soname, ...)                                                             \
+  COMPART_DETAIL_IN(                                                                                      \
+      library, COMPART_DETAIL_READ_ONLY(                                                                  \
+                   library_##library) inline constinit std::atomic<const ::compart::detail::compartment*> \
+                   compart_home;                                                                          \
+      inline constexpr auto compart_library =                                                             \
+          ::compart::detail::library_declaration{#library, soname, &compart_home}.with({__VA_ARGS__});)   \
   static_assert(true)
 
 /// Declares a type that the library allocates and the application only passes back. `remade_from_arguments`
@@ -141,7 +143,8 @@
   COMPART_DETAIL_IN(                                                                                \
       library, extern "C" inline FORM##_HEAD(name, count);                                          \
       COMPART_DETAIL_PARAMETERS(name, decltype(::name), parameters, outcome, false);                \
-      inline constinit ::compart::detail::binding compart_##name##_binding{};                       \
+      COMPART_DETAIL_READ_ONLY(                                                                     \
+          library##_##name) inline constinit ::compart::detail::binding compart_##name##_binding{}; \
       inline constexpr ::compart::detail::typed_function<decltype(&compart_gate_##name),            \
                                                          decltype(second_address)>                  \
           compart_##name##_function{{{#library, #name, &compart_home},                              \

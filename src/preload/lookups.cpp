@@ -9,11 +9,11 @@
 namespace compart::detail {
 namespace {
 
-constinit std::atomic<void*> real_lookups[2];
+constinit checked<void*> real_lookups[2];
 constinit std::atomic<std::uint64_t> modules_seen;
 
 void* real_lookup(bool has_version) {
-  std::atomic<void*>& known = real_lookups[has_version ? 1 : 0];
+  checked<void*>& known = real_lookups[has_version ? 1 : 0];
   if (known == nullptr)
     known = function_in(os::module_containing(reinterpret_cast<void*>(&__sigaction)),
                         has_version ? "dlvsym" : "dlsym");

@@ -9,7 +9,7 @@
 #define COMPART_DETAIL_CHANGE_OF_USER(name, parameters, arguments)                       \
   namespace compart::detail {                                                            \
   namespace {                                                                            \
-  constinit std::atomic<void*> next_##name;                                              \
+  constinit checked<void*> next_##name;                                                  \
   /* These functions may be called after vfork, and dlsym may not. */                    \
   [[gnu::constructor]] void find_##name() { next_definition<void>(next_##name, #name); } \
   }                                                                                      \

@@ -37,6 +37,11 @@ target_link_libraries(trainer PRIVATE "${COMPART_zstd_LIBRARY}")
 add_executable(configured configured.cpp)
 target_link_libraries(configured PRIVATE compart::compart)
 
+add_executable(scribbled scribbled.cpp)
+target_include_directories(scribbled PRIVATE ..)
+target_compile_options(scribbled PRIVATE -O1)
+compart_link_wrapped(scribbled PRIVATE faulty)
+
 add_library(cpp_library SHARED cpp_library.cpp)
 never_sanitize(cpp_library)
 add_executable(all_safe all_safe.cpp all_safe_too.cpp)

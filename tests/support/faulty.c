@@ -22,6 +22,14 @@ long faulty_send(int descriptor, faulty_address address, size_t size) {
   return sent < 0 ? -errno : sent;
 }
 
+long faulty_send_with(faulty_visitor visit, int descriptor, faulty_address address) {
+  if (faulty_send(descriptor, address, 1) == 1) return 1;
+  visit(NULL, NULL, 0);
+  return faulty_send(descriptor, address, 1);
+}
+
+void faulty_fill_at(faulty_address address, int value, size_t size) { memset((void*)address, value, size); }
+
 static int in_thread(void* (*run)(void*), void* argument) {
   pthread_t thread;
   void* result = NULL;

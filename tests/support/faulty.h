@@ -68,6 +68,8 @@ int faulty_visit(faulty_visitor visit, void* user, const char* data, size_t size
 int faulty_visit_at(faulty_visitor visit, void* user, faulty_address user_instead, faulty_address data);
 int faulty_visit_then_peek(faulty_visitor visit, void* user, faulty_address address);
 int faulty_visit_in_thread(faulty_visitor visit, void* user);
+long faulty_send_with(faulty_visitor visit, int descriptor, faulty_address address);
+void faulty_fill_at(faulty_address address, int value, size_t size);
 int faulty_remember(faulty_visitor visit);
 int faulty_visit_remembered(void);
 

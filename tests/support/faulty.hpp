@@ -22,6 +22,8 @@ COMPART_WRAP(faulty, faulty_peek,            (value),                           
 COMPART_WRAP(faulty, faulty_peek_after_checksum,            (value),                           fails_with(-1));
 COMPART_WRAP(faulty, faulty_poke,            (value)(value),                    fails_with(-1));
 COMPART_WRAP(faulty, faulty_send,            (descriptor)(value)(value),        fails_with(-1));
+COMPART_WRAP(faulty, faulty_send_with,       (callback(visitor))(descriptor)(value), fails_with(-1));
+COMPART_WRAP(faulty, faulty_fill_at,         (value)(value)(value),             cannot_fail);
 COMPART_WRAP(faulty, faulty_peek_in_thread,  (value),                           fails_with(-1));
 COMPART_WRAP(faulty, faulty_start_spy,       (value)(descriptor)(descriptor),   fails_with(-1));
 COMPART_WRAP(faulty, faulty_over_read,       (in(length_at(1)))(value)(value),  fails_with(-1));

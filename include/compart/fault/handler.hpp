@@ -63,10 +63,10 @@ inline void on_fault(int signal, siginfo_t* info, void* context) {
   if (event.is_own_doing() && !this_thread().dying) {
     const os::errno_keeper keeper;
     if (signal == SIGTRAP && finish_step(event)) return;
-    void* const escape = this_thread().fault_escape;
+    void** const escape = this_thread().fault_escape;
     if (escape == nullptr && event.in_library()) return on_library_fault(event);
     if (admit_application(event) || blame_suspect(event)) return;
-    if (escape != nullptr) return event.context.resume_at(escape);
+    if (escape != nullptr) return event.context.resume_at(*escape);
   }
   pass_to_application(signal, info, context);
 }

@@ -68,12 +68,16 @@ struct violation_log {
   }
 }
 
-// Does as much of the work as it can before a fault. The work must own nothing.
+// Does as much of the work as it can before a fault, and returns whether that was all. The work must own
+// nothing.
 template <class Work>
-void until_fault(Work work) {
-  arch::compart_attempt(
-      &this_thread().fault_escape, [](void* pointer) { (*static_cast<Work*>(pointer))(); }, &work);
+bool until_fault(Work work) {
+  void* point = nullptr;
+  this_thread().fault_escape = &point;
+  const bool is_done = arch::compart_attempt(
+      &point, [](void* pointer) { (*static_cast<Work*>(pointer))(); }, &work);
   this_thread().fault_escape = nullptr;
+  return is_done;
 }
 
 [[gnu::cold]] inline void finish_report(ucontext_t* interrupted) {

@@ -163,7 +163,8 @@ inline inside leave_for_other_library() {
   if (uses_keys() || thread.library != inside::call ||
       in_safe(address_of(thread.innermost->stacks.application)))
     return unlock();
-  return std::exchange(thread.library, inside::between);
+  thread.library = inside::between;
+  return inside::call;
 }
 
 // The gate in reverse: runs `work` for a library, with the application's rights and on its stack.

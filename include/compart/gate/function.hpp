@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include <compart/describe/shape.hpp>
+#include <compart/os/relro.hpp>
 #include <compart/runtime/levels.hpp>
 #include <compart/table/table.hpp>
 
@@ -28,7 +29,8 @@ struct library_declaration {
   }
 };
 
-// Where a function's slot is. Modules may wrap different sets of functions, so it is found at start.
+// Where a function's slot is. Modules may wrap different sets of functions, so it is found at start, and
+// is read-only from then on.
 struct binding {
   std::atomic<library*> plain_owner;  // null unless plain calls may go through assembly
   std::size_t slot_offset;

@@ -19,9 +19,7 @@ inline bool inside_library() {
 
 // In one step, since a signal handler may get there first.
 inline bool change_from_between(inside wanted) {
-  inside expected = inside::between;
-  return this_thread().library == expected &&
-         std::atomic_ref{this_thread().library}.compare_exchange_strong(expected, wanted);
+  return this_thread().library == inside::between && this_thread().library.replace(inside::between, wanted);
 }
 
 // A call gives up its thread's holds meanwhile, or it would wait for itself.
@@ -75,7 +73,7 @@ inline void relock(inside was) {
   open_pages_between();
   thread_slot& thread = this_thread();
   if (thread.holds == 0 && thread.library != inside::call) process().pages->enter(page_lock::users);
-  ++thread.holds;
+  thread.holds = thread.holds + 1;
 }
 
 [[gnu::noinline]] inline void release_safe() {
@@ -83,7 +81,8 @@ inline void relock(inside was) {
   const handlers_postponed whole;
   open_pages_between();
   thread_slot& thread = this_thread();
-  if (--thread.holds == 0 && thread.library != inside::call) process().pages->leave(page_lock::users);
+  thread.holds = thread.holds - 1;
+  if (thread.holds == 0 && thread.library != inside::call) process().pages->leave(page_lock::users);
 }
 
 // Keeps SAFE open for this thread, system calls included.

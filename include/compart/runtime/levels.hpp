@@ -42,6 +42,7 @@ struct level {
   level* outer;
   std::atomic<const call_site*> site;
   std::atomic<const void*> pinned;  // the table slot in use, which a writer must not free
+  checked<level*> self;             // as the thread's slot holds it
   unsigned depth;
   address_range stack;
   ledger* loans;
@@ -145,6 +146,7 @@ inline void attach_thread() {
   if (level* made_by_handler = outer.inner) return *made_by_handler;
   auto* inner = make_private<level>();
   inner->outer = &outer;
+  inner->self = inner;
   inner->depth = outer.depth + 1;
   inner->stack = map_library_stack(outer.depth == 0);
   inner->stacks.library = bytes_at(inner->stack.end() - argument_area_size);

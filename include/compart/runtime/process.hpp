@@ -7,6 +7,7 @@
 
 #include <compart/arch/cpu.hpp>
 #include <compart/os/window.hpp>
+#include <compart/runtime/checked.hpp>
 #include <compart/runtime/options.hpp>
 #include <compart/runtime/policy.hpp>
 #include <compart/settings.hpp>
@@ -111,30 +112,32 @@ struct thread_cache;
 // `between` is in the gate, on the way from one library to another, with the pages still locked.
 enum class inside : std::uint8_t { no, between, call, library_thread };
 
-// The state of one thread. Every module uses the first module's variable, by its offset.
+// The state of one thread. Every module uses the first module's variable, by its offset. A library can
+// write it, so all that decides what is locked, or where a call goes on, is checked.
 struct thread_slot {
-  level* innermost;        // first, for the way back from a library; null until the thread's first call
+  checked<level*> innermost;  // first, for the way back from a library; null until the thread's first call
   bool has_fresh_handler;  // second, for a plain call: a signal handler has begun, and has made no call yet
   bool in_handler;
   bool handler_interrupts_us;  // it could not be postponed
   bool is_stalled;             // it has waited too long to keep its handlers waiting too
   unsigned interruptions;      // counts the handlers that would have ended a system call with EINTR
-  thread_cache* cache;
+  checked<thread_cache*> cache;
   bool attached;
-  bool dying;          // after a report, on the way to abort
-  void* fault_escape;  // where to resume if until_fault meets one
+  bool dying;                    // after a report, on the way to abort
+  checked<void**> fault_escape;  // where to resume if until_fault meets one
   bool in_hook;
   bool serves_control;
-  unsigned sharing;          // scopes in which operator new gives SHARED memory
-  bool in_allocator;         // a lock of malloc's or ours may be held
-  std::uint32_t held_locks;  // a bit for each rank
-  unsigned postponements;    // scopes in which the application's signal handlers wait
+  checked<unsigned> sharing;  // scopes in which operator new gives SHARED memory
+  bool in_allocator;          // a lock of malloc's or ours may be held
+  std::uint32_t held_locks;   // a bit for each rank
+  unsigned postponements;     // scopes in which the application's signal handlers wait
   word postponed_signals;
-  word stepping_at, mask_before_step;  // while `log` mode lets one instruction through
+  checked<word> stepping_at;  // while `log` mode lets one instruction through
+  word mask_before_step;
   // The rest is for the mprotect back end. With keys, the thread's rights say the same.
-  inside library;
-  bool in_page_lock;
-  unsigned holds;  // open safe_access scopes
+  checked<inside> library;
+  checked<bool> in_page_lock;
+  checked<unsigned> holds;  // open safe_access scopes
   unsigned round;
   std::uint64_t retried_after;
 };

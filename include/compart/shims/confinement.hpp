@@ -13,7 +13,7 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-inline constinit std::atomic<void*> next_chroot, next_mlockall, next_unshare, next_setns;
+inline constinit checked<void*> next_chroot, next_mlockall, next_unshare, next_setns;
 
 inline bool is_own_process() {
   return compart_module.started && !(handles_faults() && borrows_parents_memory());

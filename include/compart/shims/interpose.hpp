@@ -21,9 +21,9 @@ namespace compart::detail {
 }
 
 template <class Function>
-Function* next_definition(std::atomic<void*>& known, const char* name) {
-  if (known.load() == nullptr) known = find_next_definition(name);
-  return reinterpret_cast<Function*>(known.load());
+Function* next_definition(checked<void*>& known, const char* name) {
+  if (known == nullptr) known = find_next_definition(name);
+  return reinterpret_cast<Function*>(static_cast<void*>(known));
 }
 
 }  // namespace compart::detail

@@ -35,7 +35,7 @@ inline void* run_library_thread(void* pointer) {
   return start.run(start.argument);
 }
 
-inline constinit std::atomic<void*> real_pthread_create;
+inline constinit checked<void*> real_pthread_create;
 
 // Not through this module's import, which may have been rebound too.
 [[gnu::cold]] inline decltype(&pthread_create) find_pthread_create() {
@@ -46,7 +46,7 @@ inline constinit std::atomic<void*> real_pthread_create;
         os::dynamic_symbols{os::module_containing(first)}.exported_function("pthread_create") == nullptr;
     real_pthread_create = is_stub ? dlsym(RTLD_NEXT, "pthread_create") : first;
   }
-  return reinterpret_cast<decltype(&pthread_create)>(real_pthread_create.load());
+  return reinterpret_cast<decltype(&pthread_create)>(static_cast<void*>(real_pthread_create));
 }
 
 // A new thread inherits its creator's key rights by itself; the mark is for the mprotect back end, and for

@@ -13,7 +13,7 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-inline constinit std::atomic<void*> next_sigaction, next_sigmask, next_attribute_mask;
+inline constinit checked<void*> next_sigaction, next_sigmask, next_attribute_mask;
 
 extern "C" {
 

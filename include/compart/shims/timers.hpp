@@ -14,7 +14,7 @@ namespace compart::detail {
 
 static_assert(std::extent_v<decltype(signal_chain::timer_functions)> == arch::timer_stub_count);
 
-inline constinit std::atomic<void*> next_timer_create;
+inline constinit checked<void*> next_timer_create;
 
 // By function, so that nothing has to be freed while a notification may be on its way.
 [[gnu::cold, gnu::noinline]] inline auto stub_for_timer(void (*function)(sigval)) {

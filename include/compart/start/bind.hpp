@@ -150,6 +150,7 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   const os::locked lock{process().libraries->mutex};
   library& owner = register_library(declared, code);
   const bool is_new = owner.current == nullptr;
+  const os::read_only_data_opened writable;
   *declared.home = &owner.compartment;
   const auto functions = functions_of_module();
   table_draft draft{owner,

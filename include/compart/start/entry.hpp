@@ -20,6 +20,7 @@ static_assert(offsetof(thread_slot, has_fresh_handler) == arch::plain_layout::th
               offsetof(level, outer) == arch::plain_layout::level_outer &&
               offsetof(level, site) == arch::plain_layout::level_site &&
               offsetof(level, pinned) == arch::plain_layout::level_pinned &&
+              offsetof(level, self) == arch::plain_layout::level_self &&
               offsetof(binding, plain_owner) == arch::plain_layout::route_library &&
               offsetof(binding, slot_offset) == arch::plain_layout::route_slot_offset &&
               offsetof(binding, function) == arch::plain_layout::route_site &&
@@ -32,8 +33,9 @@ static_assert(offsetof(thread_slot, has_fresh_handler) == arch::plain_layout::th
   const patch_services& services = compart_own_patch_services;
   void* target = function.bound->found_by_patch;
   if (target == nullptr && services.find != nullptr) {
-    function.bound->found_by_patch = target =
-        services.find(services.context, function.site.library, function.site.function);
+    target = services.find(services.context, function.site.library, function.site.function);
+    const os::read_only_data_opened writable;
+    function.bound->found_by_patch = target;
   } else if (target == nullptr) {
     target = dlsym(RTLD_DEFAULT, function.site.function);
   }

@@ -27,6 +27,10 @@ using word = std::uint64_t;
 inline constexpr std::size_t page_size = 4096;
 inline constexpr std::size_t huge_page_size = std::size_t{2} << 20;
 inline constexpr std::size_t cache_line_size = 64;
+inline constexpr unsigned address_bits = 47;
+// For runtime/checked.hpp and the assembly that reads its values. Each undoes the other.
+inline constexpr word encoding_factor = 0x9E37'79B9'7F4A'7C15, decoding_factor = 0xF1DE'83E1'9937'733D;
+static_assert(encoding_factor * decoding_factor == 1);
 inline constexpr std::size_t integer_argument_registers = 6;
 inline constexpr std::size_t floating_argument_registers = 8;
 inline constexpr std::size_t callback_stub_count = 512;  // as assembled in callback_stubs.hpp

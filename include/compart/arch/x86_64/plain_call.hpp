@@ -15,7 +15,8 @@ inline constexpr std::size_t plain_argument_count = 5;
 // Where the assembly expects what it reads and writes. The gate checks these against its types.
 namespace plain_layout {
 inline constexpr std::size_t thread_has_fresh_handler = 8;
-inline constexpr std::size_t level_inner = 16, level_outer = 24, level_site = 32, level_pinned = 40;
+inline constexpr std::size_t level_inner = 16, level_outer = 24, level_site = 32, level_pinned = 40,
+                             level_self = 48;
 inline constexpr std::size_t route_library = 0, route_slot_offset = 8, route_site = 16, route_counter = 24;
 }  // namespace plain_layout
 
@@ -36,18 +37,22 @@ COMPART_DETAIL_ASM_FUNCTION(compart_call_plain, R"(
   .cfi_remember_state
   mov compart_module(%rip),%r12
   xor %ecx,%ecx
-  rdpkru
   mov %fs:(%r12),%r13
+  mov compart_module+24(%rip),%rbx
+  imul %r13,%rbx
+  rdpkru
   test %eax,compart_module+8(%rip)
   jnz 2f
-  test %r13,%r13
-  jz 2f
+  lea -1(%rbx),%rdx
+  shr $47,%rdx
+  jnz 2f
   cmp %cl,%fs:8(%r12)
   jne 2f
-  mov 16(%r13),%rbx
+  mov 16(%rbx),%rbx
   test %rbx,%rbx
   jz 2f
-  mov %rbx,%fs:(%r12)
+  mov 48(%rbx),%rdx
+  mov %rdx,%fs:(%r12)
   mov (%r9),%rdx
   mov (%rdx),%r14
   mov 8(%r9),%r15
@@ -73,6 +78,7 @@ COMPART_DETAIL_ASM_FUNCTION(compart_call_plain, R"(
   mov %rax,%rdi
   mov compart_module(%rip),%r8
   mov %fs:(%r8),%rsi
+)" COMPART_DETAIL_DECODE_LEVEL R"(
   mov compart_module+8(%rip),%r9d
   not %r9d
   xor %ecx,%ecx
@@ -82,6 +88,7 @@ COMPART_DETAIL_ASM_FUNCTION(compart_call_plain, R"(
   mov (%rsi),%rsp
   .cfi_def_cfa %rsp,56
   mov 24(%rsi),%rax
+  imul compart_module+16(%rip),%rax
   mov %rcx,32(%rsi)
   mov %rcx,40(%rsi)
   mov %rax,%fs:(%r8)
@@ -99,5 +106,5 @@ COMPART_DETAIL_ASM_FUNCTION(compart_call_plain, R"(
   mov 16(%r9),%r9
 )" COMPART_DETAIL_RESTORE_REGISTERS R"(
   jmp compart_call_in_full
-)");
+)" COMPART_DETAIL_REPORT_DAMAGE);
 // clang-format on

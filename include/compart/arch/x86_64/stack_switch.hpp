@@ -15,9 +15,10 @@ struct stack_link {
 
 // All that the way back from a library trusts. It opens the read-only page named compart_module.
 struct anchor {
-  std::ptrdiff_t thread_slot;  // from the thread pointer to a pointer to the innermost stack_link
+  std::ptrdiff_t thread_slot;  // from the thread pointer to a checked pointer to the innermost stack_link
   key_rights key_bits;         // zero without protection keys
   key_rights locked_bits;      // of key_bits, those that are set while a library runs
+  word encoding = encoding_factor, decoding = decoding_factor;
 };
 
 struct two_words {
@@ -52,6 +53,11 @@ void compart_call_application(const stack_link* link, void (*function)(void*), v
   "mov (%rsp),%r15\nmov 8(%rsp),%r14\nmov 16(%rsp),%r13\nmov 24(%rsp),%r12\nmov 32(%rsp),%rbx\n" \
   "mov 40(%rsp),%rbp\nadd $48,%rsp\n.cfi_def_cfa_offset 8\n"
 
+// Decodes the thread's innermost level in rsi, and ends the process unless it is one. It spoils rdx.
+#define COMPART_DETAIL_DECODE_LEVEL \
+  "imul compart_module+24(%rip),%rsi\nlea -1(%rsi),%rdx\nshr $47,%rdx\njnz 9f\n"
+#define COMPART_DETAIL_REPORT_DAMAGE "9:\nand $-16,%rsp\ncall compart_report_damage\n"
+
 COMPART_DETAIL_ASM_FUNCTION(compart_enter_library, COMPART_DETAIL_SAVE_REGISTERS R"(
   mov %rsp,(%rdx)
   mov 8(%rdx),%rsp
@@ -75,6 +81,7 @@ COMPART_DETAIL_ASM_FUNCTION(compart_enter_library, COMPART_DETAIL_SAVE_REGISTERS
   mov %rax,%rdi
   mov compart_module(%rip),%rsi
   mov %fs:(%rsi),%rsi
+)" COMPART_DETAIL_DECODE_LEVEL R"(
   mov compart_module+8(%rip),%r8d
   test %r8d,%r8d
   jz 2f
@@ -89,7 +96,7 @@ COMPART_DETAIL_ASM_FUNCTION(compart_enter_library, COMPART_DETAIL_SAVE_REGISTERS
   mov %rdi,%rax
 )" COMPART_DETAIL_RESTORE_REGISTERS R"(
   ret
-)");
+)" COMPART_DETAIL_REPORT_DAMAGE);
 
 COMPART_DETAIL_ASM_FUNCTION(compart_call_restoring, COMPART_DETAIL_SAVE_REGISTERS R"(
   push %rax
