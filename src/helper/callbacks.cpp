@@ -32,7 +32,8 @@ const callback_registry::entry& remote_call::granted_callback(word stub) {
 // It owns nothing while the callback runs, which may leave by longjmp.
 void remote_call::on_callback(wire::message& message) {
   // Well before the gate's own limit, which ends the process.
-  if (innermost_level().depth > deepest_level * 3 / 4)
+  if (innermost_level().depth > deepest_nesting * 3 / 4 &&
+      nesting_of(innermost_level()) > deepest_nesting * 3 / 4)
     bad_result("its callbacks are nested {} deep", innermost_level().depth);
   const callback_registry::entry& entry = granted_callback(message.subject);
   const signature& type = *entry.type;
@@ -58,13 +59,13 @@ void remote_call::on_callback(wire::message& message) {
 }
 
 word remote_call::run_callback(const callback_registry::entry& entry, const word* values) {
-  const level* frame = this_thread().innermost;
+  level* frame = this_thread().innermost;
   word result = 0;
   {
     const handlers_allowed in_application;
     result = entry.type->invoke(bytes_at(entry.function), values).first;
   }
-  require_same_thread(*frame);
+  if (this_thread().innermost != frame) resume_call(*frame);
   forget_reads();
   if (peer->is_over()) throw peer->cause_of_death(false);
   return result;

@@ -72,6 +72,22 @@ TEST_CASE("a longjmp out of an ordinary callback leaves the gate") {
       "faulty:faulty_peek", "read of SAFE");
 }
 
+TEST_CASE("a signal handler can jump out of the short cut, more often than calls can nest", "[signals]") {
+  check_passed(in_child([] {
+    static sigjmp_buf back;
+    static int jumps = 0;
+    static const pipe_ends started, silent;
+    (void)std::signal(SIGALRM, [](int) { siglongjmp(back, 1); });
+    if (sigsetjmp(back, 1) != 0) ++jumps;
+    if (jumps < 300) {
+      const itimerval soon{{}, {0, 300}};
+      setitimer(ITIMER_REAL, &soon, nullptr);
+      faulty_wait(started.writing(), silent.reading());
+    }
+    EXPECT(jumps == 300 && compart::detail::this_thread().innermost->depth == 0);
+  }));
+}
+
 TEST_CASE("a signal handler can jump out of a call", "[signals]") {
   check_stopped(
       [] {

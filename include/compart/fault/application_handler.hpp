@@ -1,7 +1,7 @@
 #pragma once
 
 #include <compart/fault/signal_chain.hpp>
-#include <compart/lock/safe_lock.hpp>
+#include <compart/fault/unwinding.hpp>
 
 // The way from the kernel to a signal handler of the application's.
 
@@ -58,7 +58,8 @@ inline void call_on_usual_stack(const struct sigaction& action, int signal, sigi
   thread.in_allocator = thread.is_stalled = false;
   thread.postponed_signals = thread.postponements = 0;
 
-  call_on_usual_stack(action, signal, info, context);
+  const auto call = [&] { call_on_usual_stack(action, signal, info, context); };
+  interrupted.innermost != nullptr ? with_guard(*interrupted.innermost, call) : call();
 
   const os::errno_keeper keeper;
   if (leaves_library && interrupted.library == inside::call) lock_pages_for_call();

@@ -47,8 +47,9 @@ inline ledger& open_ledger(level& frame, const continuation& call, const word* a
 }
 
 [[gnu::noinline]] inline void lend_to_library(level& frame) {
-  const suspecting calling_library{frame, frame.loans->made_by == caller::library ? frame.outer : nullptr};
-  lend_arguments(*frame.loans, argument_area_of(frame).values);
+  const suspecting calling_library{frame,
+                                   ledger_of(frame).made_by == caller::library ? frame.outer : nullptr};
+  lend_arguments(ledger_of(frame), argument_area_of(frame).values);
 }
 
 [[gnu::noinline]] inline result_words lend_run_and_settle(level& frame, void* target) {
@@ -56,7 +57,7 @@ inline ledger& open_ledger(level& frame, const continuation& call, const word* a
   int kept_error = error;
   lend_to_library(frame);
   error = kept_error;
-  result_words result = run_locked(frame, *frame.loans->function, target);
+  result_words result = run_locked(frame, *ledger_of(frame).function, target);
   kept_error = error;
   result.first = settle(frame, result.first);
   error = kept_error;
@@ -100,9 +101,11 @@ inline ledger& open_ledger(level& frame, const continuation& call, const word* a
     made_by = caller::replacement_for_library;
   }
   const replacement& next = *call.route.replacements[call.position];
-  return next.run(next.closure,
-                  {call.function, call.compartment, call.route, call.position + 1, made_by, call.target},
-                  arguments);
+  const result_words result = next.run(
+      next.closure, {call.function, call.compartment, call.route, call.position + 1, made_by, call.target},
+      arguments);
+  resume_call(frame);
+  return result;
 }
 
 [[gnu::noinline]] inline void settle_in_hindsight(level& frame, const continuation& call,

@@ -14,7 +14,7 @@ namespace compart::detail {
 class callback_call {
  public:
   callback_call(const callback_registry::entry& entry, level& frame)
-      : type_{*entry.type}, function_{entry.function}, frame_{frame}, ledger_{*frame.loans} {}
+      : type_{*entry.type}, function_{entry.function}, frame_{frame}, ledger_{ledger_of(frame)} {}
 
   word run(const arch::incoming_arguments& incoming) {
     arch::argument_reader reader{incoming};
@@ -25,6 +25,7 @@ class callback_call {
     accept_arguments();
     if (type_.handles_errors) publish_partial_outputs(ledger_);
     const word result = type_.invoke(bytes_at(function_), values_).first;
+    resume_call(frame_);
     if (!type_.returns) os::die("the callback {} returned, but its library expects it not to.", type_.name);
     const os::errno_keeper keeper;
     // Its own calls may have made the handle's record, or ended it.

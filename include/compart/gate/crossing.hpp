@@ -1,11 +1,10 @@
 #pragma once
 
 #include <compart/arch/cpu.hpp>
+#include <compart/fault/unwinding.hpp>
 #include <compart/lock/safe_lock.hpp>
 #include <compart/marshal/format.hpp>
 #include <compart/marshal/ledger.hpp>
-#include <compart/os/sanitizers.hpp>
-#include <compart/os/sync.hpp>
 #include <compart/runtime/levels.hpp>
 
 // Into the compartment and out of it: the lock and the stack.
@@ -13,54 +12,30 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// Ends every call on this thread that is deeper than `outer`, however it was left.
-[[gnu::noinline]] inline void unwind_to(void* outer) {
-  const os::errno_keeper keeper;
-  if (inside_library()) unlock();
-  open_pages_between();
-  open_key();
-  this_thread().handler_interrupts_us = false;
-  const unsigned depth = static_cast<level*>(outer)->depth;
-  for (level* innermost = this_thread().innermost; innermost->depth > depth; innermost = innermost->outer) {
-    os::forget_frames(innermost->stack);
-    innermost->recovery = nullptr;
-    innermost->suspect = nullptr;
-    innermost->ending = nullptr;
-    if (innermost->loans != nullptr && innermost->loans->function != nullptr) innermost->loans->abandon();
-    pop_level(*innermost);
-  }
-}
-
-// Takes the next level for one call, and gives it back on return, exception, cancellation or longjmp.
+// Takes the next level for one call, and gives it back however the call is left.
 class call_scope {
  public:
-  explicit call_scope(const call_site& site) : outer_{innermost_level()}, jump_{unwind_to, &outer_} {
-    level* inner = outer_.inner.load(std::memory_order_relaxed);
-    frame_ = inner != nullptr ? inner : &make_inner_level(outer_, site);
-    push_level(*frame_, site);
-  }
-  call_scope(const call_scope&) = delete;
-  call_scope& operator=(const call_scope&) = delete;
-  ~call_scope() {
-    if (returned_) {
-      pop_level(*frame_);
-    } else {
-      unwind_to(&outer_);
-    }
-  }
+  explicit call_scope(const call_site& site) : frame_{take_level(site)}, guard_{frame_} {}
 
-  [[nodiscard]] level& frame() const { return *frame_; }
+  [[nodiscard]] level& frame() const { return frame_; }
 
   result_words returning(result_words result) {
-    returned_ = true;
+    guard_.dismiss();
+    pop_level(frame_);
     return result;
   }
 
  private:
-  level& outer_;
-  os::on_longjmp jump_;
-  level* frame_;
-  bool returned_ = false;
+  static level& take_level(const call_site& site) {
+    level& outer = innermost_level();
+    level* inner = outer.inner.load(std::memory_order_relaxed);
+    level& taken = inner != nullptr ? *inner : make_inner_level(outer, site);
+    push_level(taken, site);
+    return taken;
+  }
+
+  level& frame_;
+  call_guard guard_;
 };
 
 // At the top of the library's stack, since the application's may be SAFE.
@@ -134,27 +109,12 @@ inline word run_locked_on_integers(level& frame, const signature& type, void* ta
 struct outside_work {
   void (*work)(void*);
   void* argument;
-  level* outer;
+  level& frame;
 };
 
-[[gnu::no_sanitize_address]] inline void do_outside(void* pointer) {
+inline void do_outside(void* pointer) {
   const outside_work& asked = *static_cast<outside_work*>(pointer);
-  const os::on_longjmp jump{unwind_to, asked.outer};
-  try {
-    asked.work(asked.argument);
-  } catch (...) {
-    // The exception skips the frame that entered the library, which may be the only one that the call has.
-    unwind_to(asked.outer);
-    throw;
-  }
-}
-
-inline void require_same_thread(const level& frame) {
-  if (this_thread().innermost == &frame) return;
-  os::die(
-      "a callback of {}:{} returned on another thread, or out of turn. A coroutine that is suspended "
-      "in a callback must resume on the same thread, after any that were suspended later.",
-      frame.site.load()->library, frame.site.load()->function);
+  with_guard(asked.frame, [&] { asked.work(asked.argument); });
 }
 
 // Opening the pages between two libraries would take four system calls, so that waits until it is needed.
@@ -175,10 +135,12 @@ inline inside leave_for_other_library() {
     // A thread that the library started has no other stack.
     work(argument);
   } else {
-    outside_work request{work, argument, frame.outer};
+    outside_work request{work, argument, frame};
+    frame.calls_library = is_for_library;
     arch::compart_call_application(&frame.stacks, do_outside, &request);
+    frame.calls_library = false;
   }
-  require_same_thread(frame);
+  resume_call(frame);
   relock(was);
 }
 

@@ -11,7 +11,10 @@
 namespace compart::detail {
 
 [[gnu::cold]] inline void clear_up_after(level& frame, const recovery_point& point) {
-  unwind_to(&frame);
+  regain_rights();
+  while (this_thread().innermost != &frame) abandon_innermost_call();
+  frame.guard->take_charge();
+  frame.calls_library = false;
   frame.suspect = nullptr;
   if (point.may_hold_stdio) os::release_stdio_locks();
   if (point.found.kind == violation_kind::stack_overflow) {
@@ -39,7 +42,7 @@ namespace compart::detail {
 // `run` makes the call with the level's ledger, which is open, and closes it.
 [[gnu::noinline, gnu::no_sanitize_address]] inline result_words call_or_fail(
     level& frame, void* target, const word* arguments, result_words (*run)(level&, void*)) {
-  ledger& ledger = *frame.loans;
+  ledger& ledger = ledger_of(frame);
   const signature& function = *ledger.function;
   const handles_of_call handles = survey_handles(ledger);
   choose_resources(ledger, handles);
@@ -62,12 +65,7 @@ namespace compart::detail {
   };
   const arch::float_mode callers_mode;
   frame.recovery = &point;
-  bool returned = false;
-  {
-    // Ending it drops the longjmp handlers of the frames that a violation skips.
-    const os::on_longjmp mark{[](void*) {}, nullptr};
-    returned = arch::compart_attempt(&point.resume, make, &call);
-  }
+  const bool returned = arch::compart_attempt(&point.resume, make, &call);
   frame.recovery = nullptr;
   if (returned) return call.result;
 

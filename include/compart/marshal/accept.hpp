@@ -69,7 +69,7 @@ inline void require_shared(const field& what, address_range range) {
     return each.of == loan::type::user_data && each.original == pointer;
   };
   for (const level* each = this_thread().innermost; each != nullptr; each = each->outer) {
-    if (each->loans != nullptr && each->loans->find(passed) != nullptr) return;
+    if (each->loans != nullptr && ledger_in(each)->find(passed) != nullptr) return;
   }
   refuse_pointer(what, pointer);
 }

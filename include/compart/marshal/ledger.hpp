@@ -20,7 +20,7 @@ enum class caller : std::uint8_t {
 };
 
 // What one call has lent. It lies in private memory, and its level keeps it for the next call.
-class ledger {
+class ledger final : public call_records {
  public:
   // The call.
   const signature* function = nullptr;
@@ -167,10 +167,13 @@ class ledger {
     if (std::exchange(subject.detached, false)) process().handles->insert(*subject.record);
   }
 
-  void abandon() {
+  void abandon() override {
+    if (function == nullptr) return;
     undo();
     close();
   }
+  void explain(word, os::text<320>&) const override {}
+  void destroy() override { destroy_private(this); }
 
  private:
   [[gnu::cold, gnu::noinline]] static loan* new_loan() { return make_private<loan>(); }
@@ -180,11 +183,13 @@ class ledger {
 };
 
 inline ledger& ledger_of(level& owner) {
-  if (owner.loans == nullptr) [[unlikely]] {
+  if (owner.loans == nullptr) [[unlikely]]
     owner.loans = make_private<ledger>();
-    owner.destroy_loans = [](ledger* ended) { destroy_private(ended); };
-  }
-  return *owner.loans;
+  return static_cast<ledger&>(*owner.loans);
+}
+
+inline ledger* ledger_in(const level* owner) {
+  return owner != nullptr ? static_cast<ledger*>(owner->loans) : nullptr;
 }
 
 // For the contents of buffers, which the statistics count.

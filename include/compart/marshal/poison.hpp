@@ -58,7 +58,7 @@ inline handles_of_call survey_handles(const ledger& ledger) {
 // Gives the call the estate that its allocations go to. What one library has another do is part of the first
 // one's work, so their handles live and are poisoned together.
 inline void choose_resources(ledger& ledger, const handles_of_call& handles) {
-  const auto* outer = ledger.made_by != caller::application ? ledger.calling_level->loans : nullptr;
+  const auto* outer = ledger.made_by != caller::application ? ledger_in(ledger.calling_level) : nullptr;
   handle_resources* chosen = outer != nullptr ? outer->resources : nullptr;
   ledger.has_callers_resources = chosen != nullptr;
   if (chosen == nullptr) {

@@ -101,7 +101,7 @@ inline word check_and_copy_back(ledger& ledger, word result, bool& has_copies) {
 }
 
 inline word settle(level& frame, word result) {
-  ledger& ledger = *frame.loans;
+  ledger& ledger = ledger_of(frame);
   bool has_copies = false;
   {
     const suspecting library{frame, &frame};

@@ -100,6 +100,14 @@ class on_longjmp {
   on_longjmp& operator=(const on_longjmp&) = delete;
   ~on_longjmp() { _pthread_cleanup_pop(&buffer_, 0); }
 
+  // glibc keeps one list for a thread, last in, first out. These mend it where frames do not end in that
+  // order.
+  void make_first() {
+    _pthread_cleanup_buffer before{nullptr, nullptr, 0, &buffer_};
+    _pthread_cleanup_pop(&before, 0);
+  }
+  void set_next(on_longjmp* next) { buffer_.__prev = next != nullptr ? &next->buffer_ : nullptr; }
+
  private:
   _pthread_cleanup_buffer buffer_;
 };

@@ -29,13 +29,27 @@ struct call_site {
   }
 };
 
-class ledger;
+class call_guard;
 struct recovery_point;
 struct route;
 
-// One depth of wrapped calls on one thread. Each has its own stack, so a call made from a callback or a
-// signal handler need not know how much of the last one is in use. A thread's outermost level stands for
-// the thread itself, and has none.
+// What the marshaller has open for a call.
+class call_records {
+ public:
+  // For a call that will not return.
+  virtual void abandon() = 0;
+  // Names the argument whose copy ends just before the address, if one does.
+  virtual void explain(word address, os::text<320>& report) const = 0;
+  virtual void destroy() = 0;
+
+ protected:
+  ~call_records() = default;
+};
+
+// One wrapped call on one thread. Each has its own stack, so a call made from a callback, a signal handler or
+// another fiber need not know how much of the last one is in use. A thread's outermost level stands for the
+// thread itself, and has none. Those in use come first in the thread's list, and the running one last of
+// them.
 struct level {
   arch::stack_link stacks;  // first, for the way back from a library
   std::atomic<level*> inner;
@@ -43,10 +57,11 @@ struct level {
   std::atomic<const call_site*> site;
   std::atomic<const void*> pinned;  // the table slot in use, which a writer must not free
   checked<level*> self;             // as the thread's slot holds it
-  unsigned depth;
+  unsigned depth;                   // its place in the list
+  bool calls_library;               // the next level is its library's call to another
+  call_guard* guard;                // null while the call takes the short cut
   address_range stack;
-  ledger* loans;
-  void (*destroy_loans)(ledger*);
+  call_records* loans;
   recovery_point* recovery;  // null unless the call is in `fail` mode
   const level* suspect;      // whom to blame if compart's own code faults now
   route* ending;             // of the handle that the call destroys
@@ -75,7 +90,7 @@ struct thread_list {
   bool creation_is_watched;
 };
 
-inline constexpr unsigned deepest_level = 200;
+inline constexpr unsigned deepest_nesting = 200, most_open_calls = 10'000;
 // The top of a library's stack holds the arguments of its call.
 inline constexpr std::size_t argument_area_size = 256;
 
@@ -136,11 +151,26 @@ inline void attach_thread() {
   return *(this_thread().innermost = &record->outermost);
 }
 
-[[gnu::cold, gnu::noinline]] inline level& make_inner_level(level& outer, const call_site& site) {
-  if (outer.depth == deepest_level) {
-    os::die("wrapped calls are nested {} deep at {}:{}. A replacement must call next, not its own function.",
-            deepest_level, site.library, site.function);
+// How many calls lie close together on the running stack, unlike those of fibers.
+[[gnu::cold]] inline unsigned nesting_of(const level& innermost) {
+  constexpr word largest_step = 16 << 10;
+  unsigned count = 0;
+  word below = address_of(innermost.guard);
+  for (const level* each = &innermost; each->depth != 0; each = each->outer, ++count) {
+    if (each->guard == nullptr) continue;
+    if (below != 0 && address_of(each->guard) - below > largest_step) break;
+    below = address_of(each->guard);
   }
+  return count;
+}
+
+[[gnu::cold, gnu::noinline]] inline level& make_inner_level(level& outer, const call_site& site) {
+  if (outer.depth >= deepest_nesting && nesting_of(outer) >= deepest_nesting) {
+    os::die("wrapped calls are nested {} deep at {}:{}. A replacement must call next, not its own function.",
+            deepest_nesting, site.library, site.function);
+  }
+  if (outer.depth == most_open_calls)
+    os::die("one thread has {} wrapped calls open at {}:{}.", most_open_calls, site.library, site.function);
   const os::errno_keeper keeper;
   const handlers_postponed whole;
   if (level* made_by_handler = outer.inner) return *made_by_handler;
@@ -212,7 +242,7 @@ inline thread_record* record_of_this_thread() {
   for (level* next = &record->outermost; next != nullptr;) {
     level* each = next;
     next = each->inner;
-    if (each->loans != nullptr) each->destroy_loans(each->loans);
+    if (each->loans != nullptr) each->loans->destroy();
     if (each->depth == 0) continue;
     unmap_library_stack(each->stack);
     destroy_private(each);

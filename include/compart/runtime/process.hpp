@@ -126,6 +126,7 @@ struct thread_slot {
   bool dying;                    // after a report, on the way to abort
   checked<void**> fault_escape;  // where to resume if until_fault meets one
   bool in_hook;
+  bool has_fibers;  // its calls have been seen out of turn
   bool serves_control;
   checked<unsigned> sharing;  // scopes in which operator new gives SHARED memory
   bool in_allocator;          // a lock of malloc's or ours may be held

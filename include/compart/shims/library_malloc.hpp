@@ -19,8 +19,8 @@ class library_service {
 
   // Of the call that is running; null unless it is in `fail` mode.
   [[nodiscard]] static handle_resources* resources() {
-    const level* frame = this_thread().innermost;
-    return frame != nullptr && frame->loans != nullptr ? frame->loans->resources : nullptr;
+    const ledger* running = ledger_in(this_thread().innermost);
+    return running != nullptr ? running->resources : nullptr;
   }
 
   // While it lives, a violation is fatal, because a lock may be held.

@@ -59,8 +59,8 @@ inline int create_library_thread(pthread_t* thread, const pthread_attr_t* attrib
     const key_opened open;
     const level& frame = innermost_level();
     *start = {run, argument, frame.site};
-    if (frame.loans != nullptr && frame.loans->resources != nullptr)
-      frame.loans->resources->has_threads = true;
+    if (const ledger* running = ledger_in(&frame); running != nullptr && running->resources != nullptr)
+      running->resources->has_threads = true;
   }
   count_library_thread(1);
   const int error = find_pthread_create()(thread, attributes, run_library_thread, start);

@@ -77,7 +77,7 @@ extern "C" {
                                                               _Unwind_Context* /*unused*/) {
   if ((actions & _UA_CLEANUP_PHASE) != 0) {
     open_key();
-    unwind_to(this_thread().innermost->outer);
+    abandon_call(*this_thread().innermost);
   }
   return _URC_CONTINUE_UNWIND;
 }
