@@ -7,7 +7,7 @@ find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 # Names a module compart-NAME.so, and puts it among the helpers.
 function(place_plug_in name)
   set_target_properties(compart_${name} PROPERTIES PREFIX "" OUTPUT_NAME compart-${name} CXX_VISIBILITY_PRESET hidden
-    LIBRARY_OUTPUT_DIRECTORY "${compart_HELPER_DIR}")
+    LIBRARY_OUTPUT_DIRECTORY "${compart_HELPER_DIR}/${layout_folder}")
   set(helpers ${helpers} compart_${name} PARENT_SCOPE)
 endfunction()
 
@@ -29,7 +29,7 @@ target_link_libraries(compart_probe PRIVATE compart::zlib)
 # Its timings have to mean something in any build type.
 target_compile_options(compart_probe PRIVATE -O2)
 set_target_properties(compart_probe PROPERTIES
-  OUTPUT_NAME compart-probe RUNTIME_OUTPUT_DIRECTORY "${compart_HELPER_DIR}")
+  OUTPUT_NAME compart-probe RUNTIME_OUTPUT_DIRECTORY "${compart_HELPER_DIR}/${layout_folder}")
 set(helpers compart_probe compart_host)
 
 add_library(compart_host_code OBJECT
@@ -46,7 +46,7 @@ add_executable(compart_host host/main.cpp)
 target_link_libraries(compart_host PRIVATE compart_host_code)
 target_link_options(compart_host PRIVATE -pie LINKER:--export-dynamic-symbol=pthread_create)
 set_target_properties(compart_host PROPERTIES OUTPUT_NAME compart-host POSITION_INDEPENDENT_CODE ON
-  RUNTIME_OUTPUT_DIRECTORY "${compart_HELPER_DIR}")
+  RUNTIME_OUTPUT_DIRECTORY "${compart_HELPER_DIR}/${layout_folder}")
 
 # The same, to be preloaded into a program that has a sanitizer's runtime.
 add_library(compart_hosted MODULE)
@@ -117,8 +117,13 @@ else()
   message(WARNING "Python patches are left out. On Debian they need: python3-dev pybind11-dev")
 endif()
 
+foreach(helper IN ITEMS compart_host compart_hosted compart_wiping)
+  target_sources(${helper} PRIVATE layout_note.c)
+  target_include_directories(${helper} PRIVATE ${compart_INCLUDE_DIRS})
+endforeach()
+
 add_dependencies(compart_cli ${helpers})
 if(COMPART_INSTALL)
   install(TARGETS compart_cli COMPONENT programs)
-  install(TARGETS ${helpers}  DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/compart" COMPONENT programs)
+  install(TARGETS ${helpers} DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/compart/${layout_folder}" COMPONENT programs)
 endif()

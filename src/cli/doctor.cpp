@@ -14,7 +14,7 @@ namespace compart::cli {
 namespace {
 
 ending probe(const char* task, const std::vector<std::string>& variables) {
-  return run_to_end({helper_folder() / "compart-probe", task}, variables);
+  return run_to_end({helper_file("compart-probe"), task}, variables);
 }
 
 // What a probe that did not finish said last, without the words that only repeat the question.

@@ -6,6 +6,8 @@
 #include <csignal>
 #include <fstream>
 
+#include "../preload/other_layout.hpp"
+
 namespace compart::cli {
 namespace {
 
@@ -36,8 +38,15 @@ json ask(const target& where, const detail::control_request& asked) {
   return *answer;
 }
 
-void change(const target& where, const detail::control_request& asked) {
+void change(const target& where, const detail::control_request& asked) try {
   fmt::print("{}\n", ask(where, asked).get<std::string>());
+} catch (const std::runtime_error& error) {
+  // A program of layout 1 only says to install compart's programs, though they may be there for a later one.
+  const bool lacks_helpers =
+      std::string_view{error.what()}.find("COMPART_HELPER_DIR") != std::string_view::npos;
+  if (!lacks_helpers || detail::layout_of(fmt::format("/proc/{}/exe", where.process).c_str()) != 1) throw;
+  refuse("{}. The program was built with an earlier release of compart. {}", error.what(),
+         detail::rebuild_or_keep);
 }
 
 std::string text_in(const json& object, const char* key) {

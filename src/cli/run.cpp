@@ -5,6 +5,7 @@
 
 #include "../preload/obstacles.hpp"
 #include "../preload/variables.hpp"
+#include "layouts.hpp"
 #include "places.hpp"
 #include "subprocess.hpp"
 #include "system_calls.hpp"
@@ -49,7 +50,7 @@ std::string checked_program(const std::string& name) {
   std::string path = detail::find_program(name.c_str()).c_str();
   if (path.empty()) refuse("there is no program {:?} on the PATH", name);
   if (access(path.c_str(), X_OK) != 0) refuse("cannot start {:?}: {}", path, detail::last_error());
-  if (const detail::os::line obstacle = detail::obstacle_to_preloading(path.c_str()); obstacle.size() != 0)
+  if (const detail::os::line obstacle = detail::inspect_program(path.c_str()).obstacle; obstacle.size() != 0)
     refuse("{}. It was not started", obstacle.c_str());
   if (getuid() != geteuid() || getgid() != getegid())
     refuse("the real and effective user or group differ, so the loader would not preload");
@@ -62,7 +63,7 @@ void make_absolute(const char* variable) {
   if (path != nullptr && *path != '\0') setenv(variable, fs::absolute(path).c_str(), 1);
 }
 
-void set_variables(const run_options& options) {
+void set_variables(const run_options& options, unsigned layout) {
   setenv(variables::first_process, std::to_string(getpid()).c_str(), 1);
   if (options.control) setenv(variables::control, "1", 1);
   if (!options.statistics_file.empty()) {
@@ -76,10 +77,10 @@ void set_variables(const run_options& options) {
     setenv(variables::safe_openssl, "1", 1);
     // The lazy binder saves vector registers on the stack, with pieces of keys in them.
     setenv("LD_BIND_NOW", "1", 1);
-    preload(helper_folder() / "compart-wiping.so", false);
+    preload(preload_folder(layout) / "compart-wiping.so", false);
   }
   for (const std::string& each : options.preloads) preload(each, true);
-  preload(helper_folder() / "compart-preload.so", true);
+  preload(preload_folder(layout) / "compart-preload.so", true);
   setenv("COMPART_HELPER_DIR", helper_folder().c_str(), 1);
   for (const std::string& each : own_environment()) {
     const std::string name = each.substr(0, each.find('='));
@@ -98,7 +99,7 @@ void run(const run_options& options) {
     refuse("COMPART_PATCH_DIR is set, but nothing would watch it. Add --control");
   const auto policy =
       options.policy_file.empty() ? std::nullopt : std::optional{read_policy(options.policy_file)};
-  set_variables(options);
+  set_variables(options, layout_for(path, options.preloads));
   const std::vector<char*> words = c_strings(options.command);
   if (policy) enforce(*policy, options.log_only);
   execv(path.c_str(), words.data());

@@ -1,4 +1,5 @@
-// Says so when the program starts another that will not be protected.
+// Says so when the program starts another that will not be protected, and gives one that was built with
+// another release the preload library of its own layout.
 
 #include <alloca.h>
 #include <spawn.h>
@@ -7,6 +8,7 @@
 #include <compart/start/bind.hpp>
 #include <cstdarg>
 
+#include "child_layout.hpp"
 #include "obstacles.hpp"
 
 namespace compart::detail {
@@ -38,7 +40,15 @@ const real_functions& real() {
   return found;
 }
 
-[[gnu::constructor]] void find_real_functions() { real(); }
+std::string_view own_folder() {
+  static const std::string_view path = os::module_containing(&compart_module).path();
+  return path.substr(0, path.rfind('/'));
+}
+
+[[gnu::constructor]] void look_up_before_any_fork() {
+  real();
+  own_folder();
+}
 
 bool preloads_us(char* const* variables) {
   for (; variables != nullptr && *variables != nullptr; ++variables) {
@@ -49,15 +59,24 @@ bool preloads_us(char* const* variables) {
   return false;
 }
 
-void check_child(const char* path, char* const* variables) {
+// Returns its layout, or zero if that makes no difference.
+unsigned check_child(const char* path, char* const* variables) {
   const os::errno_keeper keeper;
   // A shell tries each folder of PATH in turn.
-  if (path == nullptr || access(path, X_OK) != 0) return;
-  os::line problem = obstacle_to_preloading(path);
+  if (path == nullptr || access(path, X_OK) != 0) return 0;
+  auto [problem, layout] = inspect_program(path);
   if (problem.size() == 0 && !preloads_us(variables))
     problem.add("{:?} is started without compart in LD_PRELOAD", path);
   if (problem.size() != 0)
     os::say("a child of {:?} is not protected: {}.", program_invocation_short_name, problem.c_str());
+  return problem.size() == 0 ? layout : 0;
+}
+
+template <class Start>
+int start_child(const char* path, char* const* variables, Start start) {
+  const unsigned layout = check_child(path, variables);
+  if (layout == 0 || layout == own_layout) return start(variables);
+  return with_preloads_for(path, layout, own_folder(), variables, start);
 }
 
 // For the execl family. The list is left just past the null pointer.
@@ -77,42 +96,43 @@ int with_listed_words(const char* first, std::va_list rest, Start start) {
 }  // namespace
 }  // namespace compart::detail
 
-using compart::detail::check_child;
 using compart::detail::find_program;
 using compart::detail::real;
+using compart::detail::start_child;
 using compart::detail::with_listed_words;
 
 #pragma GCC visibility push(default)
 extern "C" {
 
 int execve(const char* path, char* const words[], char* const variables[]) noexcept {
-  check_child(path, variables);
-  return real().execve(path, words, variables);
+  return start_child(path, variables, [&](char* const* given) { return real().execve(path, words, given); });
 }
 
 int execvpe(const char* name, char* const words[], char* const variables[]) noexcept {
-  check_child(find_program(name).c_str(), variables);
-  return real().execvpe(name, words, variables);
+  return start_child(find_program(name).c_str(), variables,
+                     [&](char* const* given) { return real().execvpe(name, words, given); });
 }
 
 int fexecve(int file, char* const words[], char* const variables[]) noexcept {
   compart::detail::os::text<32> path;
   path.add("/proc/self/fd/{}", file);
-  check_child(path.c_str(), variables);
-  return real().fexecve(file, words, variables);
+  return start_child(path.c_str(), variables,
+                     [&](char* const* given) { return real().fexecve(file, words, given); });
 }
 
 int posix_spawn(pid_t* child, const char* path, const posix_spawn_file_actions_t* actions,
                 const posix_spawnattr_t* attributes, char* const words[], char* const variables[]) {
   const bool is_helper = words[0] != nullptr && std::strcmp(words[0], "compart-host") == 0;
-  if (!is_helper) check_child(path, variables);
-  return real().posix_spawn(child, path, actions, attributes, words, variables);
+  return start_child(is_helper ? nullptr : path, variables, [&](char* const* given) {
+    return real().posix_spawn(child, path, actions, attributes, words, given);
+  });
 }
 
 int posix_spawnp(pid_t* child, const char* name, const posix_spawn_file_actions_t* actions,
                  const posix_spawnattr_t* attributes, char* const words[], char* const variables[]) {
-  check_child(find_program(name).c_str(), variables);
-  return real().posix_spawnp(child, name, actions, attributes, words, variables);
+  return start_child(find_program(name).c_str(), variables, [&](char* const* given) {
+    return real().posix_spawnp(child, name, actions, attributes, words, given);
+  });
 }
 
 int execv(const char* path, char* const words[]) noexcept { return execve(path, words, environ); }

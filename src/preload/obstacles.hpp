@@ -7,8 +7,8 @@
 #include <compart/os/elf_module.hpp>
 #include <compart/runtime/helpers.hpp>
 
-// Why the loader would not put a preload library into a program. Nothing here allocates, so it can run after
-// vfork.
+// Why the loader would not put a preload library into a program, and which one it needs. Nothing here
+// allocates, so it can run after vfork.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -41,10 +41,8 @@ inline const char* obstacle_in_elf(int file, const Elf64_Ehdr& header) {
     return "has file capabilities, so the loader does not preload into it";
   for (std::size_t index = 0; index < header.e_phnum; ++index) {
     Elf64_Phdr segment{};
-    if (pread(file, &segment, sizeof segment, static_cast<off_t>(header.e_phoff + index * sizeof segment)) <
-            0 ||
-        segment.p_type != PT_INTERP)
-      continue;
+    if (!os::read_at(file, header.e_phoff + index * sizeof segment, segment)) break;
+    if (segment.p_type != PT_INTERP) continue;
     char loader[256] = {};
     const bool is_ours = pread(file, loader, sizeof loader - 1, static_cast<off_t>(segment.p_offset)) > 0 &&
                          os::file_name(loader) == arch::loader_name;
@@ -53,10 +51,15 @@ inline const char* obstacle_in_elf(int file, const Elf64_Ehdr& header) {
   return "is linked statically, so it has no libraries to wrap";
 }
 
-// Empty if there is none, or if exec will fail anyway.
-inline os::line obstacle_to_preloading(const char* path, int scripts_followed = 0) {
+struct program_facts {
+  os::line obstacle;    // empty if there is none, or if exec will fail anyway
+  unsigned layout = 0;  // zero unless it was built with compart
+};
+
+// Of a script, its interpreter's.
+inline program_facts inspect_program(const char* path, int scripts_followed = 0) {
   constexpr int most_scripts = 4;
-  os::line found;
+  program_facts found;
   struct stat status {};
   if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || access(path, X_OK) != 0 ||
       os::file_name(path) == arch::loader_name)
@@ -68,13 +71,14 @@ inline os::line obstacle_to_preloading(const char* path, int scripts_followed = 
     problem = "cannot be read, so there is no telling how it is linked";
   } else if (std::memcmp(start, ELFMAG, SELFMAG) == 0) {
     problem = obstacle_in_elf(file, *reinterpret_cast<const Elf64_Ehdr*>(start));
+    found.layout = layout_of(file);
   }
   if (file >= 0) close(file);
-  if (problem != nullptr) found.add("{:?} {}", path, problem);
+  if (problem != nullptr) found.obstacle.add("{:?} {}", path, problem);
   if (std::memcmp(start, "#!", 2) != 0 || scripts_followed == most_scripts) return found;
   char* interpreter = start + 2 + std::strspn(start + 2, " \t");
   interpreter[std::strcspn(interpreter, " \t\n")] = '\0';
-  return obstacle_to_preloading(interpreter, scripts_followed + 1);
+  return inspect_program(interpreter, scripts_followed + 1);
 }
 
 }  // namespace compart::detail

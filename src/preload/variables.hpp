@@ -1,6 +1,7 @@
 #pragma once
 
-// How compart run tells the preload library what to do. The program's children inherit them.
+// How compart run tells the preload library what to do. The program's children inherit them. The preload
+// libraries of earlier releases read them too, so none may change its meaning.
 
 namespace compart::detail::run_variables {
 

@@ -242,7 +242,8 @@ TEST_CASE("where no helper can start, the program stops and says why", "[once]")
   check_passed(in_child([] { EXPECT(compart::backend_name() == "mprotect"); },
                         {"COMPART_BACKEND=process,mprotect", "COMPART_HELPER_DIR=/absent"}));
   const temporary_folder folder;
-  std::filesystem::create_symlink(built("libexec/compart/compart-remote.so"), folder / "compart-remote.so");
+  std::filesystem::create_symlink(compart::detail::helper_path("compart-remote.so").c_str(),
+                                  folder / "compart-remote.so");
   std::filesystem::create_symlink("/bin/true", folder / "compart-host");
   check_refused(in_child(start, {"COMPART_ZLIB_BACKEND=process", "COMPART_HELPER_DIR=" + folder / ""}),
                 "zlib is set to run in a helper process, but a helper cannot be confined");
