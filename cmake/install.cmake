@@ -34,6 +34,11 @@ set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libboost-dev, libfmt-dev (>= 9), libunwind-dev")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libsodium-dev, nlohmann-json3-dev, zlib1g-dev")
+# dpkg would remove an earlier release's helpers with the rest of it.
+foreach(script IN ITEMS preinst postinst postrm)
+  configure_file(cmake/debian/${script}.in debian/${script} @ONLY)
+  list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA "${PROJECT_BINARY_DIR}/debian/${script}")
+endforeach()
 # A project that embeds compart has its own packaging.
 if(PROJECT_IS_TOP_LEVEL)
   include(CPack)
