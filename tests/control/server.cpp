@@ -257,6 +257,12 @@ TEST_CASE("garbage and stalled clients get an answer, and hold up nobody", "[onc
         {R"({"version":1,"command":"apply","size":-1})"
          "\n",
          "larger than the limit"},
+        {R"({"version":1,"command":"status","deadline":1e99})"
+         "\n",
+         "not a request"},
+        {R"({"version":4294967297,"command":"status"})"
+         "\n",
+         "cannot talk to each other"},
         {R"({"version":2})"
          "\n",
          "cannot talk to each other"},

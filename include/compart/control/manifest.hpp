@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <compart/control/fields.hpp>
 #include <compart/live/repair.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -13,8 +14,8 @@ inline void add_manifest(repair_order& order, bool is_selective) try {
   const auto files = unpack_variants(order.bytes);
   const auto found = files.find(std::string{variant_manifest});
   if (found == files.end()) return;
-  const auto fields = nlohmann::json::parse(found->second);
-  if (fields.at("format").get<int>() != 1)
+  const auto fields = parse_fields(found->second);
+  if (fields.at("format").get<std::int64_t>() != 1)
     refuse("its {} has a format that this process does not read. Use a newer compart", variant_manifest);
   for (const auto& [key, value] : fields.items()) {
     if (!list_contains("format, library, only, selective", key))

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <compart/control/fields.hpp>
 #include <compart/live/refusal.hpp>
 
 // A request is one line of JSON, and then as many bytes of a file as its "size" says. The answer is one line
@@ -122,8 +123,8 @@ class request_reader {
  private:
   void parse_line(std::string_view line) {
     try {
-      const auto fields = nlohmann::json::parse(line);
-      if (fields.at("version").get<int>() != protocol_version)
+      const auto fields = parse_fields(line);
+      if (fields.at("version").get<std::int64_t>() != protocol_version)
         refuse("the command and the process are from releases that cannot talk to each other");
       request.command = fields.at("command");
       request.name = fields.value("name", "");

@@ -5,6 +5,7 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
+#include <compart/control/fields.hpp>
 #include <compart/control/keys.hpp>
 
 // A signature file is JSON that says what was signed, so that a refusal can name what differs.
@@ -44,8 +45,8 @@ inline void check_signature(std::string_view file, const std::string& name, cons
   public_key key;
   std::array<unsigned char, crypto_sign_BYTES> signature;
   try {
-    const auto fields = nlohmann::json::parse(file);
-    if (fields.at("format").get<int>() != 1)
+    const auto fields = parse_fields(file);
+    if (fields.at("format").get<std::int64_t>() != 1)
       refuse("its signature has a format that this process does not read. Use a newer compart");
     claim = {fields.at("name"), fields.at("sha256"), fields.at("expires")};
     if (!from_hex(fields.at("key").get<std::string>(), key) ||
