@@ -47,9 +47,12 @@ class elf_file {
     const auto section = [&](std::size_t index) {
       return read<Elf64_Shdr>(header.e_shoff + index * sizeof(Elf64_Shdr));
     };
+    int tables = 0;
     for (std::size_t index = 0; index < header.e_shnum; ++index) {
       const Elf64_Shdr table = section(index);
       if (table.sh_type != SHT_SYMTAB && table.sh_type != SHT_DYNSYM) continue;
+      // ELF allows one of each kind. Thousands that cover the same bytes would take hours to read.
+      if (++tables > 2) refuse("it has more than two symbol tables");
       const auto names = part(section(table.sh_link).sh_offset, section(table.sh_link).sh_size);
       for (std::size_t offset = 0; offset + sizeof(Elf64_Sym) <= table.sh_size; offset += sizeof(Elf64_Sym)) {
         const auto symbol = read<Elf64_Sym>(table.sh_offset + offset);
