@@ -79,8 +79,7 @@ struct probe_page {
 [[gnu::cold]] inline bool helpers_can_run(os::line& reason) {
   for (const char* file : {"compart-host", "compart-remote.so"}) {
     if (const path_text path = helper_path(file); access(path.c_str(), R_OK) != 0) {
-      reason.add("{:?} cannot be read ({}): install compart's programs, or set COMPART_HELPER_DIR",
-                 path.c_str(), os::error_name(errno));
+      reason.add("{:?} cannot be read ({}). {}", path.c_str(), os::error_name(errno), missing_helper_advice);
       return false;
     }
   }

@@ -8,6 +8,7 @@
 #include <compart/arch/cpu.hpp>
 #include <compart/os/window.hpp>
 #include <compart/runtime/checked.hpp>
+#include <compart/runtime/layout.hpp>
 #include <compart/runtime/options.hpp>
 #include <compart/runtime/policy.hpp>
 #include <compart/settings.hpp>
@@ -154,8 +155,6 @@ inline thread_slot& this_thread() {
   return *reinterpret_cast<thread_slot*>(arch::thread_pointer() + process().anchor.thread_slot);
 }
 
-// The note's type is the version of every structure that modules share.
-#define COMPART_DETAIL_LAYOUT_VERSION 2
 #define COMPART_DETAIL_TEXT(number) COMPART_DETAIL_TEXT_NOW(number)
 #define COMPART_DETAIL_TEXT_NOW(number) #number
 

@@ -35,9 +35,9 @@ inline bool is_patch(const os::elf_module& module) {
   if (note.content.empty() || is_patch(module)) return nullptr;
   if (note.type != COMPART_DETAIL_LAYOUT_VERSION) {
     os::refuse_to_start(
-        "{} was built with a version of compart that cannot share a process with this one. "
-        "Rebuild both with the same version.",
-        module.path());
+        "{} was built with a release of compart (layout {}) that cannot share a process with this one "
+        "(layout {}). Rebuild the older file, or keep its release's helpers and use those.",
+        module.path(), note.type, COMPART_DETAIL_LAYOUT_VERSION);
   }
   std::int32_t distance = 0;
   std::memcpy(&distance, note.content.data(), sizeof distance);
