@@ -33,7 +33,7 @@ set_target_properties(compart_probe PROPERTIES
 set(helpers compart_probe compart_host)
 
 add_library(compart_host_code OBJECT
-  host/calls.cpp host/sanitizers.cpp host/services.cpp host/signals.cpp host/start.cpp host/worker.cpp)
+  host/calls.cpp host/imports.cpp host/sanitizers.cpp host/services.cpp host/signals.cpp host/start.cpp host/worker.cpp)
 target_compile_features(compart_host_code PRIVATE cxx_std_20)
 target_include_directories(compart_host_code PRIVATE . ${compart_INCLUDE_DIRS})
 target_link_libraries(compart_host_code PUBLIC PkgConfig::FFI)
@@ -56,6 +56,7 @@ place_plug_in(hosted)
 file(GLOB remote_sources CONFIGURE_DEPENDS helper/*.cpp lockstep/*.cpp)
 add_library(compart_remote MODULE ${remote_sources})
 target_include_directories(compart_remote PRIVATE .)
+target_compile_definitions(compart_remote PRIVATE COMPART_DETAIL_MAY_ISOLATE)
 target_link_libraries(compart_remote PRIVATE compart::compart PkgConfig::SECCOMP)
 # With the other model a thread's first call would use malloc, perhaps in a signal handler.
 target_compile_options(compart_remote PRIVATE -O2 -ftls-model=initial-exec)

@@ -123,7 +123,7 @@
 #define COMPART_DETAIL_RESULT(name) ::compart::detail::c_function<decltype(::name)>::result
 #define COMPART_DETAIL_PASS(name)                           \
   ::compart::detail::pass_gate<COMPART_DETAIL_RESULT(name), \
-                               ::compart::detail::is_plain(compart_##name##_function.type)>
+                               ::compart::detail::short_cut_of(compart_##name##_function.type)>
 
 #define COMPART_DETAIL_FIXED_HEAD(name, count) \
   COMPART_DETAIL_RESULT(name) compart_gate_##name(BOOST_PP_ENUM(count, COMPART_DETAIL_PARAMETER, name))

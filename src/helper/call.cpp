@@ -1,185 +1,247 @@
-// The course of a call.
-
 #include "call.hpp"
 
 #include <bit>
 #include <compart/gate/recipe.hpp>
+#include <compart/marshal/callback.hpp>
+#include <compart/marshal/format.hpp>
 
-#include "lockstep/lockstep.hpp"
+#include "incoming.hpp"
 #include "program.hpp"
 
 namespace compart::detail::remote {
+
 namespace {
 
 using passing = wire::call_form::passing;
 
 passing passing_of(type_facts type) {
-  if (type.is != type_facts::category::floating) return passing::integer;
+  if (!is_floating(type)) return passing::integer;
   return type.size == sizeof(float) ? passing::single : passing::twice;
 }
 
-// Each half of a struct comes in a floating-point register if it holds nothing else.
-passing passing_of_half(const field& result, std::size_t half) {
-  const bool is_floating = std::ranges::all_of(result.means.layout->fields, [&](const field& item) {
-    return item.offset / sizeof(word) != half || item.type.is == type_facts::category::floating;
-  });
-  return is_floating ? passing::twice : passing::integer;
+wire::call_form form_of(const signature& type) {
+  wire::call_form made{};
+  word parameters = 0;
+  for (const field& item : type.parameters)
+    parameters |= static_cast<word>(passing_of(item.type)) << (2 * item.index);
+  made.parameters = parameters & 0xFFFF'FFFF'FFFF;
+  const bool is_struct = type.result.type.is == type_facts::category::aggregate;
+  const auto half = [&](std::size_t which) {
+    return is_floating_half(type.result, which) ? passing::twice : passing::integer;
+  };
+  made.first_result = is_struct ? half(0) : passing_of(type.result.type);
+  made.has_second_result = is_struct && type.result.type.size > sizeof(word);
+  if (made.has_second_result) made.second_result = half(1);
+  if (takes_format(type))
+    made.ends_in = type.is_variadic ? wire::call_form::tail::variable : wire::call_form::tail::list;
+  made.rounding = arch::float_mode{}.rounding();
+  return made;
 }
 
 }  // namespace
 
-remote_call::remote_call(program& code, std::shared_ptr<helper> other, const continuation& call,
-                         const word* arguments)
-    : conversation{std::move(other), process().helper_milliseconds * os::millisecond},
-      program_{code},
-      call_{call},
-      type_{call.function.type} {
-  is_for_application = true;
-  std::copy_n(arguments, type_.parameters.count, values_);
+helper_call::helper_call(ledger& records, const library_call& call, program& code,
+                         std::shared_ptr<helper> other)
+    : helper_memory{records, code, std::move(other)}, call_{call}, code_{code}, files_{*this, records} {
+  records.memory = this;
+  records.state = this;
 }
 
-wire::call_form remote_call::form() const {
-  wire::call_form made{};
-  word parameters = 0;
-  for (std::size_t index = 0; index < type_.parameters.count; ++index)
-    parameters |= static_cast<word>(passing_of(type_.parameters.items[index].type)) << (2 * index);
-  made.parameters = parameters & 0xFFFF'FFFF'FFFF;
-  const bool is_struct = type_.result.type.is == type_facts::category::aggregate;
-  made.first_result = is_struct ? passing_of_half(type_.result, 0) : passing_of(type_.result.type);
-  made.has_second_result = is_struct && type_.result.type.size > sizeof(word);
-  if (made.has_second_result) made.second_result = passing_of_half(type_.result, 1);
-  if (takes_format(type_))
-    made.ends_in = type_.is_variadic ? wire::call_form::tail::variable : wire::call_form::tail::list;
-  return made;
-}
-
-remote_handle* remote_call::subject() const {
-  if (created_.state != nullptr) return created_.state.get();
-  return handles_.empty() ? nullptr : handles_.front().state.get();
-}
-
-remote_handle* remote_call::handle_in(const field& what) const {
-  if (&what == created_.what) return created_.state.get();
-  const auto known = std::ranges::find(handles_, &what, &used_handle::what);
-  return known != handles_.end() ? known->state.get() : nullptr;
-}
-
-holdings& remote_call::own_holdings() {
-  if (remote_handle* owner = subject()) return *owner->shared;
-  if (loose_holdings_ == nullptr) loose_holdings_ = std::make_unique<holdings>();
-  return *loose_holdings_;
-}
-
-void remote_call::find_handles() {
-  for_each_handle(type_, values_, caller::application, [&](const field& item, word address) {
-    if (item.means.part == role::creates) return;
-    handle_pointer known = remote_handle::at(address);
-    // A struct that no helper knows may still be passed, and the library will say what it makes of it.
-    if (known == nullptr && item.means.layout->library_owned)
-      throw unsupported{fmt::format("{} is not a handle from its helper", label(item).c_str())};
-    if (known == nullptr || (known->home != peer->lifetime && type_.ignores_poison)) return;
-    if (known->home != peer->lifetime) throw lost_handle{};
-    may_be_cancelled |= known->descriptor.own >= 0;
-    handles_.push_back({&item, std::move(known)});
-  });
-  const field* made = created_handle(type_);
-  if (made == nullptr || (made != &type_.result && values_[made->index] == 0)) return;
-  created_ = {made, std::make_shared<remote_handle>(*made->means.layout, peer->lifetime)};
-  for (const used_handle& each : handles_) {
-    if (each.what->index == made->means.whole) created_.state->shared = each.state->shared;
+void helper_call::prepare_handles() {
+  for (used_handle& each : ledger_.handles()) {
+    const remote_handle* known = remote_part_of(each.record);
+    if (known != nullptr && known->home == peer->lifetime) {
+      may_be_cancelled |= known->descriptor.own >= 0;
+      continue;
+    }
+    if (known != nullptr && !call_.type.ignores_poison) throw lost_handle{};
+    // A struct that this helper does not know may still be passed, and the library will say what it makes of
+    // it.
+    if (each.record != nullptr) let_go(*std::exchange(each.record, nullptr));
   }
+  // A function of numbers needs none, unless it turns out to call back.
+  if ((call_.type.parameters.pointers | call_.type.parameters.foreign) == 0 &&
+      call_.type.result.type.is != type_facts::category::pointer)
+    return;
+  choose_resources(ledger_);
+  if (ledger_.created.what != nullptr) record_of(ledger_, ledger_.created);
+  if (ledger_.resources->state != nullptr && remote_part(*ledger_.resources).writes_file)
+    peer->pass_on_file_size_limit();
 }
 
-void remote_call::start_followers() {
-  replay::plan planned{call_.function.site,
-                       type_,
-                       call_.compartment.fails_calls(),
-                       program_.may_differ_in(type_),
-                       subject() != nullptr ? subject()->number : 0,
-                       &own_line()};
-  for (const std::shared_ptr<helper>& each : with_followers(peer))
-    planned.targets[each->rank] = program_.address_of_target(each, call_.target);
-  followers.start(peer->followers, planned);
-}
-
-bool remote_call::is_past_cut_copy(word address) const {
-  return std::ranges::any_of(loans_, [&](const lent_memory& each) {
-    return each.is_cut && address - (each.view + each.size) < arch::page_size;
-  });
-}
-
-bool remote_call::can_be_repeated(bool even_if_begun) const {
-  if (has_called_back_) return false;
-  if (even_if_begun || !is_sent_ || (is_unanswered_ && !was_heard())) return true;
-  // Variants end far more often than a plain helper does, and the call at fault will fail again.
-  return peer->is_variant() && (is_unanswered_ || std::ranges::none_of(loans_, [](const lent_memory& each) {
-                                  return each.is_written && flows_in(each.what->means.way);
-                                }));
-}
-
-result_words remote_call::make() {
+result_words helper_call::make() {
   wire::message request;
   request.says = wire::verb::call;
-  request.count = type_.parameters.count;
+  request.count = call_.type.parameters.count;
   request.error_number = errno;
-  find_handles();
-  if (subject() != nullptr && subject()->shared->writes_file) peer->pass_on_file_size_limit();
-  request.subject = program_.address_of_target(peer, call_.target);
-  request.detail = std::bit_cast<word>(form());
-  if (peer->followers != nullptr) start_followers();
-  lend_arguments(request.values);
-  show_new_loans();
+  prepare_handles();
+  request.subject = code_.address_of_target(peer, call_.target);
+  request.detail = std::bit_cast<word>(form_of(call_.type));
+  before_lending();
+  lend_arguments(ledger_, request.values);
+
   forget_reads();
   is_sent_ = is_unanswered_ = true;
-  followers.call(request);
-  exchange(request);
-  followers.expect_result(request);
+  run(request);
   is_unanswered_ = false;
   forget_reads();
 
-  result_words result{request.values[0], request.values[1]};
-  if (type_.result.type.is != type_facts::category::aggregate)
-    result.first = extended(result.first, type_.result.type);
-  if (type_.result.means.has_record && type_.result.type.is == type_facts::category::aggregate &&
-      type_.result.means.layout->fields.pointers != 0)
-    throw unsupported{"its result is a struct with pointers"};
-  result.first = settle(result.first);
-  if (type_.find_handle([](const shape& means) { return means.part == role::destroys; }) != nullptr)
-    followers.await();
+  const result_words result =
+      settle(ledger_, extended({request.values[0], request.values[1]}, call_.type.result));
+  // The call can still fail, and then the application never gets a result that it was to free.
+  const bool is_owned = call_.type.result.means.lasts == lifetime::callers;
+  std::unique_ptr<void, void (*)(void*)> owned{is_owned ? bytes_at(result.first) : nullptr, std::free};
+  before_commit();
   commit(result.first);
+  (void)owned.release();
   errno = request.error_number;
   return result;
 }
 
-void remote_call::drop_early_route() {
+void helper_call::commit(word result) {
+  // A resize that has failed leaves the old block with the application.
+  if (result != 0 || call_.type.result.means.is != kind::allocation) drop_what_was_freed();
+  drop_early_route();
+  const auto is_kept = [](kind is) {
+    return [is](const grant& each) { return each.is_kept && each.what->means.is == is; };
+  };
+  const bool keeps_user_data =
+      find_in(ledger_.grants, is_kept(kind::user_data)) != nullptr || files_.has_stream();
+  if (ledger_.subject() == nullptr && ledger_.grants != nullptr) {
+    const os::locked lock{peer->lines_mutex};
+    for (const grant* each = ledger_.grants; each != nullptr; each = each->next) {
+      if (is_kept(kind::callback)(*each)) peer->loose_callbacks[each->what] = each->value;
+    }
+  }
+
+  update_handles(ledger_, result);
+  handle_record* subject = ledger_.subject_record();
+  const bool keeps = remote_part_of(subject) != nullptr && subject->is_listed && !call_.type.failed(result);
+  files_.finish(keeps ? remote_part_of(subject) : nullptr);
+  if (keeps && keeps_user_data && call_.compartment.fails_calls()) remember_getters(*subject);
+}
+
+// An error handler asks for its user data when the helper is gone.
+void helper_call::remember_getters(handle_record& subject) {
+  // The call's own slot keeps the whole table alive.
+  const continuation& path = call_.path;
+  const auto& whole =
+      *reinterpret_cast<const table*>(address_of(&path.route) - table::offset_of(path.function.bound->index));
+  for (const slot& each : whole.slots) {
+    const signature& getter = *each.type;
+    if (!getter.ignores_poison || getter.result.means.is != kind::user_data || getter.parameters.count != 1 ||
+        std::strcmp(getter.parameters.items[0].means.layout->name,
+                    ledger_.subject()->what->means.layout->name) != 0)
+      continue;
+    const auto place = std::ranges::find_if(each.destinations, [&](const destination& other) {
+      return other.copy->compartment.remote == &code_;
+    });
+    if (place->target == nullptr) continue;
+    wire::message request{wire::verb::call,    1, 0, code_.address_of_target(peer, place->target), 0,
+                          {subject.in_library}};
+    exchange(request);
+    const word answer = request.values[0];
+    const auto is_it = [&](const grant& given) {
+      return given.what->means.is == kind::user_data && given.value == answer;
+    };
+    remote_part_of(&subject)->last_answers[each.name] =
+        find_in(subject.grants, is_it) != nullptr ? answer : files_.file_behind({answer});
+  }
+}
+
+word helper_call::lend_descriptor(const field& what, word descriptor) {
+  may_be_cancelled = true;
+  return files_.lend_descriptor(what, static_cast<int>(descriptor));
+}
+
+// The calls that a callback makes with it have to come to this copy of the library.
+void helper_call::show_handle_early(handle_record& made) {
+  for (const destination& each : call_.path.route.destinations) {
+    if (each.copy->compartment.remote != &code_) continue;
+    early_route_ = &make_route(*call_.path.function.bound->owner, made.address, *each.copy);
+    process().routes->insert(*early_route_);
+  }
+}
+
+void helper_call::drop_early_route() {
   if (early_route_ != nullptr) process().routes->remove(*early_route_);
   destroy_route(std::exchange(early_route_, nullptr));
 }
 
-void remote_call::give_up() {
-  drop_early_route();
-  if (loose_holdings_ != nullptr) loose_holdings_->return_hooked_blocks(*peer->lifetime);
-  if (created_.state != nullptr && created_.state->shared.use_count() == 1)
-    created_.state->shared->return_hooked_blocks(*peer->lifetime);
-  if (created_.state != nullptr) created_.state->end();
-  if (!handles_.empty()) handles_.front().state->is_spoilt = true;
+void helper_call::forget_handle(handle_record& ended) {
+  remote_handle* known = remote_part_of(&ended);
+  if (known == nullptr || known->home != peer->lifetime) return;
+  files_.close_streams(known->files);
+  handle_resources* held = ended.resources;
+  if (held == nullptr || held->members != (held == ledger_.resources ? 2U : 1U)) return;
+  for (mirror_group& each : mirrors_of(*held))
+    each.for_each_given_row([&](library_address source) { release_result(source); });
+  while (auto* block = held->take<hook_block>(held->hook_blocks)) {
+    const library_address stand_in = block->view;
+    destroy_hook_block(*block);
+    release(stand_in, 0);
+  }
 }
 
-void remote_call::abandon() noexcept try {
-  drop_early_route();
-  if (created_.state != nullptr) created_.state->end();
-  if (!is_unanswered_) return;
+const callback_registry::entry& helper_call::callback_in(const wire::message& message) {
+  const callback_registry& registry = *process().callbacks;
+  if (message.subject >= registry.count) ledger_.bad_result("it called a callback that it was never given");
+  return registry.entries[message.subject];
+}
+
+// It owns nothing while the callback runs, which may leave by longjmp.
+void helper_call::on_callback(wire::message& message) {
+  // Well before the gate's own limit, which ends the process.
+  if (constexpr unsigned most = deepest_nesting * 3 / 4;
+      ledger_.frame->depth > most && nesting_of(*ledger_.frame) > most)
+    bad_result("its callbacks are nested {} deep", nesting_of(*ledger_.frame));
+  const callback_registry::entry& callback = callback_in(message);
+  word given[most_parameters];
+  read_arguments(*callback.type, message, given);
+  if (ledger_.resources == nullptr) choose_resources(ledger_);
+  has_had_effect_ = true;
+  begin_callback();
+  errno = message.error_number;
+  const result_words result = callback_call{ledger_, callback, given}.run();
+  message.error_number = errno;
+  wire::put_result(message, registers_for(callback.type->result, result), arch::float_mode{}.rounding());
+}
+
+void helper_call::on_system_call(wire::message& message) {
+  if (!files_.serve(message)) conversation::on_system_call(message);
+}
+
+bool helper_call::can_be_repeated(bool even_if_begun) {
+  if (has_had_effect_) return false;
+  if (even_if_begun || !is_sent_ || (is_unanswered_ && !was_heard())) return true;
+  // Variants end far more often than a plain helper does, and the call at fault will fail again.
+  const auto is_changed = [](const loan& each) { return each.is.written && flows_in(each.what->means.way); };
+  return peer->is_variant() && (is_unanswered_ || find_in(ledger_.loans, is_changed) == nullptr);
+}
+
+void helper_call::abandon() noexcept try {
+  const handlers_postponed whole;
+  if (!std::exchange(is_unanswered_, false)) return;
   if (is_waiting_for_us()) return unwind();
   // Or it would go on to take input that the application now expects to find.
   if (line_ != nullptr && !peer->is_over()) interrupt(*line_);
   // The library is still at work, so what it was lent cannot be used again.
-  for (lent_memory& each : loans_) each.copy.bytes = nullptr;
-  for (const used_handle& each : handles_) {
-    each.state->is_spoilt = each.state->is_still_in_use = true;
-    each.state->shadow.bytes = nullptr;
+  for (loan* each = ledger_.loans; each != nullptr; each = each->next) each->copy.owner = nullptr;
+  for (const used_handle& each : ledger_.handles()) {
+    if (remote_handle* known = remote_part_of(each.record);
+        known != nullptr && each.record->resources != nullptr) {
+      each.record->resources->poisoned = known->is_still_in_use = true;
+      each.record->shadow.owner = nullptr;
+    }
   }
 } catch (...) {
   peer->end();
+}
+
+void helper_call::destroy() {
+  const handlers_postponed whole;
+  drop_early_route();
+  delete this;
 }
 
 }  // namespace compart::detail::remote

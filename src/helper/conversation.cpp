@@ -5,8 +5,6 @@
 #include <compart/fault/report.hpp>
 #include <optional>
 
-#include "lockstep/lockstep.hpp"
-
 namespace compart::detail::remote {
 
 namespace {
@@ -45,31 +43,6 @@ void warn_of_cpu_limits(const char* library) {
 
 }  // namespace
 
-block::block(const std::shared_ptr<helper>& owner, region::piece taken, std::size_t start)
-    : bytes{owner->arena.memory.at(taken.offset + start)},
-      address{owner->arena_address + taken.offset + start},
-      room{taken.size - start},
-      owner_{owner},
-      piece_{taken} {}
-
-block& block::operator=(block&& other) noexcept {
-  std::swap(bytes, other.bytes);
-  std::swap(address, other.address);
-  std::swap(room, other.room);
-  std::swap(secret_bytes, other.secret_bytes);
-  std::swap(owner_, other.owner_);
-  std::swap(piece_, other.piece_);
-  return *this;
-}
-
-block::~block() {
-  const std::shared_ptr<helper> owner = bytes != nullptr ? owner_.lock() : nullptr;
-  if (owner == nullptr || owner->is_over()) return;
-  explicit_bzero(bytes, secret_bytes);
-  if (owner->followers != nullptr) owner->followers->give_back(piece_, {address, secret_bytes});
-  owner->arena.give_back(piece_.offset, piece_.size);
-}
-
 conversation::conversation(std::shared_ptr<helper> other, os::nanoseconds time_limit)
     : peer{std::move(other)}, limit_{time_limit}, time_left_{time_limit} {}
 
@@ -89,16 +62,23 @@ line& conversation::own_line() {
   // A busy one belongs to a call that a signal handler has interrupted, or that was abandoned.
   recent& known = cache[peer->number % std::size(cache)];
   if (known.number != peer->number) known = {peer->number, &find_line()};
-  return *(line_ = known.used->is_busy ? &find_line() : known.used);
+  line_ = known.used->is_busy ? &find_line() : known.used;
+  if (std::exchange(line_->has_new_user, false)) renew_line();
+  return *line_;
 }
+
+void conversation::renew_line() { ask_for(wire::service::renew_worker); }
 
 line& conversation::find_line() {
   if (peer->is_over()) throw peer->cause_of_death(false);
   const pid_t self = gettid();
+  // The kernel gives a thread's id out again.
+  static std::atomic<word> threads_seen;
+  static thread_local const word user = ++threads_seen;
   const os::locked lock{peer->lines_mutex};
   const auto is_free = [](const line& each) { return each.owner != 0 && !each.is_busy; };
   for (line& each : peer->lines) {
-    if (is_free(each) && each.owner == self) return each;
+    if (is_free(each) && each.user == user) return each;
   }
   // Asking whether a thread lives is a system call, so each newcomer looks at only a few until there is no
   // more room.
@@ -106,12 +86,15 @@ line& conversation::find_line() {
   for (std::size_t left = count == wire::most_channels ? count : std::min<std::size_t>(count, 16); left != 0;
        --left) {
     line& each = peer->lines[peer->lines_checked++ % count];
-    if (!is_free(each) || tgkill(getpid(), each.owner, 0) == 0) continue;
+    if (!is_free(each) || (each.owner != self && tgkill(getpid(), each.owner, 0) == 0)) continue;
     each.owner = self;
+    each.user = user;
+    each.has_new_user = true;
     return each;
   }
   line& added = add_line();
   added.owner = self;
+  added.user = user;
   return added;
 }
 
@@ -193,7 +176,7 @@ os::nanoseconds conversation::sleep_once(line& used, os::nanoseconds most) const
 void conversation::interrupt(const line& used) {
   interruptions_seen_ = this_thread().interruptions;
   // Variants do their reading here, and would disagree if one alone were interrupted.
-  if (peer->followers != nullptr) return;
+  if (peer->group != nullptr) return;
   const os::locked lock{peer->lines_mutex};
   ask_manager(wire::service::interrupt, static_cast<std::size_t>(&used.link - peer->shared.channels));
 }
@@ -201,6 +184,8 @@ void conversation::interrupt(const line& used) {
 // No frame from here to a callback may own anything, since the callback may leave by longjmp.
 void conversation::exchange(wire::message& message) {
   line& used = own_line();
+  const word number = wire::number_of_request(used.sent + 1);
+  if (message.says == wire::verb::call && open_call_ == 0) open_call_ = number;
   for (;;) {
     send(used, message);
     receive(used, message);
@@ -210,11 +195,12 @@ void conversation::exchange(wire::message& message) {
       on_callback(message);
     } else if (message.says == wire::verb::system_call) {
       on_system_call(message);
+      message.count = 1;
     } else {
       bad_result("it spoke out of turn");
     }
     message.says = wire::verb::answer;
-    message.count = 1;
+    message.detail = number;
   }
 }
 
@@ -229,10 +215,9 @@ word conversation::ask_for(wire::service asked, word a, word b, word c) {
 
 void conversation::unwind() {
   if (peer->is_over()) return;
-  wire::message request{wire::verb::unwind, 0, 0, 0, 0, {}};
+  wire::message request{wire::verb::unwind, 0, 0, 0, open_call_, {}};
   services_open_ = 1;
   exchange(request);
-  followers.unwind();
 }
 
 bool conversation::was_heard() const {
@@ -245,10 +230,10 @@ void conversation::open_pages(const region::piece& taken) {
     throw breach{violation_kind::crash, "its helper cannot open more shared memory. Raise vm.max_map_count"};
 }
 
-block conversation::allocate(std::size_t size, placement where) {
+room conversation::take_room(std::size_t size, placement where) {
   if (peer->is_over()) throw peer->cause_of_death(false);
-  const region::piece taken =
-      peer->arena.take(where == placement::packed ? size : std::max(size, arch::page_size));
+  const region::piece taken = peer->arena.take(
+      where == placement::packed || where == placement::stable ? size : std::max(size, arch::page_size));
   if (taken.size == 0)
     throw unsupported{
         fmt::format("there is no shared memory for a copy of {} bytes. {}", size, os::advice_on_mapping())};
@@ -256,13 +241,15 @@ block conversation::allocate(std::size_t size, placement where) {
     open_pages(taken);
     peer->arena.share_rest_of_page(taken);
   }
-  return {peer, taken, where == placement::before_guard ? taken.size - size : 0};
+  const std::size_t start = taken.offset + (where == placement::before_guard ? taken.size - size : 0);
+  return {peer->arena.memory.at(start), {peer->arena_address + start}, size, 0,
+          peer->lifetime.get(),         {taken.offset, taken.size}};
 }
 
 block conversation::copy_of(std::string_view text) {
-  block made = allocate(text.size() + 1);
+  const room made = take_room(text.size() + 1, placement::packed);
   made.bytes[text.copy(reinterpret_cast<char*>(made.bytes), text.size())] = {};
-  return made;
+  return block{made};
 }
 
 const conversation::page& conversation::page_at(word address) {
@@ -270,7 +257,7 @@ const conversation::page& conversation::page_at(word address) {
   address = round_down(address, arch::page_size);
   if (const auto known = pages_.find(address); known != pages_.end()) return known->second;
   const block carrier = allocate(arch::page_size);
-  ask_for(wire::service::copy, carrier.address, address, arch::page_size);
+  ask_for(wire::service::copy, carrier.address.bits, address, arch::page_size);
   if (pages_.size() == most_pages) pages_.clear();
   return *static_cast<page*>(std::memcpy(&pages_[address], carrier.bytes, arch::page_size));
 }
@@ -300,16 +287,11 @@ std::string conversation::read_text(word from, std::size_t limit) {
   }
 }
 
-void conversation::write(word to, const void* from, std::size_t size, bool holds_pointers) {
-  if (size == 0) return;
-  followers.write(to, bytes_in(from, size), holds_pointers);
-  write_alone(to, bytes_in(from, size));
-}
-
-void conversation::write_alone(word to, std::string_view bytes) {
+void conversation::write(word to, std::string_view bytes) {
+  if (bytes.empty()) return;
   const block carrier = allocate(bytes.size());
   std::memcpy(carrier.bytes, bytes.data(), bytes.size());
-  ask_for(wire::service::copy, to, carrier.address, bytes.size());
+  ask_for(wire::service::copy, to, carrier.address.bits, bytes.size());
   forget_reads();
 }
 

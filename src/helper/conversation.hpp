@@ -1,39 +1,27 @@
 #pragma once
 
 #include <array>
+#include <compart/marshal/memory.hpp>
 #include <map>
 
 #include "helper.hpp"
-#include "lockstep/replay.hpp"
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 namespace remote {
 
-// A piece of a helper's arena. It may outlive the helper, but its bytes must not be used then.
-class block {
+// A piece of a helper's arena that is given back with it.
+class block : public room {
  public:
-  block() = default;
-  block(const std::shared_ptr<helper>& owner, region::piece taken, std::size_t start);
-  block(block&& other) noexcept { *this = std::move(other); }
-  block& operator=(block&& other) noexcept;
-  ~block();
-
-  std::byte* bytes = nullptr;
-  word address = 0;  // in the helper
-  std::size_t room = 0;
-  std::size_t secret_bytes = 0;  // to be wiped
-
- private:
-  std::weak_ptr<helper> owner_;
-  region::piece piece_;
+  explicit block(const room& taken) : room{taken} {}
+  block(const block&) = delete;
+  block& operator=(const block&) = delete;
+  ~block() { give_back(); }
 };
 
 // One thread's dealings with a helper, within one time limit. Any of them may throw a breach.
 class conversation {
  public:
-  enum class placement : std::uint8_t { packed, before_guard, at_start };
-
   conversation(std::shared_ptr<helper> other, os::nanoseconds time_limit);
   conversation(const conversation&) = delete;
   conversation& operator=(const conversation&) = delete;
@@ -46,14 +34,15 @@ class conversation {
   void exchange(wire::message& message);
   word ask_for(wire::service asked, word a = 0, word b = 0, word c = 0);
 
-  block allocate(std::size_t size, placement where = placement::packed);
+  room take_room(std::size_t size, placement where);
+  block allocate(std::size_t size) { return block{take_room(size, placement::packed)}; }
   block copy_of(std::string_view text);
 
   // The helper's own memory. Reads are cached until it next runs a library's code.
   void read(void* to, word from, std::size_t size);
   word read_word(word from);
   std::string read_text(word from, std::size_t limit);
-  void write(word to, const void* from, std::size_t size, bool holds_pointers = false);
+  void write(word to, std::string_view bytes);
   // Has the helper's sanitizer look at memory that the application is about to use.
   void inspect(word start, std::size_t size);
   void forget_reads() { pages_.clear(); }
@@ -64,16 +53,15 @@ class conversation {
   [[nodiscard]] bool is_waiting_for_us() const { return line_ != nullptr && !line_->is_busy; }
 
   // After the application has left a callback by a jump or an exception.
-  void unwind();
+  virtual void unwind();
 
   // False if the helper was gone before it took the last request.
   [[nodiscard]] bool was_heard() const;
 
   const std::shared_ptr<helper> peer;
-  replay followers;
 
  protected:
-  // These put the answer in the first value.
+  // These put the answer in the message.
   virtual void on_callback(wire::message& message);
   virtual void on_system_call(wire::message& message);
   virtual std::string random_bytes(std::size_t size);
@@ -88,6 +76,8 @@ class conversation {
   line& add_line();
   void send(line& used, const wire::message& message);
   void receive(line& used, wire::message& message);
+  // Gives the line a new thread in the helper, with none of its last user's thread-local data.
+  void renew_line();
   // Ends the system call that the library may be blocked in.
   void interrupt(const line& used);
 
@@ -107,10 +97,10 @@ class conversation {
   // Returns the time that counts against the limit.
   os::nanoseconds sleep_once(line& used, os::nanoseconds most) const;
   const page& page_at(word address);
-  void write_alone(word to, std::string_view bytes);
   word leave_to_helper(const wire::message& call);
   void relay_output(wire::message& message);
 
+  word open_call_ = 0;  // the number of the last call that was sent
   unsigned services_open_ = 0, interruptions_seen_ = 0;
   call_map<word, page> pages_;
 };
@@ -122,7 +112,7 @@ void conversation::read_in_pieces(word from, std::size_t size, Take take) {
     const word next = from + done;
     if (size - done > arch::page_size) {
       const block carrier = allocate(piece = std::min(size - done, largest_piece));
-      ask_for(wire::service::copy, carrier.address, next, piece);
+      ask_for(wire::service::copy, carrier.address.bits, next, piece);
       take(carrier.bytes, done, piece);
     } else {
       piece = std::min(size - done, arch::page_size - next % arch::page_size);

@@ -1,6 +1,4 @@
-// A helper opens nothing. The application opens the paths that a call names, and reads and writes its FILEs.
-
-#include "call.hpp"
+#include "files.hpp"
 #include "incoming.hpp"
 
 namespace compart::detail::remote {
@@ -26,15 +24,24 @@ int new_relayed_number() {
 }
 
 // A FILE or a descriptor. These act as the system calls do.
-class relayed_file {
+class file_in_application {
  public:
-  explicit relayed_file(const grant& given)
-      : stream_{given.what->means.is == kind::file ? from_word<std::FILE*>(given.value) : nullptr},
+  explicit file_in_application(const relayed_file& given)
+      : stream_{given.is_stream ? from_word<std::FILE*>(given.value) : nullptr},
         descriptor_{given.opened != nullptr ? given.opened->get() : static_cast<int>(given.value)} {}
 
   [[nodiscard]] long seek(off_t offset, int whence) const {
     if (stream_ == nullptr) return lseek(descriptor_, offset, whence);
     return fseeko(stream_, offset, whence) == 0 ? ftello(stream_) : -1;
+  }
+
+  [[nodiscard]] long flush() const {
+    const handlers_allowed while_blocked;
+    return stream_ != nullptr ? std::fflush(stream_) : fsync(descriptor_);
+  }
+
+  [[nodiscard]] long test() const {
+    return stream_ != nullptr ? std::ferror(stream_) : fdatasync(descriptor_);
   }
 
   [[nodiscard]] long write(std::span<const char> piece) const {
@@ -60,37 +67,51 @@ class relayed_file {
 
 }  // namespace
 
-int remote_call::hand_over(int descriptor) {
-  if (peer->files.note(descriptor)) {
-    if (subject() != nullptr) subject()->shared->writes_file = true;
-    peer->pass_on_file_size_limit();
+template <class Match>
+const relayed_file* file_service::find(Match match) const {
+  const auto find_among = [&](const call_vector<relayed_file>& files) {
+    const auto found = std::ranges::find_if(files, match);
+    return found != files.end() ? &*found : nullptr;
+  };
+  const relayed_file* found = find_among(files_);
+  for (const used_handle& each : ledger_.handles()) {
+    if (found == nullptr && each.record != nullptr) found = find_among(remote_part_of(each.record)->files);
   }
-  return give_descriptor(descriptor);
+  return found;
 }
 
-word remote_call::lend_descriptor(const field& what, int descriptor) {
-  may_be_cancelled = true;
-  const int given = peer->followers != nullptr && descriptor >= 0
+int file_service::hand_over(int descriptor) {
+  if (talk_.peer->files.note(descriptor)) {
+    talk_.remote_part(*ledger_.resources).writes_file = true;
+    talk_.peer->pass_on_file_size_limit();
+  }
+  return talk_.give_descriptor(descriptor);
+}
+
+word file_service::lend_descriptor(const field& what, int descriptor) {
+  const int given = talk_.peer->group != nullptr && descriptor >= 0
                         ? static_cast<int>(relay_descriptor(what, descriptor))
                         : hand_over(descriptor);
-  lent_descriptors_.push_back({descriptor, given, what.means.is_kept});
+  descriptors_.push_back({descriptor, given, what.means.is_kept});
   return static_cast<word>(given);
 }
 
 // Negative if the application did not lend it, as when the library opened it by its path.
-int remote_call::own_descriptor_for(word number) const {
+int file_service::own_descriptor_for(word number) const {
   int found = -1;
   const auto consider = [&](const lent_descriptor& each) {
     if (each.in_helper == static_cast<int>(number)) found = each.own;
   };
-  for (const used_handle& each : handles_) consider(each.state->descriptor);
-  std::ranges::for_each(lent_descriptors_, consider);
+  for (const used_handle& each : ledger_.handles()) {
+    if (each.record != nullptr) consider(remote_part_of(each.record)->descriptor);
+  }
+  std::ranges::for_each(descriptors_, consider);
   return found;
 }
 
 // A library may set close-on-exec and turn blocking on or off, for the application's own descriptor. Other
 // flags would let it send signals, or leak the descriptor to children.
-bool remote_call::serve_descriptor_flags(wire::message& message) {
+bool file_service::serve_descriptor_flags(wire::message& message) {
   if (message.subject != SYS_fcntl || message.values[0] < wire::descriptors::first_given) return false;
   const int own = own_descriptor_for(message.values[0]), command = static_cast<int>(message.values[1]),
             wanted = static_cast<int>(message.values[2]);
@@ -109,98 +130,119 @@ bool remote_call::serve_descriptor_flags(wire::message& message) {
 }
 
 // Variants cannot share a descriptor, since each write has to happen once and each read be seen by all.
-word remote_call::relay_descriptor(const field& what, int descriptor, owned_descriptor opened) {
+word file_service::relay_descriptor(const field& what, int descriptor, owned_descriptor opened) {
   const bool is_kept = opened.is_open() || what.means.is_kept;
-  grants_.push_back({&what, static_cast<word>(descriptor), is_kept, false, 0, new_relayed_number(),
-                     opened.is_open() ? std::make_shared<owned_descriptor>(std::move(opened)) : nullptr});
-  return static_cast<word>(grants_.back().relayed_number);
+  files_.push_back({&what,
+                    static_cast<word>(descriptor),
+                    false,
+                    is_kept,
+                    {},
+                    new_relayed_number(),
+                    opened.is_open() ? std::make_shared<owned_descriptor>(std::move(opened)) : nullptr});
+  return static_cast<word>(files_.back().number);
 }
 
-word remote_call::lend_file(const field& what, word file) {
-  add_grant(what, file);
-  grant& given = *std::ranges::find_if(
-      grants_, [&](const grant& each) { return each.what == &what && each.value == file; });
-  given.relayed_number = new_relayed_number();
-  given.stream = ask_for(wire::service::open_stream, static_cast<word>(given.relayed_number));
-  followers.ask_for(wire::service::open_stream, static_cast<word>(given.relayed_number), given.stream);
-  return given.stream;
+library_address file_service::lend_file(const field& what, word file) {
+  files_.push_back({&what, file, true, ledger_.argument->means.is != kind::handle, {}, new_relayed_number()});
+  const std::size_t index = files_.size() - 1;
+  const library_address stream = file != 0 ? talk_.open_stream(files_[index].number) : library_address{};
+  return files_[index].stream = stream;
 }
 
-void remote_call::close_stream(const grant& given) {
-  if (given.stream == 0) return;
-  followers.ask_for(wire::service::close_stream, given.stream);
-  ask_for(wire::service::close_stream, given.stream);
+word file_service::file_behind(library_address stream) const {
+  const relayed_file* given = find([&](const relayed_file& each) { return each.stream == stream; });
+  return given != nullptr && stream ? given->value : 0;
 }
 
-void remote_call::on_system_call(wire::message& message) {
-  if (!serve_path(message) && !serve_descriptor_flags(message) && !serve_stream(message))
-    conversation::on_system_call(message);
+void file_service::close_streams(call_vector<relayed_file>& files) {
+  for (relayed_file& each : files) {
+    if (each.stream) talk_.close_stream(std::exchange(each.stream, {}));
+  }
 }
 
-bool remote_call::serve_path(wire::message& message) {
+void file_service::finish(remote_handle* keeper) {
+  for (const lent_descriptor& each : descriptors_) {
+    if (each.is_kept && keeper != nullptr) keeper->descriptor = each;
+    if (!each.is_kept && each.in_helper >= 0 && each.in_helper < wire::descriptors::first_relayed)
+      talk_.ask_for(wire::service::close_descriptor, static_cast<word>(each.in_helper));
+  }
+  for (relayed_file& each : files_) {
+    if (!each.is_kept || keeper == nullptr) continue;
+    // The one that it replaces takes its place here, and is closed.
+    const auto earlier = std::ranges::find(keeper->files, each.what, &relayed_file::what);
+    std::swap(each, earlier != keeper->files.end() ? *earlier : keeper->files.emplace_back());
+  }
+  close_streams(files_);
+}
+
+bool file_service::serve(wire::message& call) {
+  return serve_path(call) || serve_descriptor_flags(call) || serve_stream(call);
+}
+
+bool file_service::serve_path(wire::message& message) {
   const bool opens = message.subject == SYS_openat;
   if (!opens && message.subject != SYS_unlink) return false;
-  const std::string path = read_text(message.values[opens ? 1 : 0], PATH_MAX);
+  const std::string path = talk_.read_text(message.values[opens ? 1 : 0], PATH_MAX);
   constexpr int writing = O_CREAT | O_TRUNC | O_APPEND | O_EXCL;
   const int flags =
       opens ? static_cast<int>(message.values[2]) & (O_ACCMODE | O_NONBLOCK | O_NOFOLLOW | writing)
             : O_WRONLY;
   const int access = (flags & O_ACCMODE) == O_RDONLY && (flags & writing) != 0 ? O_RDWR : flags & O_ACCMODE;
-  for (const field& item : type_.parameters) {
+  for (const field& item : ledger_.function->parameters) {
     const shape& means = item.means;
-    if (means.is != kind::path || values_[item.index] == 0 ||
-        path != from_word<const char*>(values_[item.index]))
+    if (means.is != kind::path || ledger_.values[item.index] == 0 ||
+        path != from_word<const char*>(ledger_.values[item.index]))
       continue;
     const char* mode =
-        means.file_mode != no_sibling ? from_word<const char*>(values_[means.file_mode]) : nullptr;
+        means.file_mode != no_sibling ? from_word<const char*>(ledger_.values[means.file_mode]) : nullptr;
     if ((means.only_reads_file && access != O_RDONLY) || (mode != nullptr && !mode_allows(mode, access)))
       continue;
-    has_called_back_ = true;
-    followers.expect_system_call(message, path);
+    talk_.note_effect(message, path);
     const auto rights = static_cast<mode_t>(message.values[3] & 0666);
     owned_descriptor file{opens ? open_for_library(path, flags, rights) : -1};
     const int number = file.get();
-    message.values[0] = !opens                       ? result_or_error(unlink(path.c_str()))
-                        : number < 0                 ? result_or_error(-1)
-                        : peer->followers != nullptr ? relay_descriptor(item, number, std::move(file))
-                                                     : static_cast<word>(hand_over(number));
-    followers.answer(message);
+    message.values[0] = !opens                         ? result_or_error(unlink(path.c_str()))
+                        : number < 0                   ? result_or_error(-1)
+                        : talk_.peer->group != nullptr ? relay_descriptor(item, number, std::move(file))
+                                                       : static_cast<word>(hand_over(number));
     return true;
   }
   return false;
 }
 
-bool remote_call::serve_stream(wire::message& message) {
+bool file_service::serve_stream(wire::message& message) {
   const word number = message.values[0];
   if (number < wire::descriptors::first_relayed) return false;
-  const grant* given =
-      find_grant([&](const grant& each) { return static_cast<word>(each.relayed_number) == number; });
+  const relayed_file* given =
+      find([&](const relayed_file& each) { return static_cast<word>(each.number) == number; });
   if (message.subject == SYS_close && given != nullptr && given->opened != nullptr)
     *given->opened = owned_descriptor{};
   if (answer_without_file(message)) return true;
-  if (given == nullptr || !is_relayed_transfer(message)) return false;
-  has_called_back_ = true;
-  followers.expect_system_call(message, {});
+  if (given == nullptr || (given->is_stream && given->value == 0) || !is_relayed_transfer(message))
+    return false;
+  talk_.note_effect(message, {});
   message.values[0] = serve_transfer(*given, message);
-  followers.answer(message);
   return true;
 }
 
-word remote_call::serve_transfer(const grant& given, const wire::message& message) {
+word file_service::serve_transfer(const relayed_file& given, const wire::message& message) {
   constexpr std::size_t largest_piece = std::size_t{1} << 20;
-  const relayed_file file{given};
+  const file_in_application file{given};
+  if (message.subject == wire::flush_stream) return result_or_error(file.flush());
+  if (message.subject == wire::test_stream) return result_or_error(file.test());
   const word place = message.values[1];
   if (message.subject == SYS_lseek)
     return result_or_error(file.seek(static_cast<off_t>(place), static_cast<int>(message.values[2])));
   call_vector<char> piece(std::min<std::size_t>(message.values[2], largest_piece));
   if (message.subject == SYS_write) {
-    read(piece.data(), place, piece.size());
-    followers.expect_bytes(*given.what, place, 0, bytes_in(piece.data(), piece.size()));
+    talk_.read(piece.data(), place, piece.size());
+    talk_.note_taken(
+        {taken_data::form::bytes, *given.what, {place}, 0, bytes_in(piece.data(), piece.size())});
     return result_or_error(file.write(piece));
   }
   const long done = file.read(piece);
   if (done < 0) return result_or_error(done);
-  write(place, piece.data(), static_cast<std::size_t>(done));
+  talk_.write(*given.what, {place}, bytes_in(piece.data(), static_cast<std::size_t>(done)), false);
   return static_cast<word>(done);
 }
 

@@ -1,14 +1,13 @@
 #include "handles.hpp"
 
+#include <array>
+
 namespace compart::detail::remote {
+
 namespace {
 
-struct listing : remote_state {
-  handle_pointer handle;
-};
-
 constexpr std::size_t most_tokens = 128;
-std::atomic<word> token_offsets[most_tokens];
+std::atomic<word> token_offsets[most_tokens], equivalents[most_tokens];
 
 // Each has an address of its own.
 template <std::size_t Index>
@@ -27,72 +26,33 @@ constexpr auto tokens = make_tokens(std::make_index_sequence<most_tokens>{});
 
 }  // namespace
 
-void holdings::return_hooked_blocks(lifetime_of_helper& of) {
-  for (const auto& [stand_in, each] : std::exchange(hooked, {})) {
-    of.hook_bytes -= each.size;
-    const hooked_block& returned = each;
-    if (free_hook.function == 0 || returned.original == 0) continue;
-    free_hook.call([&](kind is) {
-      return is == kind::deallocation ? returned.original : is == kind::user_data ? returned.user_data : 0;
-    });
-  }
-}
-
-remote_handle::remote_handle(const record& type, std::shared_ptr<lifetime_of_helper> helper_lifetime)
-    : layout{type}, home{std::move(helper_lifetime)} {
-  if (!layout.library_owned) return;
-  own_address = address_of(std::calloc(std::max<std::size_t>(layout.size, 1), 1));
-  if (own_address == 0) os::die("out of memory for a handle.");
-}
-
-remote_handle::~remote_handle() {
-  if (layout.library_owned) std::free(bytes_at(own_address));
-}
-
-handle_pointer remote_handle::at(word address) {
-  const handle_record* known = find_handle(address);
-  return known != nullptr && known->remote != nullptr ? static_cast<listing*>(known->remote)->handle
-                                                      : nullptr;
-}
-
-void remote_handle::list(const handle_pointer& made) {
-  if (std::exchange(made->is_listed, true)) return;
-  handle_record* known = find_handle(made->own_address);
-  if (known != nullptr) known->forget();
-  if (known == nullptr) known = &add_handle_record(made->own_address);
-  known->remote = new listing{
-      {[](const remote_state* state) { return static_cast<const listing*>(state)->handle->is_lost(); },
-       [](remote_state* state) {
-         static_cast<listing*>(state)->handle->is_listed = false;
-         delete static_cast<listing*>(state);
-       }},
-      made};
-}
-
-void remote_handle::take_over(const remote_handle& fresh) {
-  address = fresh.address.load();
-  number = fresh.number;
-  home.move_to(fresh.home.latest());
-  is_spoilt = false;
+word remote_handle::new_number() {
+  static std::atomic<word> last;
+  return ++last;
 }
 
 void remote_handle::end() {
   if (descriptor.own >= 0) syscall(SYS_close, std::exchange(descriptor, {}).own);
-  for (grant& each : grants) each.opened.reset();
-  if (is_listed) end_handle(find_handle(own_address));
+  files.clear();
 }
 
-word token_for_function(word offset) {
+word token_for_function(word offset, word equivalent) {
   for (std::size_t index = 0; offset != 0 && index < most_tokens; ++index) {
-    if (word known = 0; token_offsets[index].compare_exchange_strong(known, offset) || known == offset)
-      return reinterpret_cast<word>(tokens[index]);
+    // Each slot goes by the equivalent too, since the library says which function is at which offset.
+    const word key = offset << 1 | (equivalent != 0 ? 1 : 0);
+    if (word known = 0; !token_offsets[index].compare_exchange_strong(known, key) && known != key) continue;
+    if (equivalent == 0) return reinterpret_cast<word>(tokens[index]);
+    if (word known = 0; equivalents[index].compare_exchange_strong(known, equivalent) || known == equivalent)
+      return equivalent;
   }
   return 0;
 }
 
-std::optional<word> function_behind_token(word token) {
+std::optional<library_function> function_behind_token(word token) {
   for (std::size_t index = 0; index < most_tokens && token_offsets[index] != 0; ++index) {
-    if (reinterpret_cast<word>(tokens[index]) == token) return token_offsets[index].load();
+    if (reinterpret_cast<word>(tokens[index]) == token || equivalents[index] == token)
+      return library_function{static_cast<word>(static_cast<std::int64_t>(token_offsets[index].load()) >> 1),
+                              equivalents[index] == token};
   }
   return std::nullopt;
 }

@@ -1,26 +1,22 @@
 #pragma once
 
-#include <compart/handles/record.hpp>
-#include <list>
-#include <optional>
-
-#include "lent_memory.hpp"
-#include "mirrors.hpp"
-
 // What the application remembers of a handle that lives in a helper.
 
-#pragma GCC visibility push(hidden)
-namespace compart::detail {
-namespace remote {
+#include <compart/marshal/isolated_memory.hpp>
+#include <optional>
 
-// Something of the application's that a helper may name: a callback, user data or a file.
-struct grant {
+#include "conversation.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail::remote {
+
+// A FILE or a descriptor whose reads and writes the application does for a helper.
+struct relayed_file {
   const field* what;
   word value;
-  bool is_kept;
-  bool is_answer = false;  // of a callback
-  word stream = 0;         // of a FILE: its stand-in there
-  int relayed_number = 0;
+  bool is_stream, is_kept;
+  library_address stream{};  // a FILE's stand-in there
+  int number = 0;
   std::shared_ptr<owned_descriptor> opened{};  // of a path, for variants
 };
 
@@ -29,21 +25,15 @@ struct lent_descriptor {
   bool is_kept = false;
 };
 
-// A block from an allocator hook. The library gets one from the helper's malloc in its place.
-struct hooked_block {
-  word original, user_data;
-  std::size_t size;
-};
+class remote_resources final : public mirrored_resources {
+ public:
+  explicit remote_resources(std::shared_ptr<lifetime_of_helper> home) : home_{std::move(home)} {}
+  [[nodiscard]] bool is_lost() const override { return home_->is_over; }
 
-// What handles that share memory have in common.
-struct holdings {
-  call_map<word, hooked_block> hooked;  // by the stand-in's address
-  known_callback free_hook;
   bool writes_file = false;
-  std::list<mirror_group> mirrors;
-  std::map<const field*, loan_list> standing;  // buffers that the library goes on using
 
-  void return_hooked_blocks(lifetime_of_helper& of);
+ private:
+  std::shared_ptr<lifetime_of_helper> home_;
 };
 
 // The helper that a handle is in. Other threads may be reading it while a dictionary is made again.
@@ -69,50 +59,39 @@ class home_of_handle {
   std::vector<std::shared_ptr<lifetime_of_helper>> all_;
 };
 
-class remote_handle {
+class remote_handle final : public backend_state {
  public:
-  remote_handle(const record& type, std::shared_ptr<lifetime_of_helper> helper_lifetime);
-  remote_handle(const remote_handle&) = delete;
-  remote_handle& operator=(const remote_handle&) = delete;
-  ~remote_handle();
+  explicit remote_handle(std::shared_ptr<lifetime_of_helper> first_home) : home{std::move(first_home)} {}
 
-  // Null if no helper made it.
-  static std::shared_ptr<remote_handle> at(word address);
-  static void list(const std::shared_ptr<remote_handle>& made);
-  // Does here what the library's destroying it does.
-  void end();
+  [[nodiscard]] bool is_lost() const override { return home->is_over; }
+  void end() override;
 
-  // Becomes the same thing as another, in that one's helper.
-  void take_over(const remote_handle& fresh);
+  // Names the life of a handle or a call.
+  static word new_number();
 
-  [[nodiscard]] bool is_lost() const { return is_spoilt || home->is_over; }
-
-  const record& layout;
   home_of_handle home;
-  word number = replay::new_scope();
-  word own_address = 0;           // of the application's struct, or of a stand-in for the library's
-  std::atomic<word> address = 0;  // in the helper
-  block shadow;                   // of the application's struct
-  // Of each field that is the library's: what the application was shown, and what the library has.
-  call_vector<std::pair<word, word>> substitutes;
-  call_vector<grant> grants;
-  std::map<const field*, std::shared_ptr<loan_list>> kept;
-  loan_list pending_input, pinned;
-  std::shared_ptr<holdings> shared = std::make_shared<holdings>();
+  word number = new_number();
+  call_vector<relayed_file> files;
+  lent_descriptor descriptor;                // the library would have closed the application's
   std::map<std::string, word> last_answers;  // of the getters that must work when it is lost
-  std::string last_message;
-  lent_descriptor descriptor;  // the library would have closed the application's
-  bool pins_buffers = false, is_listed = false;
-  bool is_still_in_use = false;         // by a call that the application has left
-  std::atomic<bool> is_spoilt = false;  // a call on it was cut short, though its helper lives
+  std::string renumbered_text;
+  bool is_still_in_use = false;  // by a call that the application has left
 };
 
-using handle_pointer = std::shared_ptr<remote_handle>;
+// Null unless a helper made it.
+inline remote_handle* remote_part_of(const handle_record* handle) {
+  return handle != nullptr ? static_cast<remote_handle*>(handle->state) : nullptr;
+}
 
-// In place of a library's function, which the application can only pass back. Zero if there are too many.
-word token_for_function(word offset);
-std::optional<word> function_behind_token(word token);
+// In place of a library's function. Unless it is the wrapper's equivalent, the application can only pass it
+// back. Zero if there are too many.
+word token_for_function(word offset, word equivalent);
 
-}  // namespace remote
-}  // namespace compart::detail
+struct library_function {
+  word offset;
+  bool has_equivalent;
+};
+std::optional<library_function> function_behind_token(word token);
+
+}  // namespace compart::detail::remote
 #pragma GCC visibility pop

@@ -11,7 +11,6 @@
 #include <filesystem>
 #include <set>
 
-#include "lockstep/lockstep.hpp"
 #include "sanitizers.hpp"
 
 namespace compart::detail::remote {
@@ -105,8 +104,30 @@ bool is_zero_copy(const void* block) {
   return made != nullptr && made->memory.mapped().contains(block);
 }
 
+void lifetime_of_helper::take_back(const room& lent) const {
+  const std::shared_ptr<helper> owner = running.lock();
+  if (owner == nullptr || owner->is_over()) return;
+  explicit_bzero(lent.bytes, lent.secret_bytes);
+  if (owner->group != nullptr) owner->group->give_back(lent);
+  owner->arena.give_back(lent.piece.begin, lent.piece.size);
+}
+
+std::vector<std::shared_ptr<helper>> with_group(const std::shared_ptr<helper>& leader) {
+  std::vector all{leader};
+  if (leader->group != nullptr) leader->group->add_members_to(all);
+  return all;
+}
+
+std::shared_ptr<helper> helper::start(const char* library_name, const helper_policy& policy,
+                                      const part_in_lockstep& part) {
+  auto made = std::make_shared<helper>(library_name, policy, part);
+  made->lifetime->running = made;
+  return made;
+}
+
 helper::helper(const char* library_name, const helper_policy& policy, const part_in_lockstep& part)
     : library{library_name},
+      variant{part.variant},
       variant_name{part.variant != nullptr ? part.variant->name : ""},
       file_rights{policy.files},
       rank{part.rank},
@@ -217,7 +238,7 @@ bool helper::end() {
   }
   syscall(SYS_pidfd_send_signal, process_.get(), SIGKILL, nullptr, 0);
   for (wire::channel& each : std::span{shared.channels, line_count.load()}) each.to_application.wake();
-  if (followers != nullptr) followers->end();
+  if (group != nullptr) group->end();
   status_of(process_, 0);
   return true;
 }

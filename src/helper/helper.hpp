@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compart/backend/remote.hpp>
+#include <compart/handles/room.hpp>
 #include <deque>
 #include <map>
 #include <memory>
@@ -29,17 +30,35 @@ struct line {
   wire::spinner spinner;
   std::uint32_t seen = 0, sent = 0;
   pid_t owner = 0;  // a thread; each has its own, so that a library's thread_local data works
+  word user = 0;    // the same, by a number that no later thread gets
+  bool has_new_user = false;
   std::atomic<bool> is_busy = false;  // the helper has the turn
 };
 
+class helper;
+
 // Outlives its helper in the handles that it made.
-struct lifetime_of_helper {
+struct lifetime_of_helper final : room_owner {
+  void take_back(const room& lent) const override;
+
+  std::weak_ptr<helper> running;
   std::atomic<bool> is_over = false;
   std::atomic<std::size_t> handles = 0;
   std::atomic<std::size_t> hook_bytes = 0;  // that it has had the application's allocator hooks give
 };
 
-class lockstep;
+// Helpers that live and die with one that leads them, and have a copy of its arena.
+class helper_group {
+ public:
+  virtual void add_members_to(std::vector<std::shared_ptr<helper>>& all) const = 0;
+  // Until they have caught up. Throws a breach if they end first.
+  virtual void await() = 0;
+  virtual void give_back(const room& lent) = 0;
+  virtual void end() = 0;
+
+ protected:
+  ~helper_group() = default;
+};
 
 // A helper's place among variants.
 struct part_in_lockstep {
@@ -51,13 +70,15 @@ struct part_in_lockstep {
 // One running compart-host.
 class helper {
  public:
-  // Starts it. Its first message is still to be awaited. Throws std::runtime_error.
-  helper(const char* library_name, const helper_policy& policy, const part_in_lockstep& part = {});
+  // Its first message is still to be awaited. Throws std::runtime_error.
+  static std::shared_ptr<helper> start(const char* library_name, const helper_policy& policy,
+                                       const part_in_lockstep& part = {});
+  helper(const char* library_name, const helper_policy& policy, const part_in_lockstep& part);
   helper(const helper&) = delete;
   helper& operator=(const helper&) = delete;
   ~helper() { end(); }
 
-  // Kills and reaps it, and its followers. False if it had been ended already.
+  // Kills and reaps it, and its group. False if it had been ended already.
   bool end();
 
   [[nodiscard]] bool is_over() const { return lifetime->is_over.load(std::memory_order_relaxed); }
@@ -81,12 +102,13 @@ class helper {
   [[nodiscard]] bool is_variant() const { return !variant_name.empty(); }
 
   const char* const library;
+  const variant_order* const variant;
   const std::string variant_name;
   const wire::file_rights file_rights;
   const std::size_t rank, mirrored;
   const bool has_sanitizer;
   const word arena_address = is_variant() ? wire::arena_in_variant : wire::arena_in_helper;
-  std::shared_ptr<lockstep> followers;  // of a leader, from before its first call
+  std::shared_ptr<helper_group> group;  // of a leader, from before its first call
   const word number = ++started;        // tells it from any other that has had its address
   const std::shared_ptr<lifetime_of_helper> lifetime = std::make_shared<lifetime_of_helper>();
   const os::file_identity root = os::identity_of("/");
@@ -112,6 +134,9 @@ class helper {
   std::size_t zero_copy_size_ = 0;
   kept_descriptor control_, lifeline_, process_, report_;
 };
+
+// By rank.
+std::vector<std::shared_ptr<helper>> with_group(const std::shared_ptr<helper>& leader);
 
 }  // namespace remote
 }  // namespace compart::detail

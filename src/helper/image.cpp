@@ -27,7 +27,7 @@ void helper_image::load(loading& talk) {
   const std::size_t rank = talk.peer->rank;
   const bool is_library = this == owner_.library_.get();
   if (is_library && talk.peer->is_variant()) {
-    const variant_order& own = owner_.variants_[rank];
+    const variant_order& own = *talk.peer->variant;
     module_[rank] = talk.load_bytes(own.name, bytes_in(own.code.data(), own.code.size));
   } else {
     module_[rank] = bytes_.empty() ? talk.load_file(name_) : talk.load_bytes(name_, bytes_);

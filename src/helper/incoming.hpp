@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 
+#include <compart/describe/passing.hpp>
 #include <compart/describe/values.hpp>
-#include <compart/marshal/hooks.hpp>
 
 #include "breach.hpp"
 
@@ -18,18 +18,13 @@ inline void read_arguments(const signature& type, const wire::message& callback,
   std::copy_n(callback.values, arch::integer_argument_registers, incoming.integers);
   std::copy_n(floats, arch::floating_argument_registers, incoming.floats);
   incoming.on_stack = floats + arch::floating_argument_registers;
-  arch::argument_reader reader{incoming};
-  for (const field& item : type.parameters)
-    values[item.index] = extended(reader.next(item.type.is == type_facts::category::floating), item.type);
-}
-
-inline bool is_allocator_hook(const signature& type) {
-  return type.result.means.is == kind::allocation || frees_blocks(type);
+  detail::read_arguments(type, incoming, values);
 }
 
 inline bool is_relayed_transfer(const wire::message& call) {
   return call.values[0] >= wire::descriptors::first_relayed &&
-         (call.subject == SYS_read || call.subject == SYS_write || call.subject == SYS_lseek);
+         (call.subject == SYS_read || call.subject == SYS_write || call.subject == SYS_lseek ||
+          call.subject == wire::flush_stream || call.subject == wire::test_stream);
 }
 
 // For a system call on a relayed descriptor. False if the answer depends on the file.

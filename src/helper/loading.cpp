@@ -12,7 +12,7 @@ loading::loading(std::shared_ptr<helper> other) : conversation{std::move(other),
 word loading::load_file(const std::string& path) {
   const block text = copy_of(path);
   is_loading_ = true;
-  const word module = ask_for(wire::service::load, text.address);
+  const word module = ask_for(wire::service::load, text.address.bits);
   is_loading_ = false;
   if (module != 0) return module;
   std::string reason = read_text(ask_for(wire::service::load_error), 4'096);
@@ -30,7 +30,7 @@ word loading::load_bytes(const std::string& name, std::string_view bytes) {
 }
 
 word loading::find(word module, const std::string& symbol) {
-  return ask_for(wire::service::find, module, copy_of(symbol).address);
+  return ask_for(wire::service::find, module, copy_of(symbol).address.bits);
 }
 
 // Only code, since a helper that loads a patch may have been taken over by then.
@@ -63,7 +63,7 @@ void loading::on_system_call(wire::message& message) {
     // The loader asks whether a folder exists, and never looks there again if it is told no.
     struct stat folder {};
     folder.st_mode = S_IFDIR;
-    write(message.values[2], &folder, sizeof folder);
+    write(message.values[2], bytes_in(&folder, sizeof folder));
     message.values[0] = 0;
   } else {
     conversation::on_system_call(message);

@@ -2,13 +2,16 @@
 
 #include <compart/start/start.hpp>
 
-#include "program.hpp"
+#include "lockstep/variant_program.hpp"
 
 namespace compart::detail::remote {
 namespace {
 
 remote_copy* make_copy(const remote_order& order, os::line& problem) try {
-  return new program{order};
+  std::unique_ptr<program> made =
+      order.variant_count != 0 ? std::make_unique<variant_program>(order) : std::make_unique<program>(order);
+  made->open();
+  return made.release();
 } catch (const std::runtime_error& error) {
   problem.add("{}", error.what());
   return nullptr;
@@ -34,8 +37,8 @@ bool release_zero_copy(void* block, std::size_t size) {
 // A helper with no library has to start, and to be stopped from making a socket.
 std::string self_test() try {
   [[maybe_unused]] static const int is_prepared =
-      (helper::prepare_for_forks(), program::prepare_for_forks(), std::atexit(program::await_all_followers));
-  loading talk{std::make_shared<helper>(self_test_name, policy_with(""))};
+      (helper::prepare_for_forks(), program::prepare_for_forks(), std::atexit(program::await_all_groups));
+  loading talk{helper::start(self_test_name, policy_with(""))};
   talk.greet();
   talk.ask_for(wire::service::try_forbidden_call);
   return "a helper's policy did not stop a forbidden system call in the self-test";

@@ -7,9 +7,8 @@
 #include <filesystem>
 #include <set>
 
-#include "lockstep/lockstep.hpp"
+#include "call.hpp"
 #include "reports.hpp"
-#include "sanitizers.hpp"
 
 namespace compart::detail::remote {
 namespace {
@@ -23,8 +22,8 @@ std::set<program*>& programs() {
 }
 
 // What they find is reported by the threads that drive them.
-void await_followers_of(const std::shared_ptr<helper>& leader) try {
-  if (leader != nullptr && !leader->is_over() && leader->followers != nullptr) leader->followers->await();
+void await_group_of(const std::shared_ptr<helper>& leader) try {
+  if (leader != nullptr && !leader->is_over() && leader->group != nullptr) leader->group->await();
 } catch (const breach&) {  // NOLINT(bugprone-empty-catch)
 }
 
@@ -38,8 +37,8 @@ void program::change_helper(bool must_run, const std::function<void(loading&)>& 
     const std::shared_ptr<helper> running = must_run ? running_helper() : current();
     if (running == nullptr || running->is_over()) return;
     try {
-      if (running->followers != nullptr) running->followers->await();
-      for (const std::shared_ptr<helper>& each : with_followers(running)) {
+      if (running->group != nullptr) running->group->await();
+      for (const std::shared_ptr<helper>& each : with_group(running)) {
         loading talk{each};
         work(talk);
       }
@@ -60,31 +59,24 @@ program::program(const remote_order& order)
     : library_name{order.library},
       own_code{order.own_code},
       runs_own_file{order.size == 0 && order.variant_count == 0},
-      variants_{order.variants, order.variants + order.variant_count},
-      is_selective_{order.is_selective},
-      policy_{policy_with(order.system_calls, !variants_.empty())},
-      sanitizer_policy_{variants_.empty() ? policy_
-                                          : policy_with(with_calls_of_sanitizers(order.system_calls), true)} {
+      policy_{policy_with(order.system_calls, order.variant_count != 0)} {
   library_ = order.size == 0
                  ? std::make_unique<helper_image>(
                        *this, std::filesystem::absolute(os::module_containing(own_code.data()).path()), "")
                  : std::make_unique<helper_image>(*this, order.name, std::string{order.bytes, order.size});
   images_.push_back(library_.get());
+}
+
+void program::open() {
   // So that a bad file is refused now. The application's own is known to load.
   if (!runs_own_file) running_helper();
-  for (std::size_t rank = 1; rank < variants_.size() && order.version_function != nullptr; ++rank) {
-    const auto version_in = [&](std::size_t variant) -> std::string {
-      return text_from(*library_, order.version_function, variant).c_str();
-    };
-    if (version_in(rank) != version_in(0)) version_function_ = order.version_function;
-  }
   const os::locked lock{programs_mutex};
   programs().insert(this);
 }
 
 program::~program() {
   const std::shared_ptr<helper> last = current();
-  await_followers_of(last);
+  await_group_of(last);
   if (last != nullptr) last->end();
   library_.reset();
   const os::locked lock{programs_mutex};
@@ -98,12 +90,11 @@ std::shared_ptr<helper> program::current() const {
 
 int program::helper_process(std::size_t variant) const {
   const std::shared_ptr<helper> running = current();
-  return running != nullptr && !running->is_over() ? with_followers(running)[variant]->process_id : 0;
+  return running != nullptr && !running->is_over() ? with_group(running)[variant]->process_id : 0;
 }
 
-bool program::may_differ_in(const signature& type) const {
-  return version_function_ != nullptr && ((type.parameters.count == 0 && !has_handles(type)) ||
-                                          std::strcmp(type.name, version_function_) == 0);
+helper_call* program::new_call(ledger& records, const library_call& call, std::shared_ptr<helper> in) {
+  return new helper_call{records, call, *this, std::move(in)};
 }
 
 void program::forget(const helper& ended) {
@@ -123,28 +114,12 @@ std::shared_ptr<helper> program::running_helper() {
   return current_ = started;
 }
 
-std::shared_ptr<helper> program::start_helpers() {
-  if (variants_.empty()) return start_helper({});
-  std::vector<std::shared_ptr<helper>> all;
-  for (const variant_order& each : variants_) {
-    try {
-      all.push_back(
-          start_helper({&each, all.size(), all.empty() ? 0 : all.front()->arena.memory.capacity()}));
-    } catch (const std::runtime_error& error) {
-      refuse("variant {:?}: {}", each.name, error.what());
-    }
-  }
-  if (all.size() > 1) lockstep::join(all, is_selective_);
-  return all.front();
-}
-
-std::shared_ptr<helper> program::start_helper(const part_in_lockstep& part) {
+std::shared_ptr<helper> program::start_helper(const helper_policy& policy, const part_in_lockstep& part) {
   // Whatever killed the last one may kill this one too, and a sanitizer may not fit where ASLR has put
   // things.
   constexpr int most_tries = 20;
-  const bool has_runtime = part.variant != nullptr && part.variant->runtime.size != 0;
   for (int tries = 1;; ++tries) {
-    auto started = std::make_shared<helper>(library_name, has_runtime ? sanitizer_policy_ : policy_, part);
+    auto started = helper::start(library_name, policy, part);
     try {
       loading talk{started};
       talk.greet();
@@ -245,13 +220,13 @@ void program::start_all_helpers() {
   }
 }
 
-void program::await_all_followers() {
+void program::await_all_groups() {
   std::vector<std::shared_ptr<helper>> leaders;
   {
     const os::locked lock{programs_mutex};
     for (const program* each : programs()) leaders.push_back(each->current_);
   }
-  std::ranges::for_each(leaders, await_followers_of);
+  std::ranges::for_each(leaders, await_group_of);
 }
 
 }  // namespace compart::detail::remote

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compart/backend/backend.hpp>
 #include <compart/backend/remote.hpp>
 #include <functional>
 #include <list>
@@ -11,6 +12,7 @@ namespace compart::detail {
 namespace remote {
 
 class program;
+class helper_call;
 class helper_image;
 
 // What a table slot's target points to.
@@ -52,14 +54,27 @@ class helper_image final : public code_image {
   word module_[most_variants] = {}, retired_flag_[most_variants] = {};  // in the running helpers
 };
 
-// All that a library's helper has loaded, so that the next one can be given the same.
-class program final : public remote_copy {
+// The process back end.
+class helper_backend final : public backend {
  public:
-  // Throws std::runtime_error.
+  explicit helper_backend(program& code) : program_{code} {}
+
+  ending attempt(level& frame, const library_call& call, result_words& result) const override;
+  [[nodiscard]] word instance(const compartment& copy) const override;
+
+ private:
+  program& program_;
+};
+
+// All that a library's helper has loaded, so that the next one can be given the same.
+class program : public remote_copy {
+ public:
   explicit program(const remote_order& order);
   ~program() override;
+  // Before its first use. Throws std::runtime_error.
+  virtual void open();
 
-  result_words call(level& frame, const continuation& call, const word* arguments) override;
+  [[nodiscard]] const backend& runner() const override { return backend_; }
   code_image& library_code() override { return *library_; }
   code_image* add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) override;
   os::text<96> text_from(code_image& code, const char* function, std::size_t variant) override;
@@ -72,26 +87,31 @@ class program final : public remote_copy {
 
   word address_of_target(const std::shared_ptr<helper>& in, void* target);
 
-  // Builds of different versions are expected to differ in what they say of themselves.
-  [[nodiscard]] bool may_differ_in(const signature& type) const;
+  // The ledger owns it.
+  virtual helper_call* new_call(ledger& records, const library_call& call, std::shared_ptr<helper> in);
 
   // For making a dictionary again.
   static inline constinit ordered_recursive_mutex revival_mutex{lock_rank::revival};
 
   static void prepare_for_forks();
-  static void await_all_followers();
+  static void await_all_groups();
   static void start_all_helpers();
 
   const char* const library_name;
   const address_range own_code;
   const bool runs_own_file;
 
+ protected:
+  // Returns the one that takes calls.
+  virtual std::shared_ptr<helper> start_helpers() { return start_helper(policy_, {}); }
+  std::shared_ptr<helper> start_helper(const helper_policy& policy, const part_in_lockstep& part);
+
+  const helper_policy& policy_;
+
  private:
   friend helper_image;
 
   [[nodiscard]] std::shared_ptr<helper> current() const;
-  std::shared_ptr<helper> start_helper(const part_in_lockstep& part);
-  std::shared_ptr<helper> start_helpers();
   static word resolve(loading& talk, symbol* wanted);
   static std::shared_ptr<symbol> shared_symbol(void* target);
 
@@ -99,11 +119,7 @@ class program final : public remote_copy {
   // std::runtime_error; otherwise the next one gets the change with all the rest.
   void change_helper(bool must_run, const std::function<void(loading&)>& work);
 
-  const std::vector<variant_order> variants_;
-  const bool is_selective_;
-  const char* version_function_ = nullptr;  // if the variants differ in that
-  const helper_policy& policy_;
-  const helper_policy& sanitizer_policy_;
+  const helper_backend backend_{*this};
   // For all below.
   ordered_recursive_mutex mutex_{lock_rank::program};
   std::list<helper_image*> images_;

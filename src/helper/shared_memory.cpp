@@ -5,7 +5,7 @@
 namespace compart::detail::remote {
 namespace {
 
-constexpr std::size_t step = std::size_t{256} << 10;
+constexpr std::size_t growth_step = std::size_t{256} << 10;
 
 // It cannot shrink, so no helper can make the application fault. Not open on failure.
 kept_descriptor make_file(const char* name, std::size_t size) {
@@ -41,7 +41,8 @@ shared_memory::shared_memory(const char* name, std::size_t size, std::size_t sec
 
   // A segment, or memory with no window, has to be mapped whole.
   const os::window claimed = os::window::claim(size);
-  for (std::size_t room = size - second_start; room >= 4 * step; room = round_down(room / 2, step)) {
+  for (std::size_t room = size - second_start; room >= 4 * growth_step;
+       room = round_down(room / 2, growth_step)) {
     place_ = {{claimed.begin, second_start + room}, claimed.size == 0};
     if (is_segment ? attach_segment(claimed.begin) : map(claimed.begin)) return;
   }
@@ -115,7 +116,7 @@ bool shared_memory::extend(std::size_t end) {
   const bool is_second = second_.end != 0 && end > second_.start;
   stretch& part = is_second ? second_ : first_;
   if (end <= part.end) return true;
-  end = std::min(round_up(end, step), is_second || second_.end == 0 ? capacity() : second_.start);
+  end = std::min(round_up(end, growth_step), is_second || second_.end == 0 ? capacity() : second_.start);
   // From the last page, since the kernel grows only what is one mapping, and mlock may have split this one.
   const std::size_t last_page = part.end - arch::page_size;
   if (os::grow_mapping({address_of(at(last_page)), arch::page_size}, end - last_page).size == 0) return false;

@@ -34,7 +34,6 @@ std::string conversation::random_bytes(std::size_t size) {
   std::string bytes(size, '\0');
   if (getentropy(bytes.data(), size) != 0)
     throw unsupported{"it needs random bytes, and the kernel gives none"};
-  followers.offer_random_bytes(bytes);
   return bytes;
 }
 
@@ -60,7 +59,7 @@ void conversation::on_system_call(wire::message& message) {
   }
   if (message.subject == SYS_getrandom) {
     const std::string bytes = random_bytes(std::min<word>(message.values[1], 256));
-    write_alone(std::exchange(message.values[0], bytes.size()), bytes);
+    write(std::exchange(message.values[0], bytes.size()), bytes);
     return;
   }
   const bool is_standard = message.values[0] == STDOUT_FILENO || message.values[0] == STDERR_FILENO;

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstdarg>
 
+#include <compart/arch/x86_64/float_mode.hpp>
+
 #include "host.hpp"
 
 namespace compart::detail::host {
@@ -37,6 +39,7 @@ void call_with(wire::message& request, wire::call_form form) {
   if (ffi_prep_cif_var(&interface, FFI_DEFAULT_ABI, fixed, request.count, result_type, types) != FFI_OK)
     give_up("libffi refused the form of a call");
   word result[2] = {};
+  arch::float_mode{}.set_rounding(form.rounding);
   set_library_running(true);
   const std::uint64_t start = profile != nullptr ? own_time() : 0;
   ffi_call(&interface, reinterpret_cast<void (*)()>(request.subject), result, places);

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <link.h>
+
+#include <csetjmp>
+
 #include "wire/wire.hpp"
 
 // compart-host: runs one library for the application that started it.
@@ -15,20 +19,20 @@ inline wire::profile* profile = nullptr;
 inline std::atomic<pid_t> thread_of_channel[wire::most_channels];
 inline std::size_t stack_size_of_channel[wire::most_channels];
 
-// One channel, as the helper sees it.
+// One channel, as the helper sees it. A call that comes while another waits in a callback gets a stack of its
+// own, since the application's fibers may answer in any order.
 class worker {
  public:
   explicit worker(wire::channel& link);
 
-  [[noreturn]] void serve();
-
-  // From inside a call or a service, also on a thread that it started. Returns the application's answer.
+  // Until the application asks for a new thread, which it starts.
+  void serve();
+  // From inside a call or a service, also on a thread that it started. The application's answer replaces the
+  // question, and its first value is returned.
   word ask(wire::message& question);
-
   [[nodiscard]] bool is_in_call() const { return innermost_ != nullptr; }
-
+  [[nodiscard]] bool has_overflowed_stack(word address) const;
   void announce_death();
-
   // From a signal handler. The application hears of it with the next message.
   void note_signal(int signal) { raised_ |= word{1} << (signal - 1); }
 
@@ -36,10 +40,22 @@ class worker {
 
  private:
   struct open_call;
+  struct stack {
+    word top = 0;
+    std::size_t size = 0;
+    void* stopped_at = nullptr;
+    open_call* waiting = nullptr;
+    stack* next = nullptr;
+  };
 
   void receive(wire::message& into);
   void post(wire::message& said);
   void carry_out(wire::message& request);
+  // Serves from this message on, until it is the answer to `own`, or for good if that is null.
+  void serve_until_answered(wire::message& message, const open_call* own);
+  stack& stack_waiting_for(word number);
+  stack& idle_stack();
+  void hand_to(stack& next, wire::message& message);
 
   wire::channel& link_;
   std::uint32_t seen_ = 0;
@@ -48,7 +64,15 @@ class worker {
   pthread_mutex_t floor_ = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
   std::atomic<open_call*> innermost_ = nullptr;
   std::atomic<word> raised_ = 0;
+  pthread_t thread_{};
+  stack own_stack_, *running_ = &own_stack_;
+  wire::message handed_{};
+  std::jmp_buf end_of_thread_{};
+  bool is_renewed_ = false;
 };
+
+// Returns an error number.
+int start_thread_for(worker& served, std::size_t stack_size);
 
 // These put their results in the first values.
 void make_call(wire::message& request);
@@ -64,8 +88,11 @@ bool set_library_running(bool is_running);  // returns what it was
 void copy_unchecked(void* to, const void* from, std::size_t size);
 void inspect(const void* bytes, std::size_t size);
 
+void rebind_imports(const link_map& library);
+
 void handle_signals();
-void prepare_thread_for_signals(std::size_t stack_size);
+void prepare_thread_for_signals();
+void release_signal_stack();
 
 }  // namespace compart::detail::host
 #pragma GCC visibility pop

@@ -62,17 +62,16 @@ word connect_patch(void* patch, void* library) {
 }
 
 word start_worker(word index, std::size_t stack_size) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, stack_size);
-  pthread_attr_setguardsize(&attributes, wire::worker_stack_guard);
   stack_size_of_channel[index] = stack_size;
-  pthread_t thread{};
-  const int error = pthread_create(
-      &thread, &attributes, [](void* link) -> void* { worker{*static_cast<wire::channel*>(link)}.serve(); },
-      &shared->channels[index]);
-  pthread_attr_destroy(&attributes);
-  return static_cast<word>(error);
+  void* place = std::malloc(sizeof(worker));
+  return static_cast<word>(
+      place != nullptr ? start_thread_for(*new (place) worker{shared->channels[index]}, stack_size) : ENOMEM);
+}
+
+word load(const char* path) {
+  void* handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+  if (handle != nullptr) rebind_imports(map_of(handle));
+  return number(handle);
 }
 
 word result_of(wire::service asked, word a, word b, word c) {
@@ -87,7 +86,7 @@ word result_of(wire::service asked, word a, word b, word c) {
     case close_descriptor: return static_cast<word>(close(static_cast<int>(a)));
     case open_stream: return host::open_stream(a);
     case close_stream: return static_cast<word>(std::fclose(static_cast<std::FILE*>(pointer(a))));
-    case load: return number(dlopen(text(a), RTLD_NOW | RTLD_LOCAL));
+    case load: return host::load(text(a));
     case load_error: return number(dlerror());
     case unload: return static_cast<word>(dlclose(pointer(a)));
     case find: return own_symbol(pointer(a), text(b));
@@ -95,6 +94,7 @@ word result_of(wire::service asked, word a, word b, word c) {
     case connect_patch: return host::connect_patch(pointer(a), pointer(b));
     case store: __atomic_store_n(static_cast<word*>(pointer(a)), b, __ATOMIC_RELEASE); return 0;
     case start_worker: return host::start_worker(a, b);
+    case renew_worker: break;
     case interrupt:
       return static_cast<word>(thread_of_channel[a] != 0 &&
                                tgkill(getpid(), thread_of_channel[a], wire::interrupt_signal) == 0);

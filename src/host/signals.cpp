@@ -14,7 +14,6 @@ namespace compart::detail::host {
 namespace {
 
 constexpr std::size_t signal_stack_size = std::size_t{64} << 10;
-thread_local word stack_top = 0, stack_depth = 0;
 thread_local bool is_dying = false;
 
 [[noreturn]] void end() {
@@ -58,7 +57,8 @@ void on_crash(int signal, siginfo_t* info, void* context) {
   ending.code = info->si_code;
   ending.address = reinterpret_cast<word>(info->si_addr);
   ending.access = static_cast<std::uint8_t>(arch::signal_context{context}.faulting_access());
-  ending.is_stack_overflow = stack_top - ending.address < stack_depth ? 1 : 0;
+  ending.is_stack_overflow =
+      worker::current != nullptr && worker::current->has_overflowed_stack(ending.address) ? 1 : 0;
   bool past_handler = false;
   _Unwind_Backtrace(add_frame, &past_handler);
   end();
@@ -147,9 +147,12 @@ void handle_signals() {
   sigprocmask(SIG_SETMASK, &action.sa_mask, nullptr);
 }
 
-void prepare_thread_for_signals(std::size_t stack_size) {
-  stack_depth = stack_size + wire::worker_stack_guard;
-  stack_top = reinterpret_cast<word>(__builtin_frame_address(0));
+void release_signal_stack() {
+  const stack_t none{nullptr, SS_DISABLE, 0};
+  if (stack_t had{}; sigaltstack(&none, &had) == 0 && had.ss_sp != nullptr) munmap(had.ss_sp, had.ss_size);
+}
+
+void prepare_thread_for_signals() {
   const stack_t stack{
       mmap(nullptr, signal_stack_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0,
       signal_stack_size};

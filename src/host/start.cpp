@@ -185,6 +185,7 @@ void confine() {
   confine();
   shared->channels[0].to_application.post({wire::verb::returned, 2, 0, 0, 0, {arch::callback_stub(0)}});
   manager.serve();
+  give_up("its main thread was asked to end");
 }
 
 }  // namespace

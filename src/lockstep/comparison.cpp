@@ -71,7 +71,8 @@ void follower_call::expect_callback(const signature& type, const wire::message& 
 void follower_call::expect_system_call(const wire::message& leaders, std::string_view path) {
   hear(leaders, path);
   const bool has_buffer = leaders.subject == SYS_read || leaders.subject == SYS_write;
-  const bool is_same = leaders.subject == SYS_unlink ||
+  const bool is_same = leaders.subject == SYS_unlink || leaders.subject == wire::flush_stream ||
+                       leaders.subject == wire::test_stream ||
                        (static_cast<unsigned>(heard_.values[2]) == static_cast<unsigned>(leaders.values[2]) &&
                         (leaders.subject != SYS_lseek || heard_.values[1] == leaders.values[1]));
   if (!is_same) disagree(fmt::format("it {} with other arguments", action_in(heard_)));

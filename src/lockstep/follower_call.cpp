@@ -6,11 +6,13 @@
 #include COMPART_DETAIL_CALLBACK_STUBS
 #include <compart/marshal/callback_registry.hpp>
 
+#include <compart/marshal/function.hpp>
+
 #include "helper/incoming.hpp"
 
 namespace compart::detail::remote {
 
-follower_call::follower_call(follower& who, const lockstep& group, const replay::plan& planned)
+follower_call::follower_call(follower& who, const lockstep& group, const call_plan& planned)
     : conversation{who.process, process().helper_milliseconds * os::millisecond},
       who_{who},
       group_{group},
@@ -47,8 +49,7 @@ void follower_call::put(word address, std::string_view bytes, bool holds_pointer
 }
 
 void follower_call::write_as_leader(word address, std::string_view bytes, bool holds_pointers) {
-  write(translated(address), holds_pointers ? with_pointers_translated(bytes).data() : bytes.data(),
-        bytes.size());
+  write(translated(address), holds_pointers ? std::string_view{with_pointers_translated(bytes)} : bytes);
 }
 
 void follower_call::serve_as_leader(wire::service asked, word argument, word pointer_made) {
@@ -71,6 +72,8 @@ void follower_call::open_leaders_pages() {
 }
 
 void follower_call::tell(wire::message sent) {
+  if (const word last = std::exchange(line_->user, planned_.user); last != 0 && last != planned_.user)
+    renew_line();
   open_leaders_pages();
   if (sent.says == wire::verb::call) sent.subject = planned_.targets[peer->rank];
   for (word& each : std::span{sent.values, sent.count}) each = translated(each);
@@ -140,6 +143,7 @@ void follower_call::hear(const wire::message& wanted, std::string_view path) {
     }
     heard_.says = wire::verb::answer;
     heard_.count = 1;
+    heard_.detail = 0;
     send(*line_, heard_);
     is_running_ = true;
   }

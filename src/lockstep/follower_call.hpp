@@ -10,10 +10,23 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail::remote {
 
-// One follower's part in a replay, which explains the steps. The application is never called for it.
+// What the followers are told of a call. A scope is the life of a handle or a call, for which a pointer's
+// translation is kept.
+struct call_plan {
+  call_site site;
+  const signature& type;
+  bool fails_calls, may_differ;
+  word handle_scope;  // zero if the call has no handle
+  word call_scope;
+  const line* leaders_line;
+  word user;  // of that line
+  word targets[most_variants] = {};
+};
+
+// One follower's part in a leader_call. Addresses are the leader's. The application is never called for it.
 class follower_call final : public conversation {
  public:
-  follower_call(follower& who, const lockstep& group, const replay::plan& planned);
+  follower_call(follower& who, const lockstep& group, const call_plan& planned);
 
   void put(word address, std::string_view bytes, bool holds_pointers);
   void write_as_leader(word address, std::string_view bytes, bool holds_pointers);
@@ -57,7 +70,7 @@ class follower_call final : public conversation {
 
   follower& who_;
   const lockstep& group_;
-  const replay::plan& planned_;
+  const call_plan& planned_;
   wire::message heard_{};
   std::size_t allocations_ = 0;
   bool is_running_ = false, is_asking_ = false;

@@ -16,17 +16,14 @@ breach ended_meanwhile() { return {violation_kind::crash, "its helper ended", 0,
 
 }  // namespace
 
-std::vector<std::shared_ptr<helper>> with_followers(const std::shared_ptr<helper>& leader) {
-  std::vector all{leader};
-  if (leader->followers == nullptr) return all;
-  for (const follower& each : leader->followers->members) all.push_back(each.process);
-  return all;
+void lockstep::add_members_to(std::vector<std::shared_ptr<helper>>& all) const {
+  for (const follower& each : members) all.push_back(each.process);
 }
 
 void lockstep::join(const std::vector<std::shared_ptr<helper>>& all, bool is_selective) {
-  helper& leader = *all.front();
-  leader.followers = std::make_shared<lockstep>(all.front(), is_selective);
-  lockstep& group = *leader.followers;
+  const auto made = std::make_shared<lockstep>(all.front(), is_selective);
+  all.front()->group = made;
+  lockstep& group = *made;
   for (const std::shared_ptr<helper>& each : std::span{all}.subspan(1)) group.members.emplace_back(each);
   for (follower& each : group.members) {
     if (is_selective) group.start_thread(each);
@@ -146,7 +143,8 @@ std::vector<region::piece> lockstep::opened_since(std::size_t count) const {
   return leader->arena.pieces_since(count);
 }
 
-void lockstep::give_back(const region::piece& taken, address_range secret) {
+void lockstep::give_back(const room& lent) {
+  const address_range taken = lent.piece, secret{lent.address.bits, lent.secret_bytes};
   const bool is_emptied = taken.size > region::most_idle;
   if (secret.size == 0 && !is_emptied) return;
   tidy([=](follower& each) {
@@ -157,7 +155,7 @@ void lockstep::give_back(const region::piece& taken, address_range secret) {
     };
     const address_range wiped = part(secret.begin - wire::arena_in_variant, secret.size);
     explicit_bzero(wiped.data(), wiped.size);
-    if (is_emptied) os::advise(part(taken.offset, taken.size), MADV_REMOVE);
+    if (is_emptied) os::advise(part(taken.begin, taken.size), MADV_REMOVE);
   });
 }
 

@@ -23,7 +23,7 @@ struct follower {
 // The helpers that follow one leader. In strict lockstep the calling thread takes each through every step. In
 // selective lockstep the steps wait in one queue, in the order in which the leader's memory was used, and
 // each follower has a thread.
-class lockstep : public std::enable_shared_from_this<lockstep> {
+class lockstep final : public helper_group, public std::enable_shared_from_this<lockstep> {
  public:
   struct origin {
     call_site site;
@@ -53,13 +53,13 @@ class lockstep : public std::enable_shared_from_this<lockstep> {
   // For a step that does not speak to a helper. It neither waits nor throws a breach.
   void tidy(const std::function<void(follower&)>& step);
 
-  // Throws a breach if they end first.
-  void await();
-  void end();
+  void add_members_to(std::vector<std::shared_ptr<helper>>& all) const override;
+  void await() override;
+  void end() override;
 
   // Of the leader's arena.
   [[nodiscard]] std::vector<region::piece> opened_since(std::size_t count) const;
-  void give_back(const region::piece& taken, address_range secret);
+  void give_back(const room& lent) override;
 
   const bool is_selective;
   const std::string leader_name;
@@ -96,9 +96,6 @@ class lockstep : public std::enable_shared_from_this<lockstep> {
   bool is_over_ = false;
   std::atomic<bool> has_failed_ = false;
 };
-
-// By rank.
-std::vector<std::shared_ptr<helper>> with_followers(const std::shared_ptr<helper>& leader);
 
 }  // namespace compart::detail::remote
 #pragma GCC visibility pop

@@ -34,7 +34,7 @@ class structure {
  private:
   [[nodiscard]] const field& field_named(const std::string& name) const;
   [[nodiscard]] bool is_meaningful(const field& item) const;
-  [[nodiscard]] siblings around(const std::byte* bytes) const { return {means_.layout->fields.items, bytes}; }
+  [[nodiscard]] siblings around(const std::byte* bytes) const { return {means_.layout->fields, bytes}; }
 
   const shape& means_;
   word original_;

@@ -57,6 +57,10 @@ inline constexpr int interrupt_signal = SIGURG;
 // In a policy, which is made before the helper has a number.
 inline constexpr std::uint32_t own_process_id = 0x7E57'0001;
 
+// A stream in a helper has no buffer, so these calls on its number stand for fflush and ferror of the FILE
+// behind it.
+inline constexpr word flush_stream = SYS_fsync, test_stream = SYS_fdatasync;
+
 // What a wrapper has allowed by name. openat and unlink come to the application all the same, since it serves
 // the loader and a call's paths.
 struct file_rights {
@@ -103,6 +107,7 @@ enum class service : std::uint8_t {
   connect_patch,
   store,
   start_worker,
+  renew_worker,
   interrupt,
   try_forbidden_call,
 };
@@ -116,7 +121,8 @@ struct call_form {
   passing first_result : 2, second_result : 2;
   bool has_second_result : 1;
   tail ends_in : 2;  // the last parameter is then one zero
-  word unused : 9;
+  bool unused : 1;
+  std::uint8_t rounding;  // the caller's, as arch::float_mode gives it
 
   [[nodiscard]] passing of(std::size_t index) const {
     return static_cast<passing>(parameters >> (2 * index) & 3);
@@ -132,10 +138,29 @@ struct message {
   std::uint16_t count;
   int error_number;
   word subject;  // a function, a service, a stub's number or a system call's
-  word detail;   // of a call, its form; from a helper, a bit for each signal that the library's writes have
-                 // raised
+  // Of a call, its form. Of an answer, the number of the request that it is for. From a helper, a bit for
+  // each signal that the library's writes have raised.
+  word detail;
   word values[most_values];
 };
+
+// Never zero, which stands for the innermost.
+inline word number_of_request(std::uint32_t sequence) { return word{1} << 32 | sequence; }
+
+// A callback's answer. Most results are one value, which does for either kind of register. The way of
+// rounding follows, since the callback may have changed it.
+inline void put_result(message& answer, const arch::result_registers& result, std::uint8_t rounding) {
+  const bool is_one = result.integers[0] == result.floats[0] && (result.integers[1] | result.floats[1]) == 0;
+  std::memcpy(answer.values, &result, sizeof result);
+  answer.count = is_one ? 1 : sizeof result / sizeof(word);
+  answer.values[answer.count++] = rounding;
+}
+
+inline arch::result_registers result_in(const message& answer) {
+  const word* values = answer.values;
+  return answer.count <= 2 ? arch::result_registers{{values[0], 0}, {values[0], 0}}
+                           : arch::result_registers{{values[0], values[1]}, {values[2], values[3]}};
+}
 
 // Holds one message. The two sides take turns, so it is never written while it is being read, unless the
 // helper is hostile; `take` copies each word once.

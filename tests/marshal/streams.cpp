@@ -37,7 +37,7 @@ struct draining {
 
 }  // namespace
 
-TEST_CASE("a large input in SAFE is copied once, however small the output buffer", "[in_process]") {
+TEST_CASE("a large input in SAFE is copied once, however small the output buffer") {
   draining job;
   std::set<const void*> copies;
   int calls = 0;
@@ -45,7 +45,7 @@ TEST_CASE("a large input in SAFE is copied once, however small the output buffer
     const auto* pending = record_of(&job.stream)->pending_input;
     if (job.stream.avail_in > 64 << 10) REQUIRE(pending != nullptr);
     if (pending != nullptr) copies.insert(pending);
-    if (pending != nullptr && calls != 0) REQUIRE(pending->carried_over);
+    if (pending != nullptr && calls != 0) REQUIRE(pending->is.carried_over);
   }
   CHECK(calls > 250);
   CHECK(copies.size() == 1);
@@ -60,7 +60,7 @@ TEST_CASE("input that changes just ahead of the library is copied again", "[any]
   CHECK(job.output[100] == 'b');
 }
 
-TEST_CASE("input that changes far ahead of the library is never used stale", "[in_process]") {
+TEST_CASE("input that changes far ahead of the library is never used stale") {
   check_aborted(in_child([] {
                   draining job;
                   job.step();
@@ -68,7 +68,7 @@ TEST_CASE("input that changes far ahead of the library is never used stale", "[i
                   job.output.resize(job.input.size() * 2);
                   job.step();
                 }),
-                "compart: deflate read stale input");
+                "the library read stale input");
 }
 
 TEST_CASE("input and output may overlap in SAFE", "[any]") {
@@ -116,21 +116,21 @@ TEST_CASE("a header that inflate has finished with may be freed") {
   inflateEnd(&stream);
 }
 
-TEST_CASE("zstd's stable buffers are refused in SAFE, since a copy would give wrong bytes", "[in_process]") {
-  const auto decompress_stable = [](int in_safe) {
-    const bytes text = sample_text(300'000, 3);
-    bytes packed(ZSTD_compressBound(text.size())), shared(text.size());
-    packed.resize(ZSTD_compress(packed.data(), packed.size(), text.data(), text.size(), 1));
-    compart::safe_vector<unsigned char> safe(text.size());
+TEST_CASE("zstd's stable buffers work in SAFE too", "[any]") {
+  const bytes text = sample_text(300'000, 3);
+  bytes packed(ZSTD_compressBound(text.size())), shared(text.size());
+  packed.resize(ZSTD_compress(packed.data(), packed.size(), text.data(), text.size(), 1));
+  compart::safe_vector<unsigned char> safe(text.size());
+
+  for (unsigned char* place : {shared.data(), safe.data()}) {
     ZSTD_DCtx* context = ZSTD_createDCtx();
     ZSTD_DCtx_setParameter(context, ZSTD_d_stableOutBuffer, 1);
-    ZSTD_outBuffer output{in_safe != 0 ? safe.data() : shared.data(), text.size(), 0};
+    ZSTD_outBuffer output{place, text.size(), 0};
     ZSTD_inBuffer input{packed.data(), packed.size() / 2, 0};
     ZSTD_decompressStream(context, &output, &input);
     input.size = packed.size();
-    EXPECT(ZSTD_decompressStream(context, &output, &input) == 0 && shared == text);
+    CHECK(ZSTD_decompressStream(context, &output, &input) == 0);
+    CHECK(std::equal(text.begin(), text.end(), place));
     ZSTD_freeDCtx(context);
-  };
-  check_passed(in_child(decompress_stable, 0));
-  check_aborted(in_child(decompress_stable, 1), "ZSTD_decompressStream cannot take the field dst from SAFE");
+  }
 }

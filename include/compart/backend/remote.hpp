@@ -35,7 +35,7 @@ class remote_copy {
   remote_copy& operator=(const remote_copy&) = delete;
   virtual ~remote_copy() = default;
 
-  virtual result_words call(level& frame, const continuation& call, const word* arguments) = 0;
+  [[nodiscard]] virtual const backend& runner() const = 0;
   virtual code_image& library_code() = 0;
   // Null on failure. The caller deletes it.
   virtual code_image* add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) = 0;

@@ -31,6 +31,8 @@ enum class mistake : std::uint8_t {
   no_handle,
   field_missing,
   too_large,
+  setting_takes_pointer,
+  two_conditions,
 };
 
 struct verdict {
@@ -55,6 +57,8 @@ consteval mistake check_buffer(const field& item) {
 consteval mistake check_type(const field& item, const type_chain& chain) {
   using enum type_facts::category;
   const shape& means = item.means;
+  if ((means.may_pin && means.may_hand_over) || (means.is_conditional && means.may_be_file))
+    return mistake::two_conditions;
   if (means.is == kind::value || means.is == kind::descriptor) {
     if (item.type.is == pointer) return mistake::pointer_undescribed;
     return item.type.is == aggregate && !means.has_record && item.name == nullptr ? mistake::struct_by_value
@@ -91,7 +95,14 @@ struct described {
   std::uint32_t pointers = 0;
   verdict checked;
 
-  [[nodiscard]] constexpr field_list list() const { return {items, Count, pointers}; }
+  [[nodiscard]] constexpr field_list list() const {
+    field_list made{items, Count, pointers};
+    for (std::size_t index = 0; index < std::min(Count, most_fields); ++index) {
+      if (items[index].means.is == kind::opaque || items[index].means.is == kind::descriptor)
+        made.foreign |= 1U << index;
+    }
+    return made;
+  }
 };
 
 consteval bool names_number(const field* items, std::size_t count, std::uint8_t sibling) {
@@ -197,6 +208,16 @@ consteval verdict check_function(const field* items, std::size_t count, const fi
   return {found, found == mistake::none ? 0 : -1};
 }
 
+// Without its optional length, nobody would know how much of a copy to bring back.
+consteval void supply_lengths(field* items, std::size_t count) {
+  for (std::size_t index = 0; index < count; ++index) {
+    const std::uint8_t length = items[index].means.used_length.first;
+    if (length != no_sibling && length != items[index].means.length.first &&
+        items[length].means.is == kind::buffer)
+      items[length].means.is_supplied = true;
+  }
+}
+
 // `chains` ends with the result's. The first of `shapes` is a placeholder, since an array cannot be empty.
 template <std::size_t Count>
 consteval described<Count - 1> describe_parameters(const type_chain* chains, std::size_t arity,
@@ -210,7 +231,11 @@ consteval described<Count - 1> describe_parameters(const type_chain* chains, std
         make_field(nullptr, index * sizeof(word), index, chains[index], shapes[index + 1]);
   }
   parameters.checked = check_fields(parameters.items, chains, arity, parameters.pointers);
+  if (parameters.checked.found == mistake::none && ending.sets != setting_scope::none &&
+      (parameters.list().pointers | parameters.list().foreign) != 0)
+    parameters.checked = {mistake::setting_takes_pointer};
   if (parameters.checked.found == mistake::none) {
+    supply_lengths(parameters.items, arity);
     const field result = make_field(nullptr, 0, no_sibling, chains[arity], ending.result);
     parameters.checked = check_function(parameters.items, arity, result, chains[arity], is_callback);
   }
@@ -221,14 +246,19 @@ template <class Function>
 consteval signature make_signature(const char* name, field_list parameters, const outcome& ending) {
   using function = c_function<Function>;
   const field result = make_field(nullptr, 0, no_sibling, function::chains[function::arity], ending.result);
+  bool may_create = result.means.part == role::creates;
+  for (std::size_t index = 0; index < parameters.count; ++index)
+    may_create |= parameters.items[index].means.part == role::creates;
   return {name,
           parameters,
           result,
           ending.fails,
+          ending.sets,
           ending.returns,
           ending.handles_errors,
           ending.ignores_poison,
-          is_light(parameters, result),
+          may_need_no_copy(parameters, result),
+          may_create,
           function::is_variadic,
           ending.failure,
           ending.lowest_error,

@@ -43,6 +43,10 @@ consteval bool declaration_is_right() {
                 "compart: the last two descriptions must be (format)(format_arguments)");
   static_assert(Found != no_handle, "compart: kept() needs a handle in the same call to keep it with");
   static_assert(Found != field_missing, "compart: list every field of the struct, in order");
+  static_assert(Found != setting_takes_pointer,
+                "compart: a function that sets something may take only numbers");
+  static_assert(Found != two_conditions,
+                "compart: pins_buffers_if excludes hands_over_if, and only_if excludes file_if");
   static_assert(Found != too_large,
                 "compart: the limits are 20 parameters, and 32 fields or 256 bytes in a struct");
   return true;

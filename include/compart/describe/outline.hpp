@@ -2,7 +2,7 @@
 
 #include <compart/describe/shape.hpp>
 
-// Works out at compile time which calls may take the short cut in light.hpp.
+// Works out at compile time which calls may take the short cut.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -45,7 +45,7 @@ consteval bool is_number_or_input(const field& item) {
          (is_input && means.behind == indirection::none && !means.used_length.is_set() && !means.is_kept);
 }
 
-consteval bool is_light(field_list parameters, const field& result) {
+consteval bool may_need_no_copy(field_list parameters, const field& result) {
   std::size_t watched = 0;
   for (std::size_t index = 0; index < parameters.count; ++index) {
     const shape& means = parameters.items[index].means;
@@ -53,14 +53,14 @@ consteval bool is_light(field_list parameters, const field& result) {
     const bool only_used = means.is == kind::handle ? means.part == role::uses
                                                     : means.is == kind::record && means.way == flow::both;
     if (!only_used || means.behind != indirection::none || means.is_kept || means.origin != no_sibling ||
-        means.may_pin || means.has_notes) {
+        means.may_pin || means.has_notes || means.may_hand_over || means.is_supplied) {
       return false;
     }
     const record& type = *means.layout;
     if (type.library_owned ? type.fields.pointers != 0 : !type.outlined.is_complete) return false;
     watched += type.library_owned ? 0 : 1;
   }
-  return parameters.count <= arch::integer_argument_registers && watched <= most_watched_records &&
+  return parameters.count <= arch::short_cut_arguments && watched <= most_watched_records &&
          (result.type.is == type_facts::category::integer || result.type.is == type_facts::category::nothing);
 }
 

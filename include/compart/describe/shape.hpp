@@ -34,7 +34,7 @@ inline constexpr std::uint8_t no_sibling = 0xFF;
 
 // A number of elements. Siblings are the other parameters of a function, or the other fields of a struct.
 struct amount {
-  enum class source : std::uint8_t { unset, fixed, sibling, product, result, computed, terminator };
+  enum class source : std::uint8_t { unset, fixed, sibling, product, result, computed, by_first, terminator };
 
   source from = source::unset;
   std::uint8_t first = no_sibling, second = no_sibling;
@@ -88,14 +88,18 @@ struct shape {
   flow streams = flow::none;
   bool is_kept = false, holds_text = false, can_survive = false, has_record = false, may_pin = false;
   bool stays_in_place = false, holds_own_type = false, has_notes = false, only_reads_file = false;
+  bool is_supplied = false, must_be_passed = false, is_conditional = false, may_hand_over = false;
+  bool may_be_file = false, names_descriptor = false, mixes_handle_and_data = false, is_given_away = false;
   std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling, whole = no_sibling,
                file_mode = no_sibling;
   int survives_on = 0;
   amount length{}, used_length{}, array_length{};
   const record* layout = nullptr;
   const signature* called = nullptr;
-  int (*pins)(const arguments&) = nullptr;
+  int (*decides)(const arguments&) = nullptr;  // for may_pin or may_hand_over
+  bool (*tests)(const arguments&) = nullptr;   // for is_conditional or may_be_file
   void (*take_notes)(const arguments&, handle_notes&) = nullptr;
+  word (*equivalent)() = nullptr;
 
   [[nodiscard]] bool survives(word result) const {
     return can_survive && static_cast<int>(result) == survives_on;
@@ -143,7 +147,27 @@ struct shape {
     return with(&shape::can_survive, true).with(&shape::survives_on, result);
   }
   [[nodiscard]] constexpr shape pins_buffers_if(int (*test)(const arguments&)) const {
-    return with(&shape::pins, test).with(&shape::may_pin, true);
+    return with(&shape::decides, test).with(&shape::may_pin, true);
+  }
+  [[nodiscard]] constexpr shape hands_over_if(int (*test)(const arguments&)) const {
+    return with(&shape::decides, test).with(&shape::may_hand_over, true);
+  }
+  [[nodiscard]] constexpr shape only_if(bool (*test)(const arguments&)) const {
+    return with(&shape::tests, test).with(&shape::is_conditional, true);
+  }
+  [[nodiscard]] constexpr shape file_if(bool (*test)(const arguments&)) const {
+    return with(&shape::tests, test).with(&shape::may_be_file, true);
+  }
+  [[nodiscard]] constexpr shape naming_descriptor() const { return with(&shape::names_descriptor, true); }
+  [[nodiscard]] constexpr shape even_if_null() const { return with(&shape::is_supplied, true); }
+  [[nodiscard]] constexpr shape or_handle() const { return with(&shape::mixes_handle_and_data, true); }
+  [[nodiscard]] constexpr shape becomes_user_data() const { return or_handle(); }
+  [[nodiscard]] constexpr shape given_away() const { return with(&shape::is_given_away, true); }
+  [[nodiscard]] constexpr shape as_passed() const { return with(&shape::must_be_passed, true); }
+  template <auto Function>
+  [[nodiscard]] constexpr shape like() const {
+    return with(
+        &shape::equivalent, +[] { return reinterpret_cast<word>(Function); });
   }
 };
 
@@ -171,13 +195,28 @@ struct field_list {
   const field* items = nullptr;
   std::uint8_t count = 0;
   std::uint32_t pointers = 0;  // a bit for each item that the gate has to look at
+  std::uint32_t foreign = 0;   // and for each other one that means nothing in another address space
 
   [[nodiscard]] constexpr const field* begin() const { return items; }
   [[nodiscard]] constexpr const field* end() const { return items + count; }
 
+  // std::any_of is unrolled, which takes four times as long to compile.
+  template <class Match>
+  [[nodiscard]] bool any(Match match) const {
+    for (const field& each : *this) {  // NOLINT(readability-use-anyofallof)
+      if (match(each)) return true;
+    }
+    return false;
+  }
+
   template <class Visit>
   void for_each_pointer(Visit visit) const {
-    for (std::uint32_t left = pointers; left != 0; left &= left - 1) visit(items[lowest_bit(left)]);
+    for_each_in(pointers, visit);
+  }
+
+  template <class Visit>
+  void for_each_in(std::uint32_t bits, Visit visit) const {
+    for (; bits != 0; bits &= bits - 1) visit(items[lowest_bit(bits)]);
   }
 };
 
@@ -210,12 +249,16 @@ struct record {
   router remade_by = nullptr;
 };
 
+// What a function changes for later calls.
+enum class setting_scope : std::uint8_t { none, library, thread };
+
 enum class failure_way : std::uint8_t { none, value, message, quiet, handler, jump };
 
 // A function's result, and how the function says that it failed.
 struct outcome {
   shape result{};
   failure_way fails = failure_way::none;
+  setting_scope sets = setting_scope::none;
   bool returns = true, handles_errors = false, ignores_poison = false;
   word failure = 0, lowest_error = 0;
   void (*explain)(const arguments&, const char* message) = nullptr;
@@ -243,6 +286,13 @@ struct outcome {
     return changed;
   }
 
+  [[nodiscard]] constexpr outcome setting(setting_scope scope) const {
+    outcome changed = *this;
+    changed.sets = scope;
+    return changed;
+  }
+  [[nodiscard]] constexpr outcome sets_for_library() const { return setting(setting_scope::library); }
+  [[nodiscard]] constexpr outcome sets_for_thread() const { return setting(setting_scope::thread); }
   [[nodiscard]] constexpr outcome even_if_poisoned() const {
     outcome changed = *this;
     changed.ignores_poison = true;
@@ -259,7 +309,7 @@ struct outcome {
 };
 
 struct library_option {
-  bool shares_malloc = false;
+  bool shares_malloc = false, separates_user_data = false;
   const char* version_function = nullptr;
   const char* system_calls = nullptr;
 };
@@ -269,7 +319,8 @@ struct signature {
   field_list parameters;
   field result;
   failure_way fails;
-  bool returns, handles_errors, ignores_poison, is_light, is_variadic;
+  setting_scope sets;
+  bool returns, handles_errors, ignores_poison, may_need_no_copy, may_create, is_variadic;
   word failure, lowest_error;
   void (*explain)(const arguments&, const char* message);
   result_words (*invoke)(void* function, const word* arguments);

@@ -46,16 +46,22 @@ inline std::size_t as_length(word value, type_facts type) {
 
 // The arguments of a call or the fields of a struct, with their descriptions.
 struct siblings {
-  const field* items;
+  const field_list& fields;
   const std::byte* bytes;
   word result = 0;
   std::size_t result_length = 0;  // zero if the call failed
+  const handle_notes* notes = nullptr;
+
+  [[nodiscard]] arguments for_wrapper() const { return {bytes, result, notes}; }
+  [[nodiscard]] bool has(const field& item) const {
+    return !item.means.is_conditional || item.means.tests(for_wrapper());
+  }
 
   [[nodiscard]] word pointer(const field& item) const { return load_word(bytes + item.offset); }
 
   // An integer, or the integer that a pointer points to.
   [[nodiscard]] std::size_t number(std::uint8_t index) const {
-    const field& item = items[index];
+    const field& item = fields.items[index];
     if (item.means.is != kind::buffer)
       return as_length(load_integer(bytes + item.offset, item.type), item.type);
     const word place = pointer(item);
@@ -69,7 +75,8 @@ struct siblings {
       case sibling: return number(length.first);
       case product: return saturated_product(number(length.first), number(length.second));
       case amount::source::result: return result_length;
-      case computed: return length.compute(arguments{bytes, this->result});
+      case computed:
+      case by_first: return length.compute(for_wrapper());
       case unset:
       case terminator: break;
     }
@@ -82,11 +89,11 @@ struct siblings {
 };
 
 inline siblings parameters_of(const signature& function, const word* values) {
-  return {function.parameters.items, reinterpret_cast<const std::byte*>(values)};
+  return {function.parameters, reinterpret_cast<const std::byte*>(values)};
 }
 
 inline siblings parameters_of(const signature& function, const word* values, word result) {
-  return {function.parameters.items, reinterpret_cast<const std::byte*>(values), result,
+  return {function.parameters, reinterpret_cast<const std::byte*>(values), result,
           function.failed(result) ? 0 : as_length(result, function.result.type)};
 }
 

@@ -9,14 +9,14 @@ namespace compart {
 
 /// Numbers that a wrapper keeps with a handle, for lengths that no argument gives.
 struct [[gnu::visibility("default")]] handle_notes {
-  std::size_t values[6] = {};
+  std::size_t values[8] = {};
 };
 
 /// The arguments of a call, for a length that has to be computed.
 class [[gnu::visibility("default")]] arguments {
  public:
-  arguments(const void* words, std::uint64_t result)
-      : words_{static_cast<const char*>(words)}, result_{result} {}
+  arguments(const void* words, std::uint64_t result, const handle_notes* notes = nullptr)
+      : words_{static_cast<const char*>(words)}, result_{result}, notes_{notes} {}
 
   template <class T>
   [[nodiscard]] T get(std::size_t index) const {
@@ -29,6 +29,15 @@ class [[gnu::visibility("default")]] arguments {
     return as<T>(&result_);
   }
 
+  /// Only in `by_first`: the buffer's first element.
+  template <class T>
+  [[nodiscard]] T first() const {
+    return as<T>(&result_);
+  }
+
+  /// Only in a callback: the notes of the handle whose call it comes from.
+  [[nodiscard]] handle_notes notes() const { return notes_ != nullptr ? *notes_ : handle_notes{}; }
+
  private:
   template <class T>
   static T as(const void* bytes) {
@@ -39,6 +48,7 @@ class [[gnu::visibility("default")]] arguments {
 
   const char* words_;
   std::uint64_t result_;
+  const handle_notes* notes_;
 };
 
 }  // namespace compart
@@ -49,6 +59,7 @@ namespace compart::words {
 
 // For COMPART_LIBRARY.
 inline constexpr detail::library_option shares_malloc{.shares_malloc = true};
+inline constexpr detail::library_option separates_user_data{.separates_user_data = true};
 constexpr detail::library_option version_from(const char* function) { return {.version_function = function}; }
 
 constexpr detail::library_option allows_system_calls(const char* names) { return {.system_calls = names}; }
@@ -66,6 +77,9 @@ constexpr detail::amount product(std::uint8_t first, std::uint8_t second) {
 }
 constexpr detail::amount computed(std::size_t (*compute)(const arguments&)) {
   return {.from = detail::amount::source::computed, .compute = compute};
+}
+constexpr detail::amount by_first(std::size_t (*compute)(const arguments&)) {
+  return {.from = detail::amount::source::by_first, .compute = compute};
 }
 /// What a computed length returns if it cannot be known. Such a buffer cannot be copied.
 inline constexpr std::size_t unknown_length = SIZE_MAX;

@@ -26,21 +26,42 @@ namespace compart::detail {
   return true;
 }
 
-// On the stack that it would have had without compart, unless that is a small alternate one.
-inline void call_on_usual_stack(const struct sigaction& action, int signal, siginfo_t* info, void* context) {
+// Where the application's own stack is free, or zero if the handler is on the right one already: the one that
+// it would have had without compart, unless that is a small alternate one.
+inline word stack_for_handler(const struct sigaction& action, int signal,
+                              const arch::signal_context& context) {
+  thread_record* record = record_of_this_thread();
+  if (record == nullptr) return 0;
+  // A jump from the library's stack might seem to go down, which _FORTIFY_SOURCE forbids.
+  const level& innermost = *this_thread().innermost;
+  const word interrupted = context.free_stack();
+  const word usual = innermost.stack.contains(interrupted)
+                         ? round_down(address_of(innermost.stacks.application), 16)
+                         : interrupted;
+  if (innermost.stack.contains(__builtin_frame_address(0))) return usual;
+
+  // A handler for a fault that asks for an alternate stack may find no room anywhere else.
   const bool asks_for_alternate = (action.sa_flags & SA_ONSTACK) != 0;
-  // A handler for a fault that asks for one may find no room anywhere else.
-  thread_record* record = asks_for_alternate != is_handled_signal(signal) ? record_of_this_thread() : nullptr;
-  auto call = [&] {
+  if (asks_for_alternate == is_handled_signal(signal) ||
+      !record->alternate.has_diverted(asks_for_alternate, interrupted))
+    return 0;
+  record->alternate.move_from_under_handler();
+  return usual;
+}
+
+[[gnu::cold, gnu::noinline]] inline void call_on_usual_stack(const struct sigaction& action, int signal,
+                                                             siginfo_t* info, void* context) {
+  level* const interrupted = this_thread().innermost;
+  const auto handle = [&] {
     (action.sa_flags & SA_SIGINFO) != 0 ? action.sa_sigaction(signal, info, context)
                                         : action.sa_handler(signal);
   };
-  if (record == nullptr) return call();
-  const word usual = arch::signal_context{context}.free_stack();
-  if (!record->alternate.has_diverted(asks_for_alternate, usual)) return call();
-  record->alternate.move_from_under_handler();
+  auto call = [&] { interrupted != nullptr ? with_guard(*interrupted, handle) : handle(); };
+  const word stack = stack_for_handler(action, signal, arch::signal_context{context});
+  if (stack == 0) return call();
+  if (in_safe(stack)) open_pages_between();
   arch::compart_call_on_stack(
-      &call, [](void* pointer) { (*static_cast<decltype(call)*>(pointer))(); }, usual);
+      &call, [](void* pointer) { (*static_cast<decltype(call)*>(pointer))(); }, stack);
 }
 
 // With the application's rights, whatever the thread was doing. If the handler jumps out, the thread stays
@@ -58,8 +79,7 @@ inline void call_on_usual_stack(const struct sigaction& action, int signal, sigi
   thread.in_allocator = thread.is_stalled = false;
   thread.postponed_signals = thread.postponements = 0;
 
-  const auto call = [&] { call_on_usual_stack(action, signal, info, context); };
-  interrupted.innermost != nullptr ? with_guard(*interrupted.innermost, call) : call();
+  call_on_usual_stack(action, signal, info, context);
 
   const os::errno_keeper keeper;
   if (leaves_library && interrupted.library == inside::call) lock_pages_for_call();

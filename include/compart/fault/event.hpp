@@ -68,6 +68,7 @@ inline bool overflowed_library_stack(const fault& event) {
     found.what.add("crash on {} of unmapped memory at {:#x}", access, found.address);
   } else {
     found.what.add("crash on {} of a guard page or protected memory at {:#x}", access, found.address);
+    if (culprit != nullptr && culprit->loans != nullptr) culprit->loans->explain(found.address, found.what);
   }
   return found;
 }

@@ -50,7 +50,18 @@ inline bool admit_application(const fault& event) {
   return true;
 }
 
-inline void on_fault(int signal, siginfo_t* info, void* context) {
+[[gnu::cold]] inline void explain_read_past_copy(const fault& event) {
+  const violation_log& log = *process().violations;
+  for (const guard_label& each : std::span{log.guards, log.guard_count.load()}) {
+    if (!event.is_memory_access() || event.address() - each.page >= arch::page_size) continue;
+    os::say(
+        "the program went past the end of {} of {}. It has a copy of that, which is as long as the wrapper "
+        "describes it. If the library gives more, correct the description.",
+        each.parameter.c_str(), each.function);
+  }
+}
+
+[[gnu::cold, gnu::noinline]] inline void on_fault(int signal, siginfo_t* info, void* context) {
   open_key();
   const fault event{signal, *info, arch::signal_context{context}};
   if (this_thread().dying && signal != SIGABRT) {
@@ -67,6 +78,7 @@ inline void on_fault(int signal, siginfo_t* info, void* context) {
     if (escape == nullptr && event.in_library()) return on_library_fault(event);
     if (admit_application(event) || blame_suspect(event)) return;
     if (escape != nullptr) return event.context.resume_at(*escape);
+    explain_read_past_copy(event);
   }
   pass_to_application(signal, info, context);
 }

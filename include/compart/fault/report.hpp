@@ -41,10 +41,19 @@ class report_limiter {
   std::atomic<std::uint64_t> left_out_;
 };
 
+// The guard page after a copy that the application has of a library's memory.
+struct guard_label {
+  std::atomic<word> page;
+  const char* function;
+  os::text<96> parameter;
+};
+
 struct violation_log {
   report_limiter limiter;
   violation_hook hook;
   std::atomic<word> places[4096];  // a hash set of those that `log` mode has reported
+  std::atomic<std::size_t> guard_count;
+  guard_label* guards;  // the first copy maps them
 };
 
 // Says where in SAFE an address lies, and never what is there.
@@ -96,26 +105,6 @@ bool until_fault(Work work) {
 [[gnu::cold]] inline void tell_hook(const incident& found, violation_action action) {
   process().violations->hook.tell({found.site.library, found.site.function, found.what.c_str(), found.kind,
                                    action, bytes_at(found.address)});
-}
-
-[[gnu::cold]] inline void report_stall(page_lock::party waiting) {
-  if (waiting == page_lock::callers) {
-    os::say(
-        "a wrapped call has waited 2 s for a safe_access scope to end. If that scope waits for the call, "
-        "they are deadlocked: use COMPART_BACKEND=pkey, or do not block inside safe_access.");
-    return;
-  }
-  os::text<512> calls;
-  for_each_level([&](const level& each) {
-    const call_site* site = each.site.load();
-    if (site != nullptr && each.depth != 0) {
-      calls.add("{}{}:{}", calls.size() != 0 ? ", " : "", site->library, site->function);
-    }
-  });
-  os::say(
-      "a thread has waited 2 s for SAFE, which one of these calls keeps locked: {}. If it waits for that "
-      "thread, they are deadlocked: use COMPART_BACKEND=pkey, or do not block inside a wrapped call.",
-      calls.c_str());
 }
 
 }  // namespace compart::detail

@@ -45,7 +45,7 @@ inline void regain_rights() {
   this_thread().handler_interrupts_us = false;
 }
 
-[[gnu::noinline]] inline void abandon_innermost_call() {
+[[gnu::cold, gnu::noinline]] inline void abandon_innermost_call() {
   level& ended = *this_thread().innermost;
   os::forget_frames(ended.stack);
   ended.recovery = nullptr;
@@ -58,7 +58,7 @@ inline void regain_rights() {
 }
 
 // For a call that the application has left without a return.
-[[gnu::noinline]] inline void abandon_call(level& ended) {
+[[gnu::cold, gnu::noinline]] inline void abandon_call(level& ended) {
   const os::errno_keeper keeper;
   regain_rights();
   if (bring_to_front(ended)) abandon_innermost_call();

@@ -14,7 +14,7 @@ struct library_declaration {
   const char* name;
   const char* soname;
   std::atomic<const compartment*>* home;
-  bool shares_malloc = false;
+  bool shares_malloc = false, separates_user_data = false;
   const char* version_function = nullptr;
   const char* system_calls = "";
 
@@ -22,6 +22,7 @@ struct library_declaration {
     library_declaration changed = *this;
     for (const library_option& each : options) {
       changed.shares_malloc |= each.shares_malloc;
+      changed.separates_user_data |= each.separates_user_data;
       if (each.version_function != nullptr) changed.version_function = each.version_function;
       if (each.system_calls != nullptr) changed.system_calls = each.system_calls;
     }
@@ -29,14 +30,20 @@ struct library_declaration {
   }
 };
 
-// Where a function's slot is. Modules may wrap different sets of functions, so it is found at start, and
-// is read-only from then on.
+struct crossed {
+  word result;
+  word is_settled;  // the call went down the whole path after all
+};
+using crossing = crossed (*)(word, word, word, word, word, const struct binding*);
+
+// Where a function's slot is. Modules may wrap different sets of functions, so it is found at start, and is
+// read-only from then on.
 struct binding {
-  std::atomic<library*> plain_owner;  // null unless plain calls may go through assembly
+  std::atomic<library*> owner;
   std::size_t slot_offset;
   const struct wrapped_function* function;
-  std::size_t counter_offset;  // in a level
-  std::atomic<library*> owner;
+  std::size_t counter_offset;   // in a level
+  std::atomic<crossing> cross;  // null if there is no short cut
   std::size_t index;
   std::atomic<void*> found_by_patch;
 };

@@ -17,7 +17,10 @@ class routed_call {
 
   result_words run() {
     if (const char* obstacle = choose_copy()) return fail(obstacle);
-    const result_words result = call_on(frame_, call_, *copy_, values_);
+    const result_words result = reach_library(frame_,
+                                              {call_.function, copy_->compartment, call_.route,
+                                               call_.position, call_.made_by, call_.route.target_in(*copy_)},
+                                              values_);
     const os::errno_keeper keeper;
     end_handles(result.first);
     note_new_handle(result.first);
@@ -30,26 +33,6 @@ class routed_call {
     word address;
     route* known;
   };
-
-  static result_words call_on(level& frame, continuation call, const library_copy& copy, const word* values) {
-    const auto& places = call.route.destinations;
-    void* target = std::find_if(places.begin(), places.end(), [&](const destination& each) {
-                     return each.copy == &copy;
-                   })->target;
-    return reach_library(
-        frame, {call.function, copy.compartment, call.route, call.position, call.made_by, target}, values);
-  }
-
-  // A call of compart's own.
-  word call_beside(const wrapped_function& function, const library_copy& copy, const word* values) {
-    call_scope scope{function.site};
-    const slot& pinned = pin(scope.frame(), owner_, function.bound->index);
-    return scope
-        .returning(call_on(scope.frame(),
-                           {function, copy.compartment, pinned, 0, caller::application, nullptr}, copy,
-                           values))
-        .first;
-  }
 
   [[nodiscard]] std::span<handle> handles() { return {handles_, handle_count_}; }
   [[nodiscard]] library_copy* copy_of(const handle& used) const {
@@ -114,7 +97,7 @@ class routed_call {
     while (twin != nullptr && twin->copy != copy_) twin = twin->next_twin;
     if (twin == nullptr) {
       const recipe& made_from = *used.known->made_from;
-      const word made = call_beside(*made_from.function, *copy_, made_from.values);
+      const word made = call_copy(*made_from.function, *copy_, made_from.values);
       if (made == 0) return false;
       twin = &make_route(owner_, made, *copy_);
       route* first = used.known->next_twin;
@@ -152,7 +135,7 @@ class routed_call {
       clear_default_hooks(*each.what, each.address, copy_);
       for (const route* twin = each.known->next_twin; twin != nullptr; twin = twin->next_twin) {
         values_[each.what->index] = twin->address;
-        call_beside(call_.function, *twin->copy, values_);
+        call_copy(call_.function, *twin->copy, values_);
       }
       destroy_route(each.known);
     }

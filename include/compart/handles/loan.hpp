@@ -1,117 +1,124 @@
 #pragma once
 
-#include <sys/mman.h>
-
 #include <cstdlib>
-#include <cstring>
+#include <span>
 
 #include <compart/describe/shape.hpp>
-#include <compart/heap/library_heap.hpp>
-#include <compart/os/memory.hpp>
+#include <compart/handles/room.hpp>
 #include <compart/runtime/private_memory.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// SHARED memory for a copy. It ends at a guard page, so an overrun faults at its first byte.
-class guarded_copy {
- public:
-  guarded_copy() = default;
-  guarded_copy(const guarded_copy&) = delete;
-  guarded_copy& operator=(const guarded_copy&) = delete;
-  ~guarded_copy() {
-    wipe();
-    unmap();
+// Takes the members that match out of a list, as a list in the same order.
+template <class Member, class Match>
+Member* take_from(Member*& first, Match match) {
+  Member *taken = nullptr, **end = &taken;
+  for (Member** link = &first; *link != nullptr;) {
+    if (Member* each = *link; match(*each)) {
+      *link = std::exchange(each->next, nullptr);
+      *std::exchange(end, &each->next) = each;
+    } else {
+      link = &each->next;
+    }
   }
+  return taken;
+}
 
-  // Returns `size` zeroed bytes.
-  word open(std::size_t size) {
-    if (pages_.size < size || pages_.size == 0) map(size);
-    size_ = size;
-    in_use_ = true;
-    return pages_.end() - size;
-  }
+template <class Member, class Match>
+Member* find_in(Member* first, Match match) {
+  while (first != nullptr && !match(*first)) first = first->next;
+  return first;
+}
 
-  void wipe() {
-    if (!in_use_) return;
-    in_use_ = false;
-    if (pages_.size > reused_size) return unmap();
-    std::memset(bytes_at(pages_.end() - size_), 0, size_);
-  }
-
- private:
-  // Larger copies go back to the system, which is faster than wiping pages that may never have been touched.
-  static constexpr std::size_t reused_size = std::size_t{256} << 10;
-
-  [[gnu::cold, gnu::noinline]] void map(std::size_t size) {
-    unmap();
-    pages_ = os::map_guarded(std::max(size, reused_size));
-    os::advise(pages_, MADV_DONTDUMP);
-  }
-
-  void unmap() {
-    if (pages_.size != 0) os::unmap_guarded(pages_);
-    pages_ = {};
-  }
-
-  address_range pages_;
-  std::size_t size_ = 0;
-  bool in_use_ = false;
-};
+template <class Member>
+void prepend(Member*& first, Member* list) {
+  if (list == nullptr) return;
+  Member* last = list;
+  while (last->next != nullptr) last = last->next;
+  last->next = std::exchange(first, list);
+}
 
 // A piece of the application's memory that a library has been given, itself or as a copy.
 struct loan {
-  enum class type : std::uint8_t { bytes, rows, record, slot, user_data };
+  enum class type : std::uint8_t { bytes, rows, record, slot };
+
+  struct status {
+    bool written = false;        // by the library
+    bool from_callback = false;  // lasts until that callback answers again
+    bool carried_over = false;   // a stream's input, copied by an earlier call
+    bool finished = false;       // a kept struct that is filled in, or an output that has been published
+    bool cut = false;            // there was no room for all of it
+    bool handed_over = false;    // the library takes itself to own it
+  };
 
   type of;
-  bool written;        // by the library
-  bool from_callback;  // lasts until that callback answers again
-  bool carried_over;   // a stream's input, copied by an earlier call
-  bool finished;       // a kept struct that the library has filled in
-  bool owns_shadow;
+  status is;
   const field* what;
   const field* argument;  // the parameter that it came through
   loan* parent;           // the struct that points to it
   loan* next;
-  word original, view;
+  word original;
+  library_address view;
+  std::byte* bytes;  // where we find the copy; null if there is none
   std::size_t size;
-  std::size_t used;  // how much of it the library read or wrote
-  guarded_copy copy;
+  std::size_t used;  // how much of it the library read or wrote; of rows, the size of one
+  word marker;       // what an output's copy was filled with, if not zero
+  room copy;         // empty if the copy lies in something that lasts longer
+  std::span<word> rows;
   // Of a struct or a slot: as the application passed it, and as the library got it.
   alignas(word) std::byte before[largest_record];
   alignas(word) std::byte lent[largest_record];
 
-  [[nodiscard]] bool is_copy() const { return view != original; }
+  [[nodiscard]] bool is_copy() const { return bytes != nullptr; }
   // One past the end counts, since a cursor may stop there.
-  [[nodiscard]] bool shows(word address) const { return address - view <= size; }
-  [[nodiscard]] word translated(word address) const { return original + (address - view); }
+  [[nodiscard]] bool shows(library_address address) const { return address - view <= size; }
+  [[nodiscard]] word translated(library_address address) const { return original + (address - view); }
+
+  void lie_in(const room& place) {
+    view = place.address;
+    bytes = place.bytes;
+  }
+
+  // The application's array of rows may be SHARED, so the library could change it.
+  void make_room_for_rows(std::size_t count) {
+    const std::size_t needed = count * sizeof(word);
+    rows = {reinterpret_cast<word*>(needed > sizeof before ? map_private(needed).data() : before), count};
+  }
+
+  void end() {
+    copy.give_back();
+    if (is.handed_over || !rows.empty()) end_rarely();
+  }
+
+ private:
+  [[gnu::noinline]] void end_rarely() {
+    // The library has freed only its copy.
+    if (std::exchange(is.handed_over, false)) {
+      for (const word row : rows) std::free(bytes_at(row));
+      std::free(bytes_at(original));
+    }
+    if (rows.size_bytes() > sizeof before)
+      os::unmap_guarded({address_of(rows.data()), round_up(rows.size_bytes(), arch::page_size)});
+    rows = {};
+  }
 };
 
-// A stable SHARED stand-in for a struct in SAFE whose address the library remembers.
-inline word make_shadow(std::size_t size) {
-  const library_heap::allocation made =
-      process().library_blocks->allocate(size, library_heap::natural_alignment, nullptr);
-  if (made.address == 0) os::die("out of memory for a copy of {} bytes.", size);
-  if (!made.is_zero) std::memset(bytes_at(made.address), 0, size);
-  return made.address;
-}
+// A callback or user data that a library may name, although it could not have found it by itself.
+struct grant {
+  const field* what;
+  word value;
+  bool is_kept, is_answer;
+  grant* next;
 
-inline void free_shadow(word shadow, std::size_t size) {
-  explicit_bzero(bytes_at(shadow), size);
-  process().library_blocks->release(shadow);
-}
+  void end() {}
+};
 
-inline void end_loan(loan& ended) {
-  ended.copy.wipe();
-  if (ended.owns_shadow) free_shadow(ended.view, ended.size);
-  ended.owns_shadow = false;
-}
-
-[[gnu::noinline]] inline void destroy_loans(loan* first) {
+template <class Member>
+[[gnu::noinline]] void destroy_list(Member* first) {
   while (first != nullptr) {
-    loan* ended = first;
-    first = first->next;
-    end_loan(*ended);
+    Member* ended = std::exchange(first, first->next);
+    ended->end();
     destroy_private(ended);
   }
 }

@@ -6,68 +6,64 @@
 #include <compart/handles/loan.hpp>
 #include <compart/handles/registry.hpp>
 #include <compart/handles/resources.hpp>
-#include <compart/runtime/private_memory.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
 // What was lent through one parameter that the library keeps. A copy of the handle shares it.
-struct kept_argument {
+struct kept_loans {
   const field* argument;
   loan* loans;
   std::atomic<unsigned> owners;
+  bool has_been_streamed;
 };
 
-inline void release(kept_argument*& kept) {
-  if (kept != nullptr && --kept->owners == 0) {
-    destroy_loans(kept->loans);
-    destroy_private(kept);
+struct kept_argument {
+  kept_loans* shared;
+  kept_argument* next;
+
+  void end() const {
+    if (--shared->owners != 0) return;
+    destroy_list(shared->loans);
+    destroy_private(shared);
   }
-  kept = nullptr;
-}
+};
 
 struct jump_target {
   std::jmp_buf buffer;
 };
 
-// What the process back end knows of a handle.
-struct remote_state {
-  bool (*is_lost)(const remote_state*);
-  void (*release)(remote_state*);
+// For each field of a handle's struct that holds an isolated library's own pointer.
+struct substitutes {
+  word shown[most_fields], own[most_fields];
 };
 
-// What the gate remembers of a handle between calls. Most handles need nothing, and have no record.
+// What the gate remembers of a handle between calls. In the application's address space most handles need
+// nothing, and have no record.
 struct handle_record : registry_entry {
-  address_range shadow;
-  loan* pending_input = nullptr;
-  bool pins_buffers = false;
-  kept_argument* kept[8] = {};
+  std::atomic<word> in_library = 0;  // its address there, if that is another
+  room shadow;                       // of a struct that the library could not reach
+  substitutes* fields = nullptr;
+  loan *pending_input = nullptr, *pinned = nullptr;
+  kept_argument* kept = nullptr;
+  grant* grants = nullptr;
+  grant* replaced = nullptr;  // during a call that may still be using them
   handle_notes notes;
   handle_resources* resources = nullptr;
   known_callback error_handler, error_jump;
   jump_target* jump = nullptr;  // the application's setjmp fills this in, so the library cannot
-
-  remote_state* remote = nullptr;
+  backend_state* state = nullptr;
+  std::atomic<unsigned> users = 0;  // calls, and the registry
+  bool pins_buffers = false, is_listed = false;
+  bool is_stand_in = false;  // the address is a block of ours
 
   [[nodiscard]] bool is_poisoned() const {
-    return remote != nullptr ? remote->is_lost(remote) : resources != nullptr && resources->poisoned;
+    return (resources != nullptr && resources->poisoned) || (state != nullptr && state->is_lost());
   }
 
   word jump_buffer() {
     if (jump == nullptr) jump = make_private<jump_target>();
     return address_of(jump->buffer);
-  }
-
-  // Everything but the address and the shadow.
-  [[gnu::noinline]] void forget() {
-    destroy_loans(std::exchange(pending_input, nullptr));
-    pins_buffers = false;
-    for (kept_argument*& each : kept) release(each);
-    notes = {};
-    error_handler = error_jump = {};
-    if (jump != nullptr) destroy_private(std::exchange(jump, nullptr));
-    leave(resources);
-    if (remote_state* state = std::exchange(remote, nullptr)) state->release(state);
   }
 };
 
@@ -75,31 +71,62 @@ inline handle_record* find_handle(word address) {
   return static_cast<handle_record*>(process().handles->find(address, entry_tag::handle));
 }
 
-[[gnu::noinline]] inline handle_record& add_handle_record(word address) {
+inline handle_record* hold(handle_record* held) {
+  if (held != nullptr) ++held->users;
+  return held;
+}
+
+[[gnu::cold, gnu::noinline]] inline void empty_record(handle_record& ended) {
+  destroy_list(std::exchange(ended.pending_input, nullptr));
+  destroy_list(std::exchange(ended.pinned, nullptr));
+  destroy_list(std::exchange(ended.kept, nullptr));
+  destroy_list(std::exchange(ended.grants, nullptr));
+  destroy_list(std::exchange(ended.replaced, nullptr));
+  ended.shadow.give_back();
+  leave(ended.resources);
+}
+
+[[gnu::noinline]] inline void let_go(handle_record& held) {
+  if (--held.users != 0) return;
+  empty_record(held);
+  if (held.jump != nullptr) destroy_private(held.jump);
+  if (held.fields != nullptr) destroy_private(held.fields);
+  if (held.is_stand_in) std::free(bytes_at(held.address));
+  delete held.state;
+  destroy_private(&held);
+}
+
+[[gnu::noinline]] inline void list_handle(handle_record& added) {
+  if (std::exchange(added.is_listed, true)) return;
+  added.tag = entry_tag::handle;
+  process().handles->insert(*hold(&added));
+}
+
+// The caller holds it.
+inline void unlist_handle(handle_record& removed) {
+  if (!std::exchange(removed.is_listed, false)) return;
+  process().handles->remove(removed);
+  --removed.users;
+}
+
+[[gnu::noinline]] inline handle_record& find_or_add_handle(word address) {
+  if (handle_record* known = find_handle(address)) return *known;
   auto* added = make_private<handle_record>();
   added->address = address;
-  added->tag = entry_tag::handle;
-  process().handles->insert(*added);
+  list_handle(*added);
   return *added;
 }
 
-// The record must be out of the registry.
-[[gnu::noinline]] inline void destroy_handle_record(handle_record& ended) {
-  ended.forget();
-  if (ended.shadow.size != 0) free_shadow(ended.shadow.begin, ended.shadow.size);
-  destroy_private(&ended);
-}
-
-inline void end_handle(handle_record* known) {
-  if (known == nullptr) return;
-  process().handles->remove(*known);
-  destroy_handle_record(*known);
+[[gnu::cold, gnu::noinline]] inline void end_handle(handle_record& ended) {
+  unlist_handle(*hold(&ended));
+  if (ended.state != nullptr) ended.state->end();
+  empty_record(ended);
+  let_go(ended);
 }
 
 }  // namespace compart::detail
 #pragma GCC visibility pop
 
-#pragma GCC visibility push(hidden)
 namespace compart::words {
 
 /// What `noting` has stored for a handle; all zero at first.
@@ -109,4 +136,3 @@ inline handle_notes notes_of(const void* handle) {
 }
 
 }  // namespace compart::words
-#pragma GCC visibility pop

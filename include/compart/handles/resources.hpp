@@ -7,17 +7,38 @@
 #include <compart/handles/registry.hpp>
 #include <compart/heap/library_heap.hpp>
 
-// In `fail` mode, all that a library has taken for a handle. A poisoned handle is never given to the library
-// to destroy, since its state may be an attacker's, so this is what comes back instead.
+// In `fail` mode or a helper, all that a library has taken for a handle. A poisoned handle is never given to
+// the library to destroy, since its state may be an attacker's, so this is what comes back instead.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// A block that an allocator hook of the application's gave. One in SAFE has a SHARED stand-in.
+// What a back end keeps with a handle, or with its resources.
+class backend_state {
+ public:
+  backend_state() = default;
+  backend_state(const backend_state&) = delete;
+  backend_state& operator=(const backend_state&) = delete;
+  virtual ~backend_state() = default;
+
+  // Whether the library's side of it is gone.
+  [[nodiscard]] virtual bool is_lost() const = 0;
+  // Does what the library does in destroying the handle, as far as the application can tell.
+  virtual void end() {}
+};
+
+// A block that an allocator hook of the application's gave. If the library could not reach it, it has a
+// stand-in from its own heap.
 struct hook_block : registry_entry, ring {
   word original = 0, user_data = 0;
-  std::size_t stand_in_size = 0;
-  ordered_mutex* ring_mutex = nullptr;
+  library_address view;
+  std::size_t size = 0;
+  bool has_stand_in = false;
+  bool is_shown = false;  // the application has it, and may have freed it
+  struct handle_resources* owner = nullptr;
+  std::atomic<std::size_t>* account = nullptr;  // that its cost is charged to
+
+  [[nodiscard]] std::size_t cost() const { return size + 128; }
 };
 
 struct open_file : ring {
@@ -46,10 +67,14 @@ struct known_callback {
 struct handle_resources : block_owner {
   ring hook_blocks, files;
   known_callback free_hook;
-  std::atomic<unsigned> members;  // handles, and calls that are running
+  backend_state* state = nullptr;  // of an isolated library
+  std::atomic<unsigned> members;   // handles, and calls that are running
   std::atomic<bool> poisoned;
-  std::atomic<bool> has_threads;  // they may go on using all of it, so none can come back
+  std::atomic<bool>
+      is_in_use_elsewhere;  // by the library's threads or the application, so none can come back
+  std::atomic<bool> handles_are_user_data;
 
+  [[nodiscard]] bool is_lost() const { return poisoned || (state != nullptr && state->is_lost()); }
   [[nodiscard]] ordered_mutex& mutex() const { return process().library_blocks->mutex_of(*this); }
 
   // Null if the list is empty.
@@ -67,13 +92,20 @@ inline hook_block* find_hook_block(word address) {
   return static_cast<hook_block*>(process().handles->find(address, entry_tag::hook_block));
 }
 
+// For a stand-in in this process.
+inline void wipe_and_release(word block, std::size_t size) {
+  explicit_bzero(bytes_at(block), size);
+  process().library_blocks->release(block);
+}
+
+// It leaves any stand-in to the caller.
 [[gnu::noinline]] inline void destroy_hook_block(hook_block& block) {
   process().handles->remove(block);
-  if (block.ring_mutex != nullptr) {
-    const os::locked lock{*block.ring_mutex};
+  if (block.owner != nullptr) {
+    const os::locked lock{block.owner->mutex()};
     block.leave();
   }
-  if (block.stand_in_size != 0) free_shadow(block.address, block.stand_in_size);
+  if (block.account != nullptr) *block.account -= block.cost();
   destroy_private(&block);
 }
 
@@ -113,17 +145,20 @@ inline hook_block* find_hook_block(word address) {
 }
 
 // What a healthy handle leaves behind stays the library's.
-[[gnu::noinline]] inline void release_or_disown(handle_resources& ended) {
+[[gnu::cold, gnu::noinline]] inline void release_or_disown(handle_resources& ended) {
   const os::errno_keeper keeper;
-  const bool reclaims = ended.poisoned && !ended.has_threads;
+  const bool reclaims = ended.is_lost() && !ended.is_in_use_elsewhere;
   while (auto* file = ended.take<open_file>(ended.files)) {
     if (reclaims) close_abandoned(*file);
     destroy_private(file);
   }
   while (auto* block = ended.take<hook_block>(ended.hook_blocks)) {
-    const word original = block->original, user_data = block->user_data;
-    if (reclaims || block->stand_in_size == 0) destroy_hook_block(*block);
-    if (!reclaims || ended.free_hook.function == 0) continue;
+    const word original = block->is_shown ? 0 : block->original, user_data = block->user_data;
+    const bool has_stand_in_here = block->has_stand_in && ended.state == nullptr;
+    block->owner = nullptr;
+    if (reclaims && has_stand_in_here) wipe_and_release(block->view.bits, block->size);
+    if (reclaims || !has_stand_in_here) destroy_hook_block(*block);
+    if (!reclaims || ended.free_hook.function == 0 || original == 0) continue;
     ended.free_hook.call([&](kind is) {
       return is == kind::deallocation ? original : is == kind::user_data ? user_data : 0;
     });
@@ -131,11 +166,12 @@ inline hook_block* find_hook_block(word address) {
   process().library_blocks->disown(ended, reclaims);
 }
 
-// The last to leave winds it up, and may keep it as a spare.
+// The last to leave ends it, and may keep it as a spare.
 [[gnu::noinline]] inline void leave(handle_resources*& membership, handle_resources** spare = nullptr) {
   handle_resources* left = std::exchange(membership, nullptr);
   if (left == nullptr || --left->members != 0) return;
   if (left->has_allocated || !left->files.empty() || !left->hook_blocks.empty()) release_or_disown(*left);
+  delete left->state;
   if (spare == nullptr || *spare != nullptr) return destroy_private(left);
   left->~handle_resources();
   *spare = new (left) handle_resources{};

@@ -24,9 +24,11 @@ struct build {
       : owner{of}, source{std::move(upgrade)}, version{build{of}.version} {
     compartment compartment = owner.compartment;
     compartment.kind = kind;
+    compartment.number = ++process().libraries->copies_made;
     if (kind == backend_kind::process) {
       start_in_helper();
       compartment.remote = remote.get();
+      compartment.backend = &remote->runner();
     } else if (source != nullptr) {
       code = std::make_unique<image>(source->bytes, source->name, compartment);
       compartment.code = code->range;

@@ -8,8 +8,10 @@
 #include <map>
 #include <memory>
 
+#include <compart/backend/remote.hpp>
 #include <compart/live/refusal.hpp>
-#include <compart/start/bind.hpp>
+#include <compart/shims/library_imports.hpp>
+#include <compart/start/start.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include <compart/lock/stall.hpp>
 #include <compart/os/memory.hpp>
 #include <compart/runtime/lock_order.hpp>
 #include <compart/runtime/process.hpp>
@@ -18,9 +19,6 @@ namespace compart::detail {
 class page_lock {
  public:
   enum party : std::uint8_t { callers, users };
-
-  // Told when a party has waited suspiciously long.
-  void (*report_stall)(party waiting) = nullptr;
 
   // False if the deadline passed first.
   bool enter(party side, os::nanoseconds deadline = os::never) {
@@ -203,7 +201,7 @@ class page_lock {
     stuck_ = parties_[other(waiting)].active;
     ++round_;
     admit(other(waiting));
-    report_stall(waiting);
+    report_stall(waiting == callers);
   }
 
   void lock_pages() {

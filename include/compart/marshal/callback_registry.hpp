@@ -27,29 +27,33 @@ struct callback_registry {
     return nullptr;
   }
 
-  // Zero if the address is no stub.
-  [[nodiscard]] word function_behind(word stub) const {
-    const entry* found = find([&](const entry& each) { return each.stub == stub; });
-    return found != nullptr ? found->function : 0;
+  // Null if the address is no stub.
+  [[nodiscard]] const entry* behind(word stub) const {
+    return find([&](const entry& each) { return each.stub == stub; });
   }
 
-  [[gnu::noinline]] word stub_for(word function, const signature& type, word (*numbered_stub)(std::size_t)) {
+  [[gnu::noinline]] const entry& entry_for(word function, const signature& type,
+                                           word (*numbered_stub)(std::size_t)) {
     const auto serves = [&](const entry& each) {
       return (each.function == function && each.type == &type) || each.stub == function;
     };
-    if (const entry* found = find(serves)) return found->stub;
+    if (const entry* found = find(serves)) return *found;
     const os::locked lock{mutex};
-    if (const entry* found = find(serves)) return found->stub;
+    if (const entry* found = find(serves)) return *found;
     const std::size_t index = count;
     if (index == std::size(entries)) {
       os::die("more than {} different functions were given to wrapped libraries as callbacks.", index);
     }
+    for (const field& item : type.parameters)
+      has_resizing_hook = has_resizing_hook ||
+                          (item.means.is == kind::deallocation && type.result.means.is == kind::allocation);
     entries[index] = {function, numbered_stub(index), &type};
     count.store(index + 1, std::memory_order_release);
-    return entries[index].stub;
+    return entries[index];
   }
 
   ordered_mutex mutex{lock_rank::callbacks};
+  std::atomic<bool> has_resizing_hook;
   std::atomic<std::size_t> count;
   entry entries[arch::callback_stub_count];
 };

@@ -1,43 +1,154 @@
 #pragma once
 
-#include <compart/marshal/ledger.hpp>
-
-// Blocks that a library gets from the application's allocator hooks. It could not use one in SAFE, so it gets
-// a SHARED stand-in until it frees that.
+#include <compart/marshal/function.hpp>
+#include <compart/marshal/kinds.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// `previous` is the block that a realloc hook was given, if it had a record.
-[[gnu::noinline]] inline word lend_allocation(const ledger& ledger, word block, std::size_t size,
-                                              word user_data, const hook_block* previous) {
-  const bool hidden = in_safe(block);
-  if (block == 0 || (!hidden && ledger.resources == nullptr)) return block;
-  auto* added = make_private<hook_block>();
-  added->original = added->address = block;
-  added->user_data = user_data;
-  if (hidden) {
-    added->stand_in_size = std::max<std::size_t>(size, 1);
-    added->address = make_shadow(added->stand_in_size);
-  }
-  // A stand-in's contents are the library's own. The block in SAFE is never read for it.
-  if (previous != nullptr)
-    std::memcpy(bytes_at(added->address), bytes_at(previous->address),
-                std::min(size, previous->stand_in_size));
-  process().handles->insert(*added);
-  if (ledger.resources != nullptr) {
-    added->ring_mutex = &ledger.resources->mutex();
-    const os::locked lock{*added->ring_mutex};
-    ledger.resources->hook_blocks.add(*added);
-  }
-  return added->address;
-}
+// One call of a library to an allocator hook of the application's. The hook runs as it would, but the library
+// gets a stand-in from its own heap for a block that it could not reach.
+class hook_call {
+ public:
+  hook_call(ledger& ledger, const callback_registry::entry& hook, word* values)
+      : ledger_{ledger}, memory_{*ledger.memory}, hook_{hook}, values_{values} {}
 
-inline bool frees_blocks(const signature& type) {
-  const auto takes_block = [](const field& item) { return item.means.is == kind::deallocation; };
-  return type.result.means.is != kind::allocation &&
-         std::any_of(type.parameters.begin(), type.parameters.end(), takes_block);
-}
+  void accept_arguments() {
+    const siblings around = parameters_of(*hook_.type, values_);
+    const field* freed = nullptr;
+    hook_.type->parameters.for_each_pointer([&](const field& item) {
+      word& value = values_[item.index];
+      if (item.means.is == kind::deallocation) {
+        freed = &item;
+      } else {
+        value = accept(ledger_, item, {value}, around, hook_.type);
+        if (item.means.is == kind::user_data) user_data_ = value;
+      }
+    });
+    if (freed != nullptr && values_[freed->index] != 0)
+      values_[freed->index] = accept_block(*freed, {values_[freed->index]});
+  }
+
+  // Returns what the library gets.
+  word run() {
+    const signature& type = *hook_.type;
+    if (type.result.means.is != kind::allocation) return free_block();
+    const std::size_t size = parameters_of(type, values_).count(type.result.means.length);
+    const std::atomic<std::size_t>* account = memory_.hook_account();
+    const std::size_t limit = static_cast<std::size_t>(process().helper_mebibytes) << 20;
+    if (account != nullptr && (size > limit || *account + size > limit)) return 0;
+
+    const word block = is_called() ? memory_.call_application(type, hook_.function, values_).first : 0;
+    const os::errno_keeper keeper;
+    if (block != 0 || !is_called()) return lend_block(block, size).bits;
+    if (size == 0 && old_ != nullptr) release_stand_in(forget_old());
+    return 0;
+  }
+
+ private:
+  struct stand_in {
+    library_address address;
+    std::size_t size;
+  };
+
+  // The hooks of one library that calls an isolated one belong to the first one's side.
+  [[nodiscard]] bool is_called() const {
+    return ledger_.made_by == caller::application || !memory_.is_isolated();
+  }
+
+  [[gnu::cold, gnu::noinline]] word accept_block(const field& what, library_address block) {
+    old_ = find_hook_block(memory_.hook_key(block));
+    if (old_ != nullptr &&
+        (old_->view != block ||
+         (memory_.is_isolated() && (old_->owner != ledger_.resources || old_->user_data != user_data_))))
+      old_ = nullptr;
+    // What the application was shown, it frees itself or has the library free.
+    if (memory_.is_isolated() && old_ != nullptr && old_->is_shown && !memory_.is_being_freed(old_->original))
+      ledger_.bad_result("it freed {:#x}, which it had given to the application", block.bits);
+    if (old_ != nullptr) return old_->original;
+    // An application may set only the free hook, and count on the library having used malloc.
+    const auto is_allocator = [](const grant& each) {
+      return each.what->means.is == kind::callback && each.value != 0 &&
+             each.what->means.called->result.means.is == kind::allocation;
+    };
+    if (memory_.is_isolated() && ledger_.find_grant(is_allocator) != nullptr)
+      ledger_.bad_result("it freed or resized {:#x}, which is not a live block", block.bits);
+    if (!memory_.is_isolated() && in_safe(block.bits)) ledger_.points_into_safe(what, block.bits);
+    return is_called() ? memory_.take_over(block) : (memory_.release(block, 0), 0);
+  }
+
+  stand_in forget_old() {
+    if (old_ == nullptr) return {};
+    const stand_in had{old_->has_stand_in ? old_->view : library_address{}, old_->size};
+    destroy_hook_block(*std::exchange(old_, nullptr));
+    return had;
+  }
+
+  void release_stand_in(stand_in had) {
+    if (had.address) memory_.release(had.address, had.size);
+  }
+
+  // Once the hook has freed a block, another thread may be given its address.
+  word free_block() {
+    const stand_in had = forget_old();
+    const word result =
+        is_called() ? memory_.call_application(*hook_.type, hook_.function, values_).first : 0;
+    const os::errno_keeper keeper;
+    release_stand_in(had);
+    return result;
+  }
+
+  [[gnu::cold, gnu::noinline]] hook_block& record_block(word original, library_address view, std::size_t size,
+                                                        bool has_stand_in) {
+    hook_block& added = *make_private<hook_block>();
+    added.address = memory_.hook_key(added.view = view);
+    added.original = original;
+    added.user_data = user_data_;
+    added.size = size;
+    added.has_stand_in = has_stand_in;
+    added.account = memory_.hook_account();
+    if (added.account != nullptr) *added.account += added.cost();
+    process().handles->insert(added);
+    added.owner = ledger_.resources;
+    if (added.owner == nullptr) return added;
+    const os::locked lock{added.owner->mutex()};
+    added.owner->hook_blocks.add(added);
+    return added;
+  }
+
+  // The library gets only its own bytes, and nothing else that the hook's block holds.
+  [[gnu::cold, gnu::noinline]] library_address lend_block(word block, std::size_t size) {
+    const std::size_t moved_here =
+        old_ != nullptr && !old_->has_stand_in && !memory_.is_isolated() ? std::min(size, old_->size) : 0;
+    const stand_in had = forget_old();
+    if (memory_.can_reach(block)) {
+      if (had.address)
+        memory_.read(hook_.type->result, bytes_at(block), had.address, std::min(size, had.size));
+      release_stand_in(had);
+      if (ledger_.resources != nullptr || process().callbacks->has_resizing_hook)
+        record_block(block, {block}, size, false);
+      return {block};
+    }
+    // Under the old address meanwhile, so that it is given back even if the library dies.
+    hook_block& held = record_block(block, had.address, had.size, static_cast<bool>(had.address));
+    const library_address view = memory_.reallocate(had.address, had.size, std::max<std::size_t>(size, 1));
+    if (!view) return {};
+    if (moved_here != 0)
+      memory_.write(hook_.type->result, view, bytes_in(bytes_at(block), moved_here), false);
+    const hook_block* twin = find_hook_block(memory_.hook_key(view));
+    if (memory_.is_isolated() && twin != nullptr && twin != &held && twin->owner == ledger_.resources)
+      ledger_.bad_result("it gave the block {:#x} twice", view.bits);
+    destroy_hook_block(held);
+    return record_block(block, view, size, true).view;
+  }
+
+  ledger& ledger_;
+  library_memory& memory_;
+  const callback_registry::entry& hook_;
+  word* values_;
+  word user_data_ = 0;
+  hook_block* old_ = nullptr;  // the one that is freed or resized
+};
 
 }  // namespace compart::detail
 #pragma GCC visibility pop

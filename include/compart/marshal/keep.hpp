@@ -1,178 +1,211 @@
 #pragma once
 
-#include <algorithm>
-#include <cstring>
+#include <compart/marshal/handle.hpp>
 
-#include <compart/handles/record.hpp>
-#include <compart/marshal/ledger.hpp>
-#include <compart/marshal/lend.hpp>
-
-// What stays with a handle after a call.
+// What stays with a call's handles after it.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// The place of what a parameter lent last time, or an empty one. Each module has its own descriptions, so
-// the same parameter may take two places.
-inline kept_argument*& kept_place(ledger& ledger, const field* argument) {
-  auto& places = ledger.subject_record().kept;
-  auto* place = std::find_if(std::begin(places), std::end(places), [&](const kept_argument* each) {
-    return each != nullptr && each->argument == argument;
-  });
-  if (place == std::end(places)) place = std::find(std::begin(places), std::end(places), nullptr);
-  if (place == std::end(places)) {
-    os::die("{} would make one handle keep more than {} arguments.", ledger.function->name,
-            std::size(places));
-  }
-  return *place;
-}
-
-// The pages of its copies serve later calls, or each stream would map its own.
-inline void recycle_kept(ledger& ledger, kept_argument*& kept) {
-  if (kept != nullptr && kept->owners == 1) ledger.recycle(std::exchange(kept->loans, nullptr));
-  release(kept);
-}
-
-inline void recycle_loans_of(ledger& ledger, handle_record& known) {
-  for (kept_argument*& each : known.kept) recycle_kept(ledger, each);
-  ledger.recycle(std::exchange(known.pending_input, nullptr));
-}
-
-inline void keep_loans(ledger& ledger, const field& argument, loan* loans) {
-  if (loans == nullptr && ledger.subject.record == nullptr) return;
-  kept_argument*& place = kept_place(ledger, &argument);
-  recycle_kept(ledger, place);
+// In place of what the same parameter lent before. Each module has its own descriptions, so one parameter may
+// be kept twice.
+[[gnu::cold, gnu::noinline]] inline void keep_loans(ledger& ledger, used_handle& keeper,
+                                                    const field& argument, loan* loans) {
+  if (loans == nullptr && keeper.record == nullptr) return;
+  handle_record& handle = record_of(ledger, keeper);
+  kept_argument* old =
+      take_from(handle.kept, [&](const kept_argument& each) { return each.shared->argument == &argument; });
+  if (old != nullptr && loans != nullptr && old->shared->loans->original == loans->original)
+    loans->is.handed_over = std::exchange(old->shared->loans->is.handed_over, false);
+  destroy_list(old);
   if (loans == nullptr) return;
-  place = make_private<kept_argument>();
-  place->argument = &argument;
-  place->loans = loans;
-  place->owners = 1;
+  auto* shared = make_private<kept_loans>();
+  shared->argument = &argument;
+  shared->loans = loans;
+  shared->owners = 1;
+  handle.kept = &(*make_private<kept_argument>() = {shared, handle.kept});
 }
 
-[[gnu::noinline]] inline void keep_arguments(ledger& ledger) {
+inline bool is_worth_keeping(const loan& lent) {
+  return lent.view.bits != lent.original || in_safe(lent.original);
+}
+
+[[gnu::cold, gnu::noinline]] inline void keep_arguments(ledger& ledger, used_handle& subject) {
   ledger.function->parameters.for_each_pointer([&](const field& item) {
-    if (!item.means.is_kept || item.means.is == kind::handle) return;
-    const bool lent_again = item.means.finished != no_sibling;
-    keep_loans(ledger, item, ledger.take([&](const loan& each) {
-      if (each.argument != &item) return false;
-      return lent_again ? each.what == &item : each.is_copy() || in_safe(each.original);
-    }));
+    const shape& means = item.means;
+    if (!(means.is_kept || means.stays_in_place) || means.is == kind::handle) return;
+    // What stays in place belongs to the last handle, as a png_info's rows do.
+    used_handle& keeper =
+        means.stays_in_place && ledger.handle_count != 0 ? ledger.handles().back() : subject;
+    keep_loans(ledger, keeper, item, take_from(ledger.loans, [&](const loan& each) {
+                 if (each.argument != &item) return false;
+                 return means.finished != no_sibling ? each.what == &item
+                        : means.stays_in_place       ? each.is_copy()
+                                                     : is_worth_keeping(each);
+               }));
   });
 }
 
 // What callbacks gave the library to keep.
-[[gnu::noinline]] inline void keep_answers(ledger& ledger) {
-  for (const loan* each = ledger.first; each != nullptr;) {
-    const field& answer = *each->argument;
-    if (!each->from_callback || !answer.means.is_kept) {
-      each = each->next;
-      continue;
-    }
-    keep_loans(ledger, answer, ledger.take([&](const loan& other) { return other.argument == &answer; }));
-    each = ledger.first;
+[[gnu::noinline]] inline void keep_answers(ledger& ledger, used_handle& subject) {
+  const auto is_kept = [](const loan& each) { return each.is.from_callback && each.argument->means.is_kept; };
+  while (const loan* found = find_in(ledger.loans, is_kept)) {
+    const field& answer = *found->argument;
+    keep_loans(ledger, subject, answer,
+               take_from(ledger.loans, [&](const loan& each) { return each.argument == &answer; }));
   }
 }
 
-// What a failed call on the handle will need: its error handlers, and any estate with its descriptor.
-[[gnu::noinline]] inline void prepare_for_failure(ledger& ledger) {
-  if (ledger.resources != nullptr && ledger.subject.what->means.part == role::creates &&
-      !ledger.has_callers_resources) {
-    ledger.subject_record().resources = join(*ledger.resources);
+// The library may have read a callback before the application replaced it in that same callback. So those
+// that are replaced last until the calls around this one have ended, or until many more have been.
+inline void retire_grants(ledger& ledger, handle_record& handle, grant* replaced) {
+  constexpr std::size_t most = 64;
+  if (handle.users <= 2) return ledger.spare_grants.recycle(replaced);
+  while (replaced != nullptr) {
+    grant* each = std::exchange(replaced, replaced->next);
+    const auto is_same = [&](const grant& other) {
+      return other.what == each->what && other.value == each->value;
+    };
+    ledger.spare_grants.recycle(take_from(handle.replaced, is_same));
+    each->next = std::exchange(handle.replaced, each);
   }
-  for (const field& item : ledger.function->parameters) {
-    const shape& means = item.means;
-    const word value = ledger.values[item.index];
-    if (means.is == kind::descriptor && means.is_kept && ledger.resources != nullptr)
-      hold_file(*ledger.resources, static_cast<int>(value), nullptr);
-    if (means.is == kind::callback && means.called->handles_errors && ledger.made_by == caller::application) {
-      handle_record& known = ledger.subject_record();
-      (means.called->returns ? known.error_handler : known.error_jump) = {value, means.called};
-    }
+  std::size_t count = 0;
+  ledger.spare_grants.recycle(take_from(handle.replaced, [&](const grant&) { return ++count > most; }));
+}
+
+[[gnu::cold, gnu::noinline]] inline void keep_grants(ledger& ledger, used_handle& subject,
+                                                     bool only_answers) {
+  const auto stays = [&](const grant& each) { return each.is_kept && (each.is_answer || !only_answers); };
+  if (subject.record == nullptr &&
+      find_in(ledger.grants, [&](const grant& each) { return stays(each) && each.value != 0; }) == nullptr)
+    return;
+  handle_record& handle = record_of(ledger, subject);
+  grant* kept = take_from(ledger.grants, stays);
+  for (const grant* each = kept; each != nullptr; each = each->next) {
+    retire_grants(ledger, handle,
+                  take_from(handle.grants, [&](const grant& old) { return old.what == each->what; }));
+    // A failed call needs these without the library.
+    if (const shape& means = each->what->means; means.is == kind::callback && means.called->handles_errors)
+      (means.called->returns ? handle.error_handler : handle.error_jump) = {each->value, means.called};
   }
+  ledger.spare_grants.recycle(take_from(kept, [](const grant& each) { return each.value == 0; }));
+  prepend(handle.grants, kept);
 }
 
 // For a handle that has been made a copy of another.
-[[gnu::noinline]] inline void inherit(ledger& ledger, word origin) {
-  const handle_record* source = find_handle(origin);
-  if (source == nullptr) {
-    if (ledger.subject.record != nullptr) ledger.subject.record->pins_buffers = false;
-    return;
+[[gnu::cold, gnu::noinline]] inline void inherit(ledger& ledger, used_handle& subject,
+                                                 const handle_record* source) {
+  if (source == nullptr && subject.record != nullptr) subject.record->pins_buffers = false;
+  if (source == nullptr || source == subject.record) return;
+  handle_record& handle = record_of(ledger, subject);
+  handle.pins_buffers = source->pins_buffers;
+  for (const kept_argument* each = source->kept; each != nullptr; each = each->next) {
+    ++each->shared->owners;
+    destroy_list(take_from(handle.kept, [&](const kept_argument& old) {
+      return old.shared->argument == each->shared->argument;
+    }));
+    handle.kept = &(*make_private<kept_argument>() = {each->shared, handle.kept});
   }
-  ledger.subject_record().pins_buffers = source->pins_buffers;
-  for (kept_argument* kept : source->kept) {
-    if (kept == nullptr) continue;
-    ++kept->owners;
-    kept_argument*& place = kept_place(ledger, kept->argument);
-    release(place);
-    place = kept;
-  }
+  for (const grant* each = source->grants; each != nullptr; each = each->next)
+    handle.grants = &(*make_private<grant>() = {each->what, each->value, true, false, handle.grants});
 }
 
 // Once the library is done with a kept struct, the application may free it.
-[[gnu::noinline]] inline void drop_finished_records(ledger& ledger, bool all) {
-  for (kept_argument*& kept : ledger.subject.record->kept) {
-    if (kept == nullptr || kept->argument->means.finished == no_sibling) continue;
-    const auto is_done = [&](const loan& each) { return each.what == kept->argument && each.finished; };
-    if (all || ledger.find(is_done) != nullptr) recycle_kept(ledger, kept);
+[[gnu::cold, gnu::noinline]] inline void drop_finished_records(ledger& ledger, handle_record& handle,
+                                                               bool all) {
+  destroy_list(take_from(handle.kept, [&](const kept_argument& each) {
+    const field* argument = each.shared->argument;
+    const auto is_done = [&](const loan& lent) { return lent.what == argument && lent.is.finished; };
+    return argument->means.finished != no_sibling && (all || find_in(ledger.loans, is_done) != nullptr);
+  }));
+}
+
+// What the wrapper's own functions say of a call.
+[[gnu::cold, gnu::noinline]] inline void ask_wrapper(ledger& ledger, used_handle& used, bool is_subject,
+                                                     word result) {
+  const shape& means = used.what->means;
+  const arguments call{ledger.values, result};
+  if (means.has_notes) {
+    // It may call the library with the handle.
+    handle_record& handle = record_of(ledger, used);
+    if (&used == &ledger.created) list_created_handle(ledger);
+    means.take_notes(call, handle.notes);
+  }
+  if (const int pins = means.may_pin && is_subject ? means.decides(call) : -1;
+      pins > 0 || (pins == 0 && used.record != nullptr))
+    record_of(ledger, used).pins_buffers = pins > 0;
+  const int decided = means.may_hand_over ? std::clamp(means.decides(call), -1, 2) : -1;
+  const auto owner = static_cast<new_owner>(decided);
+  if (owner != new_owner::unchanged) ledger.memory->hand_over(used.record, owner);
+  if (used.record == nullptr || (owner != new_owner::application && owner != new_owner::library)) return;
+  for (const kept_argument* each = used.record->kept; each != nullptr; each = each->next) {
+    if (each->shared->argument->means.stays_in_place)
+      each->shared->loans->is.handed_over = owner == new_owner::library;
   }
 }
 
-// Without this, draining a large input through a small output would copy it again for every call.
-[[gnu::noinline]] inline void keep_pending_input(ledger& ledger) {
-  loan* pending = ledger.take([](const loan& each) {
-    return each.what->means.moves != cursor::none && !each.written && each.is_copy() &&
-           (each.used != 0 || each.carried_over) && each.size - each.used > input_lookahead;
+// So that it is closed with a poisoned handle.
+[[gnu::cold, gnu::noinline]] inline void keep_descriptors(ledger& ledger) {
+  ledger.function->parameters.for_each_in(ledger.function->parameters.foreign, [&](const field& item) {
+    if (item.means.is == kind::descriptor && item.means.is_kept)
+      hold_file(*ledger.resources, static_cast<int>(ledger.values[item.index]), nullptr);
   });
-  if (pending == nullptr) return;
-  ledger.recycle(pending->next);
-  pending->next = nullptr;
-  pending->original += pending->used;
-  pending->view += pending->used;
-  pending->size -= pending->used;
-  handle_record& known = ledger.subject_record();
-  ledger.recycle(known.pending_input);
-  known.pending_input = pending;
 }
 
-inline void end_subject(ledger& ledger) {
-  handle_record* known = ledger.subject.record;
-  if (known != nullptr) {
-    if (!ledger.subject.detached) process().handles->remove(*known);
-    recycle_loans_of(ledger, *known);
-    destroy_handle_record(*known);
-  }
-  ledger.subject = {};
+inline void update_subject(ledger& ledger, used_handle& subject, word result, bool has_failed) {
+  const shape& means = subject.what->means;
+  if (subject.record != nullptr && subject.record->kept != nullptr)
+    drop_finished_records(ledger, *subject.record, means.part == role::resets && !has_failed);
+  if (loan* pending = take_pending_input(ledger))
+    ledger.spare_loans.recycle(std::exchange(record_of(ledger, subject).pending_input, pending));
+  if (ledger.loans != nullptr) keep_answers(ledger, subject);
+  if (!has_failed && means.origin != no_sibling)
+    inherit(ledger, subject, find_handle(ledger.values[means.origin]));
+  if (ledger.grants != nullptr) keep_grants(ledger, subject, has_failed);
+  if (has_failed) return;
+
+  if (ledger.has_kept) keep_arguments(ledger, subject);
+  if (ledger.needs_record) record_of(ledger, subject);
+  if (ledger.resources != nullptr && !ledger.memory->is_isolated()) keep_descriptors(ledger);
+  const auto ask = [&](used_handle& each) {
+    const shape& its = each.what->means;
+    if (its.has_notes || its.may_pin || its.may_hand_over)
+      ask_wrapper(ledger, each, &each == &subject, result);
+  };
+  if (&subject == &ledger.created) ask(subject);
+  std::for_each(ledger.handles().begin(), ledger.handles().end(), ask);
 }
 
-inline void update_subject(ledger& ledger, word result, bool has_copies) {
-  const shape& means = ledger.subject.what->means;
-  const bool failed = ledger.function->failed(result);
-  if (means.part == role::destroys) {
-    if (!means.survives(result)) return end_subject(ledger);
-    if (ledger.subject.detached) process().handles->insert(*ledger.subject.record);
-    ledger.subject.detached = false;
+[[gnu::noinline]] inline void update_created_handle(ledger& ledger, word result, bool has_failed) {
+  used_handle& made = ledger.created;
+  if (has_failed || made.address == 0) {
+    if (made.record != nullptr) end_in_library(ledger, *made.record);
     return;
   }
-  // An older record stays, since the call may have been made on a live handle.
-  if (failed && ledger.subject.is_new) return end_subject(ledger);
-  if (ledger.subject.record != nullptr) {
-    if (means.part == role::creates && !failed) {
-      recycle_loans_of(ledger, *ledger.subject.record);
-      ledger.subject.record->forget();
-    }
-    drop_finished_records(ledger, means.part == role::resets && !failed);
+  if (ledger.resources != nullptr && !ledger.has_callers_resources) record_of(ledger, made);
+  list_created_handle(ledger);
+  update_subject(ledger, made, result, false);
+  list_created_handle(ledger);
+}
+
+// After the results have been checked.
+inline void update_handles(ledger& ledger, word result) {
+  const bool has_failed = ledger.function->failed(result);
+  used_handle* first = ledger.first_handle();
+  if (ledger.created.what != nullptr) {
+    update_created_handle(ledger, result, has_failed);
+  } else if (first != nullptr && first->what->means.part != role::destroys &&
+             (first->record == nullptr || first->record->is_listed)) {
+    update_subject(ledger, *first, result, has_failed);
   }
-  if (has_copies) keep_pending_input(ledger);
-  if (ledger.first != nullptr && !(failed && means.part == role::creates)) keep_answers(ledger);
-  if (failed) return;
-  if (means.origin != no_sibling) inherit(ledger, ledger.values[means.origin]);
-  if (ledger.has_kept) keep_arguments(ledger);
-  prepare_for_failure(ledger);
-  if (means.has_notes) means.take_notes(arguments{ledger.values, result}, ledger.subject_record().notes);
-  if (means.may_pin) {
-    const int pins = means.pins(arguments{ledger.values, result});
-    if (pins > 0 || (pins == 0 && ledger.subject.record != nullptr))
-      ledger.subject_record().pins_buffers = pins > 0;
+  for (used_handle& each : ledger.handles()) {
+    if (each.what->means.part != role::destroys || each.record == nullptr) continue;
+    const bool was_detached = std::exchange(each.is_detached, false);
+    if (!each.what->means.survives(result)) {
+      end_in_library(ledger, *each.record);
+    } else if (was_detached) {
+      list_handle(*each.record);
+    }
   }
 }
 

@@ -2,13 +2,9 @@
 
 #include <vector>
 
-#include <compart/describe/shape.hpp>
-#include <compart/describe/values.hpp>
 #include <compart/fault/violation.hpp>
-#include <compart/handles/loan.hpp>
-#include <compart/handles/record.hpp>
+#include <compart/marshal/memory.hpp>
 #include <compart/runtime/levels.hpp>
-#include <compart/runtime/loaded_code.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -19,184 +15,269 @@ enum class caller : std::uint8_t {
   replacement_for_library,  // may pass SAFE, but the callbacks are still that library's
 };
 
-// What one call has lent. It lies in private memory, and its level keeps it for the next call.
+struct used_handle {
+  const field* what = nullptr;
+  word address = 0;
+  handle_record* record = nullptr;  // the call holds it
+  bool is_detached = false;         // out of the registry while the library destroys the handle
+};
+
+// What a back end has to keep for as long as a call's loans.
+class call_state {
+ public:
+  virtual void abandon() = 0;
+  virtual void destroy() = 0;
+
+ protected:
+  ~call_state() = default;
+};
+
+// Structs of a library's whose pointers are yet to be followed.
+struct unread_structs {
+  const field* what;
+  const record* type;
+  library_address source;
+  address_range place;
+  std::size_t first_size;  // the rest are the children of those, and theirs
+};
+
+// Keeps a few records of one kind, so that most calls take no lock for them.
+template <class Member>
+class spare_records {
+ public:
+  spare_records() = default;
+  spare_records(const spare_records&) = delete;
+  spare_records& operator=(const spare_records&) = delete;
+  ~spare_records() { destroy_list(first_); }
+
+  Member& take() {
+    if (first_ == nullptr) return make();
+    --count_;
+    return *std::exchange(first_, first_->next);
+  }
+
+  [[gnu::noinline]] void recycle(Member* list) {
+    constexpr unsigned most = 8;
+    for (; list != nullptr && count_ < most; ++count_) {
+      Member* each = std::exchange(list, list->next);
+      each->end();
+      each->next = std::exchange(first_, each);
+    }
+    if (list != nullptr) destroy_list(list);
+  }
+
+ private:
+  [[gnu::cold, gnu::noinline]] static Member& make() { return *make_private<Member>(); }
+
+  Member* first_ = nullptr;
+  unsigned count_ = 0;
+};
+
+// All that one call has lent and uses. It lies in private memory, and its level keeps it for the next call.
 class ledger final : public call_records {
  public:
-  // The call.
-  const signature* function = nullptr;
-  address_range library_code;
+  level* frame = nullptr;
+  const signature* function = nullptr;  // null in a callback of a call that took the short cut
+  library_memory* memory = nullptr;
+  call_state* state = nullptr;
   caller made_by = caller::application;
-  const level* calling_level = nullptr;
-  word (*numbered_stub)(std::size_t) = nullptr;
   word values[most_parameters] = {};  // as the caller passed them
+  const field* argument = nullptr;    // the parameter, or the callback's answer, that is being lent
 
-  // The first handle among the arguments, which keeps what the library keeps.
-  struct subject_handle {
-    const field* what;
-    word address;
-    handle_record* record;
-    bool detached;        // out of the registry while the library destroys the handle
-    bool is_new = false;  // this call made the record
-  } subject{};
+  used_handle created;
+  std::size_t handle_count = 0;
+  loan* loans = nullptr;
+  grant* grants = nullptr;
+  spare_records<loan> spare_loans;
+  spare_records<grant> spare_grants;
+  // Here, since a violation skips destructors.
+  std::vector<unread_structs> unread;
+  std::vector<std::byte> one_struct;
+  bool has_kept = false, needs_record = false;
 
-  loan* first = nullptr;
-  bool has_kept = false;
-  std::vector<address_range> unchecked;  // here, since a violation skips destructors
-
-  // In `fail` mode.
+  // In `fail` mode, and for an isolated library.
   handle_resources* resources = nullptr;
   handle_resources* spare_resources = nullptr;
   bool has_callers_resources = false;
 
-  // What a call that takes the short cut has in place of loans.
-  struct watched_record {
-    const record* type;
-    std::byte* place;
-    alignas(word) std::byte before[largest_record];
-  };
-  std::size_t watched_count = 0;
-  watched_record watched[most_watched_records] = {};
-
-  // Such a function runs inside, and needs no stub.
-  [[nodiscard]] bool is_library_code(word address) const {
-    return library_code.contains(address) || keep_code_loaded(address);
-  }
+  word markers = 0;  // the state of their generator
+  // Outputs that the caller left out, but that a length depends on.
+  std::size_t scratch_used = 0;
+  alignas(std::max_align_t) std::byte scratch[2 * largest_record] = {};
 
   ledger() = default;
   ledger(const ledger&) = delete;
   ledger& operator=(const ledger&) = delete;
   ~ledger() {
-    destroy_loans(first);
-    destroy_loans(spare_);
+    destroy_list(loans);
+    destroy_list(grants);
     if (spare_resources != nullptr) destroy_private(spare_resources);
   }
 
-  loan& add(loan::type of, const field& what, const field& argument, loan* parent, word original,
-            std::size_t size) {
-    loan* added = spare_;
-    if (added != nullptr) {
-      spare_ = added->next;
-      --spare_count_;
-    } else {
-      added = new_loan();
+  // Those that exist already.
+  [[nodiscard]] std::span<used_handle> handles() { return {handles_, handle_count}; }
+  // The one that a violation poisons. Null if there is none.
+  [[nodiscard]] used_handle* first_handle() { return handle_count != 0 ? handles_ : nullptr; }
+  // The one that keeps what the library keeps. Null if there is none.
+  [[nodiscard]] used_handle* subject() { return created.what != nullptr ? &created : first_handle(); }
+  [[nodiscard]] handle_record* subject_record() { return subject() != nullptr ? subject()->record : nullptr; }
+
+  [[nodiscard]] used_handle* handle_in(const field& what) {
+    if (&what == created.what) return &created;
+    for (used_handle& each : handles()) {
+      if (each.what == &what) return &each;
     }
-    added->of = of;
-    added->written = added->from_callback = added->carried_over = added->finished = false;
-    added->what = &what;
-    added->argument = &argument;
-    added->parent = parent;
-    added->original = added->view = original;
-    added->size = size;
-    added->used = 0;
-    return adopt(*added);
+    return nullptr;
   }
 
-  loan& adopt(loan& added) {
-    added.next = first;
-    first = &added;
+  void add_handle(const field& what, word address) {
+    handles_[handle_count++] = {&what, address, hold(find_handle(address))};
+  }
+
+  // For lending that is only a check.
+  void forget_records() {
+    for (used_handle& each : handles()) {
+      if (each.record != nullptr) let_go(*std::exchange(each.record, nullptr));
+    }
+  }
+
+  [[gnu::noinline]] loan& add(loan::type of, const field& what, loan* parent, word original,
+                              std::size_t size) {
+    loan& added = spare_loans.take();
+    added.of = of;
+    added.is = {};
+    added.what = &what;
+    added.argument = argument;
+    added.parent = parent;
+    added.original = added.view.bits = original;
+    added.bytes = nullptr;
+    added.size = size;
+    added.used = added.marker = 0;
+    added.next = std::exchange(loans, &added);
     return added;
   }
 
-  // Takes the loans that match out of the ledger, as a list.
+  // Among this call's, and those that its handles keep.
   template <class Match>
-  loan* take(Match match) {
-    loan* taken = nullptr;
-    for (loan** link = &first; *link != nullptr;) {
-      loan* each = *link;
-      if (match(*each)) {
-        *link = each->next;
-        each->next = taken;
-        taken = each;
-      } else {
-        link = &each->next;
-      }
-    }
-    return taken;
-  }
-
-  // Wipes the loans of a list, and keeps a few with their pages.
-  void recycle(loan* list) {
-    constexpr unsigned most_spares = 8;
-    while (list != nullptr && spare_count_ < most_spares) {
-      loan* each = list;
-      list = list->next;
-      end_loan(*each);
-      each->next = spare_;
-      spare_ = each;
-      ++spare_count_;
-    }
-    if (list != nullptr) destroy_loans(list);
-  }
-
-  // Among this call's loans and those that its handle keeps.
-  template <class Match>
-  const loan* find(Match match) const {
-    const auto find_in = [&](const loan* each) {
-      while (each != nullptr && !match(*each)) each = each->next;
-      return each;
-    };
-    const loan* found = find_in(first);
-    if (subject.record == nullptr) return found;
-    for (const kept_argument* kept : subject.record->kept) {
-      if (found == nullptr && kept != nullptr) found = find_in(kept->loans);
+  const loan* find_loan(Match match) {
+    const loan* found = find_in(loans, match);
+    for (const used_handle& each : handles()) {
+      for (const kept_argument* kept = each.record != nullptr ? each.record->kept : nullptr;
+           kept != nullptr && found == nullptr; kept = kept->next)
+        found = find_in(kept->shared->loans, match);
     }
     return found;
   }
 
-  handle_record& subject_record() {
-    if (subject.record == nullptr) subject.record = &add_handle_record(subject.address);
-    return *subject.record;
+  template <class Match>
+  const grant* find_grant(Match match) {
+    const grant* found = find_in(grants, match);
+    for (const used_handle& each : handles()) {
+      if (found == nullptr && each.record != nullptr) found = find_in(each.record->grants, match);
+      if (found == nullptr && each.record != nullptr) found = find_in(each.record->replaced, match);
+    }
+    return found;
   }
 
-  void close() {
-    recycle(first);
-    first = nullptr;
+  template <class... Args>
+  [[noreturn]] void bad_result(fmt::format_string<const Args&...> format, const Args&... args) const {
+    reject(violation_kind::bad_result, 0, format, fmt::make_format_args(args...));
+  }
+
+  [[noreturn, gnu::cold]] void points_into_safe(const field& what, word pointer) const {
+    const os::text<96> name = label(what);
+    const char* text = name.c_str();
+    reject(violation_kind::bad_result, pointer, "{} points into SAFE at {:#x}",
+           fmt::make_format_args(text, pointer));
+  }
+
+  [[noreturn, gnu::cold, gnu::noinline]] void reject(violation_kind kind, word address,
+                                                     fmt::string_view format, fmt::format_args args) const {
+    os::text<320> what;
+    what.add_erased(format, args);
+    memory->reject(kind, address, what.c_str());
+    std::abort();
+  }
+
+  // The library is not at fault.
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse(const field& what, const char* reason) const {
+    memory->refuse(label(what).c_str(), reason);
+    std::abort();
+  }
+
+  [[gnu::noinline]] void close() {
+    if (loans != nullptr) spare_loans.recycle(std::exchange(loans, nullptr));
+    if (grants != nullptr) spare_grants.recycle(std::exchange(grants, nullptr));
+    for (const used_handle& each : handles()) {
+      if (each.record != nullptr) release(*each.record);
+    }
+    if (created.record != nullptr) let_go(*created.record);
+    created = {};
+    handle_count = scratch_used = 0;
+    unread.clear();
     function = nullptr;
-    subject = {};
-    has_kept = false;
+    memory = nullptr;
+    has_kept = needs_record = false;
     if (resources != nullptr) leave(resources, &spare_resources);
+    if (state != nullptr) std::exchange(state, nullptr)->destroy();
   }
 
   // For a call that did not return. The application's structs go back to what they were.
   [[gnu::cold, gnu::noinline]] void undo() {
-    for (const loan* each = first; each != nullptr; each = each->next) {
-      if (each->of == loan::type::record && !each->is_copy() && each->written) {
+    for (const loan* each = loans; each != nullptr; each = each->next) {
+      if (each->of == loan::type::record && !each->is_copy() && each->is.written)
         std::memcpy(bytes_at(each->original), each->before, each->size);
-      }
     }
-    if (std::exchange(subject.detached, false)) process().handles->insert(*subject.record);
+    for (used_handle& each : handles()) {
+      if (std::exchange(each.is_detached, false)) list_handle(*each.record);
+    }
+    if (created.record != nullptr) end_handle(*created.record);
   }
 
   void abandon() override {
-    if (function == nullptr) return;
+    if (function == nullptr && memory == nullptr) return;
+    if (state != nullptr) state->abandon();
     undo();
     close();
   }
-  void explain(word, os::text<320>&) const override {}
+
+  [[gnu::cold]] void explain(word address, os::text<320>& report) const override {
+    if (const loan* passed = loan_before(address))
+      report.add(", past the {} bytes that were copied of {}", passed->size, label(*passed->what).c_str());
+  }
+
+  // The copy whose guard page an address of the library's is in, or null.
+  [[nodiscard]] const loan* loan_before(word address) const {
+    return find_in(loans, [&](const loan& each) {
+      const word end = each.view.bits + each.size;
+      return each.is_copy() && end % arch::page_size == 0 && address - end < arch::page_size;
+    });
+  }
+
   void destroy() override { destroy_private(this); }
 
  private:
-  [[gnu::cold, gnu::noinline]] static loan* new_loan() { return make_private<loan>(); }
+  void release(handle_record& used) {
+    // Only the registry and this call are left.
+    if (used.replaced != nullptr && used.users == 2)
+      spare_grants.recycle(std::exchange(used.replaced, nullptr));
+    let_go(used);
+  }
 
-  loan* spare_ = nullptr;
-  unsigned spare_count_ = 0;
+  used_handle handles_[most_parameters];
 };
 
-inline ledger& ledger_of(level& owner) {
-  if (owner.loans == nullptr) [[unlikely]]
-    owner.loans = make_private<ledger>();
-  return static_cast<ledger&>(*owner.loans);
+// Null if the level has had none.
+inline ledger* ledger_in(const level* frame) {
+  return frame != nullptr ? static_cast<ledger*>(frame->loans) : nullptr;
 }
 
-inline ledger* ledger_in(const level* owner) {
-  return owner != nullptr ? static_cast<ledger*>(owner->loans) : nullptr;
-}
-
-// For the contents of buffers, which the statistics count.
-inline void copy_counted(void* to, const void* from, std::size_t size) {
-  std::memcpy(to, from, size);
-  level& frame = innermost_level();
-  frame.counters_of(site_of(&frame)).bytes_copied.add(size);
+inline ledger& ledger_of(level& frame) {
+  if (frame.loans == nullptr) [[unlikely]] {
+    frame.loans = make_private<ledger>();
+    ledger_in(&frame)->frame = &frame;
+  }
+  return *ledger_in(&frame);
 }
 
 }  // namespace compart::detail

@@ -1,90 +1,53 @@
 #pragma once
 
-#include <compart/marshal/keep.hpp>
-#include <compart/marshal/ledger.hpp>
+#include <cerrno>
 
-// `fail` mode as the caller sees it: which handles are poisoned, and what a failed call answers.
+#include <compart/marshal/arguments.hpp>
+
+// Failure as the caller sees it: which handles are poisoned, and what a failed call answers.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// Visits each handle that the caller passed.
-template <class Visit>
-void for_each_handle(const signature& function, const word* values, caller made_by, Visit visit) {
-  function.parameters.for_each_pointer([&](const field& item) {
-    const shape& means = item.means;
-    const word pointer = values[item.index];
-    if (means.is != kind::handle || pointer == 0) return;
-    if (means.behind == indirection::none) visit(item, pointer);
-    if (means.behind == indirection::through && !(made_by == caller::library && in_safe(pointer))) {
-      if (const word handle = load_word(bytes_at(pointer)); handle != 0) visit(item, handle);
-    }
-  });
-}
-
-// The first that exists already, which is the one that a violation poisons.
-struct used_handle {
-  const field* what = nullptr;
-  word address = 0;
-  handle_record* known = nullptr;
-};
-
-inline const field* created_handle(const signature& function) {
-  return function.find_handle([](const shape& means) { return means.part == role::creates; });
-}
-
-struct handles_of_call {
-  used_handle first;
-  bool any_poisoned = false, any_has_threads = false;
-};
-
-inline handles_of_call survey_handles(const ledger& ledger) {
-  handles_of_call found;
-  for_each_handle(*ledger.function, ledger.values, ledger.made_by, [&](const field& item, word address) {
-    handle_record* known = find_handle(address);
-    if (item.means.part == role::creates) {
-      // Its owner has dropped it, perhaps with the pool that its hooks drew on.
-      if (known != nullptr && known->resources != nullptr) known->resources->free_hook = {};
-      return;
-    }
-    if (found.first.what == nullptr) found.first = {&item, address, known};
-    if (known == nullptr || known->resources == nullptr) return;
-    found.any_poisoned |= known->resources->poisoned;
-    found.any_has_threads |= known->resources->has_threads;
-  });
-  return found;
-}
-
-// Gives the call the estate that its allocations go to. What one library has another do is part of the first
-// one's work, so their handles live and are poisoned together.
-inline void choose_resources(ledger& ledger, const handles_of_call& handles) {
-  const auto* outer = ledger.made_by != caller::application ? ledger_in(ledger.calling_level) : nullptr;
+// Gives the call the resources that its allocations go to. What one library has another do in the same
+// address space is part of the first one's work, so their handles live and are poisoned together.
+[[gnu::noinline]] inline void choose_resources(ledger& ledger) {
+  const auto* outer = ledger.made_by != caller::application && !ledger.memory->is_isolated()
+                          ? ledger_in(ledger.frame->outer)
+                          : nullptr;
   handle_resources* chosen = outer != nullptr ? outer->resources : nullptr;
   ledger.has_callers_resources = chosen != nullptr;
-  if (chosen == nullptr) {
-    const handle_record* whole = handles.first.known;
-    if (const field* created = created_handle(*ledger.function)) {
-      whole = created->means.whole != no_sibling ? find_handle(ledger.values[created->means.whole]) : nullptr;
-    }
-    if (whole != nullptr) chosen = whole->resources;
+  bool is_in_use_elsewhere = false;
+  for (const used_handle& each : ledger.handles()) {
+    handle_resources* its = each.record != nullptr ? each.record->resources : nullptr;
+    is_in_use_elsewhere |= its != nullptr && its->is_in_use_elsewhere;
+    const field* made = ledger.created.what;
+    if (chosen == nullptr &&
+        (made != nullptr ? each.what->index == made->means.whole : &each == ledger.first_handle()))
+      chosen = its;
   }
   if (chosen == nullptr) {
     chosen = ledger.spare_resources != nullptr ? std::exchange(ledger.spare_resources, nullptr)
                                                : make_private<handle_resources>();
     chosen->shard = library_heap::nearest_shard();
   }
-  if (handles.any_has_threads) chosen->has_threads = true;
+  if (is_in_use_elsewhere) chosen->is_in_use_elsewhere = true;
   ledger.resources = join(*chosen);
 }
 
+inline bool has_poisoned_handle(ledger& ledger) {
+  bool found = false;
+  for (const used_handle& each : ledger.handles())
+    found |= each.record != nullptr && each.record->is_poisoned();
+  return found;
+}
+
 // Macros such as gzgetc read a handle with no call, so they must find nothing there.
-[[gnu::cold]] inline void blank_visible_fields(const ledger& ledger, const record& type, word handle) {
+[[gnu::cold]] inline void blank_visible_fields(ledger& ledger, const record& type, word handle) {
   type.fields.for_each_pointer([&](const field& item) {
     const word pointer = load_word(bytes_at(handle + item.offset));
-    const auto passed = [&](const loan& each) {
-      return each.of == loan::type::user_data && each.original == pointer;
-    };
-    if (item.means.is == kind::user_data && (!in_safe(pointer) || ledger.find(passed) != nullptr)) return;
+    if (item.means.is == kind::user_data && (!in_safe(pointer) || is_granted_user_data(ledger, pointer)))
+      return;
     store_word(bytes_at(handle + item.offset), 0);
     if (item.means.length.first == no_sibling) return;
     const field& length = type.fields.items[item.means.length.first];
@@ -92,35 +55,33 @@ inline void choose_resources(ledger& ledger, const handles_of_call& handles) {
   });
 }
 
-// After a violation, with the call's ledger still open.
-[[gnu::cold]] inline void poison(ledger& ledger, const used_handle& used) {
-  ledger.resources->poisoned = true;
+// After a call has been cut short, with its ledger still open.
+[[gnu::cold]] inline void poison(ledger& ledger) {
+  if (ledger.resources != nullptr) ledger.resources->poisoned = true;
   ledger.undo();
-  if (ledger.subject.is_new) end_subject(ledger);
-  if (used.what == nullptr) return;
+  used_handle* used = ledger.first_handle();
+  if (used == nullptr || ledger.resources == nullptr) return;
   // A bad handle may be what the violation was.
-  if (const record& type = *used.what->means.layout; type.library_owned && !in_safe(used.address)) {
-    until_fault([&] { blank_visible_fields(ledger, type, used.address); });
-  }
+  if (const record& type = *used->what->means.layout; type.library_owned && !in_safe(used->address))
+    until_fault([&] { blank_visible_fields(ledger, type, used->address); });
   if (ledger.has_callers_resources) return;
-  handle_record* known = find_handle(used.address);
-  if (known == nullptr) known = &add_handle_record(used.address);
-  if (known->resources == nullptr) known->resources = join(*ledger.resources);
-  known->resources->poisoned = true;
+  handle_record& known = record_of(ledger, *used);
+  if (known.resources == nullptr) known.resources = join(*ledger.resources);
+  known.resources->poisoned = true;
 }
 
 // Does for a function that destroys handles what the library would have done.
-[[gnu::cold]] inline void discard_handles(const ledger& ledger) {
-  for_each_handle(*ledger.function, ledger.values, ledger.made_by, [&](const field& item, word address) {
-    if (item.means.part != role::destroys) return;
-    end_handle(find_handle(address));
-    if (item.means.behind == indirection::through) store_word(bytes_at(ledger.values[item.index]), 0);
-    const record& type = *item.means.layout;
-    if (type.library_owned || (ledger.made_by == caller::library && in_safe(address))) return;
-    for (const field& each : type.fields) {
-      if (each.means.is == kind::opaque) store_word(bytes_at(address + each.offset), 0);
+[[gnu::cold]] inline void discard_handles(ledger& ledger) {
+  for (const used_handle& each : ledger.handles()) {
+    const shape& means = each.what->means;
+    if (means.part != role::destroys) continue;
+    if (each.record != nullptr) end_handle(*each.record);
+    if (means.behind == indirection::through) store_word(bytes_at(ledger.values[each.what->index]), 0);
+    if (means.layout->library_owned || (ledger.made_by == caller::library && in_safe(each.address))) continue;
+    for (const field& item : means.layout->fields) {
+      if (item.means.is == kind::opaque) store_word(bytes_at(each.address + item.offset), 0);
     }
-  });
+  }
 }
 
 inline bool can_tell_failure(const signature& function, const handle_record* known) {
@@ -128,6 +89,11 @@ inline bool can_tell_failure(const signature& function, const handle_record* kno
     return function.fails != failure_way::none;
   return known != nullptr && (known->error_jump.function != 0 ||
                               (function.fails == failure_way::handler && known->error_handler.function != 0));
+}
+
+inline bool can_tell_failure(ledger& ledger) {
+  return can_tell_failure(*ledger.function,
+                          ledger.first_handle() != nullptr ? ledger.first_handle()->record : nullptr);
 }
 
 // As the library would: first the handler, and the jump if that returns.

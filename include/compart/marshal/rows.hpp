@@ -1,6 +1,7 @@
 #pragma once
 
-#include <compart/marshal/ledger.hpp>
+#include <compart/marshal/copying.hpp>
+#include <compart/marshal/marker.hpp>
 
 // An array of buffers, such as an image's rows, in one copy: a mapping for each would soon reach the kernel's
 // limit. The copy holds the pointers, then the rows, and the last row ends at the guard page.
@@ -8,45 +9,75 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// The loan's `used` is the size of a row.
 template <class Visit>
-void for_each_row(const loan& rows, Visit visit) {
-  const std::size_t count = load_word(rows.before);
-  for (std::size_t index = 0; index < count; ++index) {
-    const word original = load_word(bytes_at(rows.original) + index * sizeof(word));
-    const word view = rows.view + rows.size - (count - index) * rows.used;
-    if (original != 0) visit(index, bytes_at(original), bytes_at(view), within_block(original, rows.used));
+void for_each_row(const loan& lent, Visit visit) {
+  for (std::size_t index = 0; index < lent.rows.size(); ++index) {
+    const word row = lent.rows[index];
+    if (row != 0)
+      visit(bytes_at(row), lent.size - (lent.rows.size() - index) * lent.used, within_bounds(row, lent.used));
   }
 }
 
-[[gnu::noinline]] inline void copy_rows(loan& rows, std::size_t count, std::size_t row_size) {
-  store_word(rows.before, count);
-  rows.used = row_size;
-  rows.size = count * sizeof(word) + round_up(count * row_size, sizeof(word));
-  rows.view = rows.copy.open(rows.size);
-  for_each_row(rows, [&](std::size_t index, const std::byte* original, std::byte* view, std::size_t size) {
-    store_word(bytes_at(rows.view) + index * sizeof(word), address_of(view));
-    if (flows_in(rows.what->means.way)) copy_counted(view, original, size);
+// Takes the rows as the application has them now. Their contents are only for a library that reads them.
+[[gnu::cold, gnu::noinline]] inline void copy_rows_in(ledger& ledger, loan& lent, bool has_contents) {
+  copy_or_reject(ledger, *lent.what, "read", [&] {
+    std::memcpy(lent.rows.data(), bytes_at(lent.original), lent.rows.size_bytes());
+    for (std::size_t index = 0; index < lent.rows.size(); ++index) {
+      const library_address row = lent.view + (lent.size - (lent.rows.size() - index) * lent.used);
+      store_word(lent.bytes + index * sizeof(word), lent.rows[index] != 0 ? row.bits : 0);
+      if (is_hidden(ledger, *lent.what, lent.rows[index], flow::both) && in_safe(lent.rows[index]))
+        lent.copy.secret_bytes = lent.size;
+    }
+    if (!has_contents) return;
+    for_each_row(lent, [&](const std::byte* row, std::size_t offset, std::size_t size) {
+      std::memcpy(lent.bytes + offset, row, size);
+      count_copied(ledger, size);
+    });
+  });
+  ledger.memory->note_given(lent.view, bytes_in(lent.bytes, lent.size), false);
+}
+
+[[gnu::cold, gnu::noinline]] inline void copy_rows_out(ledger& ledger, const loan& lent) {
+  note_taken(ledger, lent, 0, lent.size);
+  copy_or_reject(ledger, *lent.what, "write", [&] {
+    for_each_row(lent, [&](std::byte* row, std::size_t offset, std::size_t size) {
+      const word marker = std::rotr(lent.marker, static_cast<int>(8 * (offset % sizeof(word))));
+      marker == 0
+          ? (void)std::memcpy(row, lent.bytes + offset, size)
+          : (void)marked_output{lent.bytes + offset, marker, 1, shortest_tail}.copy_written(row, size);
+      count_copied(ledger, size);
+    });
   });
 }
 
-[[gnu::noinline]] inline void return_rows(const loan& rows) {
-  for_each_row(rows, [](std::size_t, std::byte* original, const std::byte* view, std::size_t size) {
-    copy_counted(original, view, size);
-  });
-}
-
-// Before an error handler, which may not return: the application expects to find what has been decoded so
-// far.
-[[gnu::cold]] inline void publish_partial_outputs(const ledger& ledger) {
-  for (loan* each = ledger.first; each != nullptr; each = each->next) {
-    if (each->finished || !each->is_copy() || each->parent != nullptr || each->what->means.way != flow::both)
-      continue;
-    if (each->of == loan::type::rows) return_rows(*each);
-    if (each->of == loan::type::bytes && each->written)
-      copy_counted(bytes_at(each->original), bytes_at(each->view), each->size);
-    each->finished = each->of == loan::type::rows || each->of == loan::type::bytes;
+[[gnu::cold, gnu::noinline]] inline library_address lend_rows(ledger& ledger, const field& what,
+                                                              std::span<const word> rows,
+                                                              const siblings& around) {
+  const shape& means = what.means;
+  const word pointer = address_of(rows.data());
+  word copied =
+      is_hidden(ledger, what, pointer, flow::in) ? pointer : 0;  // one that has to be, hidden if any is
+  for (const word row : rows) {
+    if (row != 0 && needs_copy(ledger, what, row, means.way) &&
+        (copied == 0 || ledger.memory->can_reach(copied)))
+      copied = row;
   }
+  if (copied == 0) return {pointer};
+  const std::size_t row_size = rows.empty() ? 0 : around.size(what, means.length);
+  const std::size_t size = saturated_product(rows.size(), row_size);
+  if (!can_copy(ledger, what, copied, size)) return {pointer};
+  if (size > process().safe.size) ledger.refuse(what, "its rows are more than the machine's memory");
+
+  loan& lent =
+      ledger.add(loan::type::rows, what, nullptr, pointer, rows.size_bytes() + round_up(size, sizeof(word)));
+  lent.is.written = flows_out(means.way) && !means.stays_in_place;
+  lent.used = row_size;
+  lent.make_room_for_rows(rows.size());
+  open_copy(ledger, lent, placement::before_guard);
+  if (!flows_in(means.way)) fill_with_marker(lent.bytes, lent.size, lent.marker = new_marker(ledger));
+  // Those that stay in place are read when a call uses them.
+  copy_rows_in(ledger, lent, flows_in(means.way) && !means.stays_in_place);
+  return lent.view;
 }
 
 }  // namespace compart::detail

@@ -67,12 +67,16 @@ class dynamic_symbols {
     visit_imports([](void* context, const import& each) { (*static_cast<Visit*>(context))(each); }, &visit);
   }
 
+  // The loader leaves the last, partial page of RELRO writable.
+  [[nodiscard]] bool is_read_only(const import& imported) const {
+    const address_range relro = module_.segment(PT_GNU_RELRO);
+    const word slot = address_of(imported.slot);
+    return slot >= relro.begin && slot < round_down(relro.end(), arch::page_size);
+  }
+
   [[gnu::cold]] void rebind(const import& imported, word function) const {
     if (*imported.slot == function) return;
-    const address_range relro = module_.segment(PT_GNU_RELRO);
-    // The loader leaves the last, partial page of RELRO writable.
-    const word slot = address_of(imported.slot);
-    if (slot >= relro.begin && slot < round_down(relro.end(), arch::page_size)) {
+    if (is_read_only(imported)) {
       const unsealed writable{imported.slot, sizeof(word)};
       __atomic_store_n(imported.slot, function, __ATOMIC_RELEASE);
     } else {
@@ -160,6 +164,15 @@ class dynamic_symbols {
   const Elf32_Word* gnu_hash_;
   const Elf32_Word* classic_hash_;
 };
+
+// What a module's import of the function leads to. A sanitizer defines it in the executable; an executable
+// without PIE may have only a stub for it.
+[[gnu::cold]] inline void* first_definition(const char* name) {
+  void* first = dlsym(RTLD_DEFAULT, name);
+  return dynamic_symbols{module_containing(first)}.exported_function(name) != nullptr
+             ? first
+             : dlsym(RTLD_NEXT, name);
+}
 
 }  // namespace compart::detail::os
 #pragma GCC visibility pop

@@ -125,7 +125,7 @@ inline bool advise(address_range pages, int advice) {
 
 // Zeroed pages with `guard` bytes on each side that fault when touched, or an empty range.
 inline address_range try_map_guarded(std::size_t size, std::size_t guard = arch::page_size) {
-  size = round_up(size, arch::page_size);
+  size = round_up(std::min(size, SIZE_MAX / 2), arch::page_size);
   const address_range whole = reserve(size + 2 * guard);
   if (whole.size == 0) return {};
   if (const address_range usable{whole.begin + guard, size}; protect(usable, read_write)) return usable;

@@ -62,9 +62,10 @@ struct level {
   call_guard* guard;                // null while the call takes the short cut
   address_range stack;
   call_records* loans;
-  recovery_point* recovery;  // null unless the call is in `fail` mode
-  const level* suspect;      // whom to blame if compart's own code faults now
-  route* ending;             // of the handle that the call destroys
+  recovery_point* recovery;      // null unless the call is in `fail` mode
+  const level* suspect;          // whom to blame if compart's own code faults now
+  route* ending;                 // of the handle that the call destroys
+  address_range spare_pages[8];  // for copies; each ends at a guard page
   counter_table counters;
 
   library_counters& counters_of(const call_site& call) {
@@ -72,9 +73,18 @@ struct level {
   }
 };
 
+// The last call of a function that sets something, which a new instance of its library has to get too.
+struct remembered_call {
+  const struct wrapped_function* function;
+  word values[20];
+  word applied_in;  // an instance
+  remembered_call* next;
+};
+
 struct thread_record {
   level outermost;
   signal_stacks alternate;
+  remembered_call* settings;
   thread_record* previous;
   thread_record* next;
 };
@@ -142,6 +152,7 @@ inline void attach_thread() {
   if (level* made_by_handler = this_thread().innermost) return *made_by_handler;
   attach_thread();
   auto* record = make_private<thread_record>();
+  record->outermost.self = &record->outermost;
   if (protects_any_library()) record->alternate.ensure_room();
   thread_list& threads = *process().threads;
   const os::locked lock{threads.mutex};
@@ -243,10 +254,15 @@ inline thread_record* record_of_this_thread() {
     level* each = next;
     next = each->inner;
     if (each->loans != nullptr) each->loans->destroy();
+    for (const address_range pages : each->spare_pages) {
+      if (pages.size != 0) os::unmap_guarded(pages);
+    }
     if (each->depth == 0) continue;
     unmap_library_stack(each->stack);
     destroy_private(each);
   }
+  while (record->settings != nullptr)
+    destroy_private(std::exchange(record->settings, record->settings->next));
   record->alternate.release();
   destroy_private(record);
 }

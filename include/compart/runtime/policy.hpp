@@ -39,7 +39,9 @@ struct compartment {
   std::size_t index;
   address_range code;
   bool shares_malloc;
+  const class backend* backend;
   class remote_copy* remote;  // null unless the back end is process
+  std::size_t number;         // tells it from every other copy of the library
 
   [[nodiscard]] bool is_protected() const { return kind != backend_kind::none; }
   [[nodiscard]] bool fails_calls() const { return is_protected() && on_violation == violation_mode::fail; }

@@ -101,7 +101,7 @@ inline bool in_safe(word address) {
   return process().safe.contains(address) && !is_applications_mapping(address);
 }
 
-inline bool overlaps_safe(address_range range) {
+[[gnu::noinline]] inline bool overlaps_safe(address_range range) {
   return process().safe.overlaps(range) &&
          (!process().safe.contains(range.begin) || !is_applications_mapping(range.begin) ||
           process().safe_mapped->range().overlaps(range));

@@ -12,12 +12,20 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+// Null if the module lacks it.
+[[gnu::cold]] inline void* function_in(const os::elf_module& module, const char* name) {
+  const Elf64_Sym* symbol = os::dynamic_symbols{module}.exported_function(name);
+  return symbol != nullptr ? bytes_at(module.base() + symbol->st_value) : nullptr;
+}
+
+[[gnu::cold]] inline void* function_in_libc(const char* name) {
+  return function_in(os::module_containing(reinterpret_cast<void*>(&__sigaction)), name);
+}
+
+// The C library comes before us when it is itself the program.
 [[gnu::cold, gnu::noinline]] inline void* find_next_definition(const char* name) {
-  if (void* found = dlsym(RTLD_NEXT, name)) return found;
-  // The C library comes before us when it is itself the program.
-  const os::elf_module libc = os::module_containing(reinterpret_cast<void*>(&__sigaction));
-  const Elf64_Sym* symbol = os::dynamic_symbols{libc}.exported_function(name);
-  return symbol != nullptr ? bytes_at(libc.base() + symbol->st_value) : nullptr;
+  void* found = dlsym(RTLD_NEXT, name);
+  return found != nullptr ? found : function_in_libc(name);
 }
 
 template <class Function>

@@ -2,8 +2,9 @@
 
 #include <malloc.h>
 
-#include <compart/gate/crossing.hpp>
+#include <compart/backend/crossing.hpp>
 #include <compart/heap/library_heap.hpp>
+#include <compart/marshal/ledger.hpp>
 #include <compart/os/dynamic_symbols.hpp>
 
 // What a library gets for malloc and its kin. Outside a call, as in its destructors, it still gets malloc.
@@ -123,9 +124,13 @@ inline void* library_realloc(void* pointer, std::size_t size) {
     const library_service::critical foreign;
     return std::realloc(pointer, size);
   }
-  if (size <= room && size > room / 2) return pointer;
-  // All of the next size class, so that growing in small steps does not copy at every step.
-  const bool grows = size > room && size < SIZE_MAX / 2;
+  // To end at its guard page, a large block has to move at every change. Only one that is very large and
+  // changes in small steps gets room to spare instead, since all that copying would take quadratic time.
+  const bool ends_at_guard =
+      size > largest_slab_block && (size <= std::size_t{256} << 10 || size > room + room / 8);
+  if (size <= room && (ends_at_guard ? room - size < library_heap::natural_alignment : size > room / 2))
+    return pointer;
+  const bool grows = size > room && size < SIZE_MAX / 2 && !ends_at_guard;
   void* moved = size != 0 ? library_malloc(grows ? size_of_class(size_class_of(size)) : size) : nullptr;
   if (moved == nullptr && size != 0) return nullptr;
   if (moved != nullptr) std::memcpy(moved, pointer, std::min(size, room));

@@ -39,13 +39,7 @@ inline constinit checked<void*> real_pthread_create;
 
 // Not through this module's import, which may have been rebound too.
 [[gnu::cold]] inline decltype(&pthread_create) find_pthread_create() {
-  if (real_pthread_create == nullptr) {
-    // A sanitizer defines it in the executable; an executable without PIE may have only a stub for it.
-    void* first = dlsym(RTLD_DEFAULT, "pthread_create");
-    const bool is_stub =
-        os::dynamic_symbols{os::module_containing(first)}.exported_function("pthread_create") == nullptr;
-    real_pthread_create = is_stub ? dlsym(RTLD_NEXT, "pthread_create") : first;
-  }
+  if (real_pthread_create == nullptr) real_pthread_create = os::first_definition("pthread_create");
   return reinterpret_cast<decltype(&pthread_create)>(static_cast<void*>(real_pthread_create));
 }
 
@@ -60,7 +54,7 @@ inline int create_library_thread(pthread_t* thread, const pthread_attr_t* attrib
     const level& frame = innermost_level();
     *start = {run, argument, frame.site};
     if (const ledger* running = ledger_in(&frame); running != nullptr && running->resources != nullptr)
-      running->resources->has_threads = true;
+      running->resources->is_in_use_elsewhere = true;
   }
   count_library_thread(1);
   const int error = find_pthread_create()(thread, attributes, run_library_thread, start);

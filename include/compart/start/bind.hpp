@@ -5,11 +5,9 @@
 #include <cstring>
 #include <span>
 
-#include <compart/gate/function.hpp>
+#include <compart/gate/short_cut.hpp>
 #include <compart/shared.hpp>
-#include <compart/shims/library_files.hpp>
-#include <compart/shims/library_malloc.hpp>
-#include <compart/shims/library_threads.hpp>
+#include <compart/shims/library_imports.hpp>
 #include <compart/start/coverage.hpp>
 #include <compart/start/hardening.hpp>
 #include <compart/start/remote_start.hpp>
@@ -48,31 +46,6 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   return os::module_containing(map->l_ld);
 }
 
-// Null if the module lacks it.
-[[gnu::cold]] inline void* function_in(const os::elf_module& module, const char* name) {
-  const Elf64_Sym* symbol = os::dynamic_symbols{module}.exported_function(name);
-  return symbol != nullptr ? bytes_at(module.base() + symbol->st_value) : nullptr;
-}
-
-[[gnu::cold]] inline void rebind_imports(const compartment& compartment, const os::dynamic_symbols& symbols) {
-  // The library's calls to its own exports would otherwise arrive at our gates.
-  symbols.for_each_import([&](const os::dynamic_symbols::import& imported) {
-    if (imported.own_definition != 0) symbols.rebind(imported, imported.own_definition);
-  });
-  symbols.rebind({{"pthread_create", create_thread}});
-  // AddressSanitizer's longjmp warns of a stack that it does not know.
-  if (os::has_address_sanitizer()) {
-    const os::elf_module libc = os::module_containing(reinterpret_cast<void*>(&__sigaction));
-    void* jump = function_in(libc, "siglongjmp");
-    for (const char* name : {"longjmp", "_longjmp", "siglongjmp", "__longjmp_chk"}) {
-      if (jump != nullptr) symbols.rebind({{name, jump}});
-    }
-  }
-  if (compartment.kind == backend_kind::process) return;
-  if (compartment.is_protected() && !compartment.shares_malloc) rebind_malloc(symbols);
-  if (compartment.fails_calls()) rebind_files(symbols);
-}
-
 [[noreturn, gnu::cold]] inline void refuse_process_back_end(const library_declaration& declared,
                                                             const os::line& problem) {
   os::refuse_to_start("{} is set to run in a helper process, but {}.", declared.name, problem.c_str());
@@ -90,7 +63,9 @@ inline std::span<const wrapped_function* const> functions_of_module() {
                           registry.first != nullptr ? registry.first->compartment.index + 1 : 0,
                           code,
                           declared.shares_malloc,
-                          nullptr};
+                          nullptr,
+                          nullptr,
+                          ++registry.copies_made};
   if (compartment.index == most_libraries)
     os::refuse_to_start("more than {} libraries are wrapped.", most_libraries);
   if (compartment.kind == backend_kind::process) {
@@ -99,14 +74,22 @@ inline std::span<const wrapped_function* const> functions_of_module() {
         registry.remote.load()->make_copy({declared.name, declared.system_calls, code}, problem);
     if (compartment.remote == nullptr) refuse_process_back_end(declared, problem);
   }
+  compartment.backend =
+      compartment.remote != nullptr ? &compartment.remote->runner() : &local_backend_for(compartment.kind);
   if (code.size != 0) rebind_imports(compartment, os::dynamic_symbols{os::module_containing(code.data())});
 
   auto* first_copy = make_private<library_copy>();
   first_copy->compartment = compartment;
   const address_range page = os::map_guarded(sizeof(library));
-  registry.first = new (page.data())
-      library{nullptr,     declared.name, declared.soname, declared.version_function, declared.system_calls,
-              compartment, first_copy,    registry.first};
+  registry.first = new (page.data()) library{nullptr,
+                                             declared.name,
+                                             declared.soname,
+                                             declared.version_function,
+                                             declared.system_calls,
+                                             compartment,
+                                             first_copy,
+                                             make_private<setting_log>(),
+                                             registry.first};
   os::must_protect(page, PROT_READ);
   return *registry.first;
 }
@@ -159,6 +142,12 @@ inline std::span<const wrapped_function* const> functions_of_module() {
     if (is_wanted(each)) each->bound->index = find_or_add_slot(draft, owner, *each);
   }
   draft.publish();
+  // Only the whole path brings settings to another copy.
+  const bool has_settings =
+      std::any_of(functions.begin(), functions.end(), [&](const wrapped_function* each) {
+        return each->declared_in == &declared && each->type.sets != setting_scope::none;
+      });
+  const crossing cross = has_settings ? nullptr : crossing_for(owner.compartment);
   for (const wrapped_function* each : functions) {
     if (!is_wanted(each)) continue;
     each->bound->function = each;
@@ -166,8 +155,7 @@ inline std::span<const wrapped_function* const> functions_of_module() {
     each->bound->counter_offset =
         offsetof(level, counters) + owner.compartment.index * sizeof(library_counters);
     each->bound->owner = &owner;
-    if (owner.compartment.kind == backend_kind::pkey && !owner.compartment.fails_calls())
-      each->bound->plain_owner = &owner;
+    each->bound->cross = cross;
   }
   return is_new;
 }

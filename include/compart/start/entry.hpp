@@ -1,32 +1,14 @@
 #pragma once
 
-#include <unwind.h>
-
 #include <cstddef>
 
-#include <compart/arch/cpu.hpp>
-#include COMPART_DETAIL_PLAIN_CALL
-#include <compart/gate/call.hpp>
+#include <compart/gate/short_cut.hpp>
 #include <compart/start/bind.hpp>
 
-// Where a gate sends its call: straight through assembly if that is enough, and down the whole path
-// otherwise.
+// Where a gate sends its call: by the short cut if that is enough, and down the whole path otherwise.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
-
-static_assert(offsetof(thread_slot, has_fresh_handler) == arch::plain_layout::thread_has_fresh_handler &&
-              offsetof(level, inner) == arch::plain_layout::level_inner &&
-              offsetof(level, outer) == arch::plain_layout::level_outer &&
-              offsetof(level, site) == arch::plain_layout::level_site &&
-              offsetof(level, pinned) == arch::plain_layout::level_pinned &&
-              offsetof(level, self) == arch::plain_layout::level_self &&
-              offsetof(binding, plain_owner) == arch::plain_layout::route_library &&
-              offsetof(binding, slot_offset) == arch::plain_layout::route_slot_offset &&
-              offsetof(binding, function) == arch::plain_layout::route_site &&
-              offsetof(binding, counter_offset) == arch::plain_layout::route_counter &&
-              offsetof(library_counters, calls) == 0 && offsetof(library, current) == 0 &&
-              offsetof(slot, direct) == 0 && offsetof(wrapped_function, site) == 0);
 
 // A patch file's gates only forward, to wherever the process says. Its constructors run before it can ask.
 [[gnu::cold]] inline result_words call_from_patch(const wrapped_function& function, const word* arguments) {
@@ -48,56 +30,41 @@ static_assert(offsetof(thread_slot, has_fresh_handler) == arch::plain_layout::th
 [[gnu::noinline]] inline result_words call(const wrapped_function& function, const word* arguments) {
   if (is_patch_file()) return call_from_patch(function, arguments);
   library_of(function);
-  if (inside_library()) return call_from_library(function, arguments);
-  open_key();
-  if (this_thread().has_fresh_handler) [[unlikely]]
-    prepare_call_from_handler(function.site);
-  return begin_call(function, arguments, caller::application);
+  return call_bound(function, arguments);
 }
 
-// Whether a call needs nothing but the lock when no argument points into SAFE.
-consteval bool is_plain(const signature& type) {
-  for (std::size_t index = 0; index < type.parameters.count; ++index) {
-    if (!is_number_or_input(type.parameters.items[index])) return false;
-  }
-  return type.is_light && type.parameters.count <= arch::plain_argument_count;
-}
-
-extern "C" {
-
-[[gnu::used, gnu::noinline]] inline word compart_call_in_full(word a0, word a1, word a2, word a3, word a4,
-                                                              const wrapped_function* function) {
+// In the registers that the short cut would have taken.
+[[gnu::noinline]] inline word call_without_short_cut(word a0, word a1, word a2, word a3, word a4,
+                                                     const wrapped_function* function) {
   const word arguments[] = {a0, a1, a2, a3, a4};
   return call(*function, arguments).first;
 }
 
-[[gnu::used]] inline _Unwind_Reason_Code compart_unwind_plain(int /*version*/, _Unwind_Action actions,
-                                                              _Unwind_Exception_Class /*unused*/,
-                                                              _Unwind_Exception* /*unused*/,
-                                                              _Unwind_Context* /*unused*/) {
-  if ((actions & _UA_CLEANUP_PHASE) != 0) {
-    open_key();
-    abandon_call(*this_thread().innermost);
+enum class short_cut : std::uint8_t { never, by_addresses, watching };
+
+consteval short_cut short_cut_of(const signature& type) {
+  if (!type.may_need_no_copy) return short_cut::never;
+  for (std::size_t index = 0; index < type.parameters.count; ++index) {
+    if (!is_number_or_input(type.parameters.items[index])) return short_cut::watching;
   }
-  return _URC_CONTINUE_UNWIND;
-}
+  return short_cut::by_addresses;
 }
 
-template <class Result, bool Plain, class... Parameters>
+template <class Result, short_cut Way, class... Parameters>
 [[gnu::always_inline]] inline Result pass_gate(const wrapped_function& function, Parameters... values) {
-  const word arguments[std::max(sizeof...(values), Plain ? arch::plain_argument_count : 1)] = {
-      to_word(values)...};
-  if constexpr (Plain) {
-    const auto& [a0, a1, a2, a3, a4] = arguments;
-    const bool is_enough =
-        function.bound->plain_owner.load(std::memory_order_acquire) != nullptr &&
-        !((std::is_pointer_v<Parameters> && process().safe.contains(to_word(values))) || ...);
-    if (is_enough) [[likely]] {
-      return from_result<Result>({arch::compart_call_plain(a0, a1, a2, a3, a4, function.bound), 0});
-    }
-    return from_result<Result>({compart_call_in_full(a0, a1, a2, a3, a4, &function), 0});
-  } else {
+  constexpr std::size_t least = Way != short_cut::never ? arch::short_cut_arguments : 1;
+  const word arguments[std::max(sizeof...(values), least)] = {to_word(values)...};
+  if constexpr (Way == short_cut::never) {
     return from_result<Result>(call(function, arguments));
+  } else {
+    const auto& [a0, a1, a2, a3, a4] = arguments;
+    const crossing cross = function.bound->cross.load(std::memory_order_acquire);
+    if (cross != nullptr && Way == short_cut::watching)
+      return from_result<Result>({cross_watching(a0, a1, a2, a3, a4, function.bound), 0});
+    if (cross != nullptr &&
+        !((std::is_pointer_v<Parameters> && process().safe.contains(to_word(values))) || ...)) [[likely]]
+      return from_result<Result>({cross(a0, a1, a2, a3, a4, function.bound).result, 0});
+    return from_result<Result>({call_without_short_cut(a0, a1, a2, a3, a4, &function), 0});
   }
 }
 

@@ -92,7 +92,6 @@ inline ordered_mutex& mutex_of_libraries() { return process().libraries->mutex; 
   state.memory = new (map_private(sizeof(private_memory)).data()) private_memory;
   state.forks = make_private<fork_sequence>();
   state.pages = make_private<page_lock>();
-  state.pages->report_stall = report_stall;
   state.heap = make_private<safe_heap>();
   state.library_blocks = make_private<library_heap>();
   state.violations = make_private<violation_log>();

@@ -32,6 +32,7 @@ struct library_registry {
   // Of the first control server. It stops its thread if `why` says so, and returns whether it did.
   std::atomic<bool (*)(pause_reason why)> pause_control;
   void (*resume_control)(pause_reason);
+  std::atomic<std::size_t> copies_made;
   router routes_calls;  // set before any library has a second copy
 };
 

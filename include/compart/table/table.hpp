@@ -47,6 +47,12 @@ struct slot {
   router chooses_copy;                         // null if the target will do for every call
   std::span<replacement* const> replacements;  // outermost first
   std::span<destination> destinations;         // the first takes new handles
+
+  [[nodiscard]] void* target_in(const library_copy& copy) const {
+    const auto found = std::find_if(destinations.begin(), destinations.end(),
+                                    [&](const destination& each) { return each.copy == &copy; });
+    return found != destinations.end() ? found->target : nullptr;
+  }
 };
 
 // Read-only. A change makes a new one, so a call sees all of the change or none of it.
@@ -63,6 +69,12 @@ struct table {
   }
 };
 
+// What the application has set for all of a library. It lies in private memory.
+struct setting_log {
+  std::atomic<bool> is_used;  // by any thread, too
+  remembered_call* first;     // under the registry's mutex
+};
+
 // A loaded library. It has a read-only page to itself.
 struct library {
   std::atomic<const table*> current;
@@ -72,6 +84,7 @@ struct library {
   const char* system_calls;
   struct compartment compartment;
   library_copy* first_copy;  // the one that the loader gave
+  setting_log* settings;
   library* next;
 };
 

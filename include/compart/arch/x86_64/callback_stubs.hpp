@@ -9,7 +9,8 @@ namespace compart::detail::arch {
 
 // A library is given a numbered stub in place of each callback. They are assembled ahead of time, since a
 // service may forbid memory that is both writable and executable.
-extern "C" void compart_callback_stubs();  // each ends in compart_dispatch_callback, which the gate defines
+extern "C" void
+compart_callback_stubs();  // each ends in compart_dispatch_callback, whose result replaces the arguments
 
 inline constexpr std::size_t callback_stub_size = 16;
 
@@ -46,8 +47,12 @@ COMPART_DETAIL_ASM_FUNCTION(compart_callback_stubs, R"(
   mov %rax,112(%rsp)
   mov %r11,%rdi
   mov %rsp,%rsi
+  mov %rsp,%rdx
   call compart_dispatch_callback
-  movq %rax,%xmm0
+  mov (%rsp),%rax
+  mov 8(%rsp),%rdx
+  movq 16(%rsp),%xmm0
+  movq 24(%rsp),%xmm1
   add $120,%rsp
   .cfi_def_cfa_offset 8
   ret

@@ -33,6 +33,7 @@ inline constexpr word encoding_factor = 0x9E37'79B9'7F4A'7C15, decoding_factor =
 static_assert(encoding_factor * decoding_factor == 1);
 inline constexpr std::size_t integer_argument_registers = 6;
 inline constexpr std::size_t floating_argument_registers = 8;
+inline constexpr std::size_t short_cut_arguments = 5;    // the last register holds the function's binding
 inline constexpr std::size_t callback_stub_count = 512;  // as assembled in callback_stubs.hpp
 
 // The arguments of a call as its callee finds them.
@@ -40,6 +41,11 @@ struct incoming_arguments {
   word integers[integer_argument_registers];
   word floats[floating_argument_registers];
   const word* on_stack;
+};
+
+// A result as its caller finds it.
+struct result_registers {
+  word integers[2], floats[2];
 };
 
 class argument_reader {

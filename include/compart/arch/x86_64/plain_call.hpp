@@ -10,8 +10,6 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail::arch {
 
-inline constexpr std::size_t plain_argument_count = 5;
-
 // Where the assembly expects what it reads and writes. The gate checks these against its types.
 namespace plain_layout {
 inline constexpr std::size_t thread_has_fresh_handler = 8;
@@ -22,8 +20,8 @@ inline constexpr std::size_t route_library = 0, route_slot_offset = 8, route_sit
 
 // Ends in compart_call_in_full unless the key is open, the thread has a level ready, no signal handler has
 // just begun, and nothing replaces the function. An unwinder that passes it calls compart_unwind_plain. The
-// gate defines those two.
-extern "C" word compart_call_plain(word, word, word, word, word, const void* route);
+// gate defines those two. Otherwise the second word of the result is zero.
+extern "C" two_words compart_call_plain(word, word, word, word, word, const void* route);
 
 }  // namespace compart::detail::arch
 #pragma GCC visibility pop
@@ -88,7 +86,7 @@ COMPART_DETAIL_ASM_FUNCTION(compart_call_plain, R"(
   mov (%rsi),%rsp
   .cfi_def_cfa %rsp,56
   mov 24(%rsi),%rax
-  imul compart_module+16(%rip),%rax
+  mov 48(%rax),%rax
   mov %rcx,32(%rsi)
   mov %rcx,40(%rsi)
   mov %rax,%fs:(%r8)

@@ -1,42 +1,13 @@
 #pragma once
 
-#include <compart/arch/cpu.hpp>
+#include <compart/describe/passing.hpp>
 #include <compart/fault/unwinding.hpp>
-#include <compart/lock/safe_lock.hpp>
 #include <compart/marshal/format.hpp>
-#include <compart/marshal/ledger.hpp>
-#include <compart/runtime/levels.hpp>
 
-// Into the compartment and out of it: the lock and the stack.
+// Into a library in this process and out of it: the lock and the stack.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
-
-// Takes the next level for one call, and gives it back however the call is left.
-class call_scope {
- public:
-  explicit call_scope(const call_site& site) : frame_{take_level(site)}, guard_{frame_} {}
-
-  [[nodiscard]] level& frame() const { return frame_; }
-
-  result_words returning(result_words result) {
-    guard_.dismiss();
-    pop_level(frame_);
-    return result;
-  }
-
- private:
-  static level& take_level(const call_site& site) {
-    level& outer = innermost_level();
-    level* inner = outer.inner.load(std::memory_order_relaxed);
-    level& taken = inner != nullptr ? *inner : make_inner_level(outer, site);
-    push_level(taken, site);
-    return taken;
-  }
-
-  level& frame_;
-  call_guard guard_;
-};
 
 // At the top of the library's stack, since the application's may be SAFE.
 struct argument_area {
@@ -69,41 +40,23 @@ void invoke_with_pages_locked(const signature* type, void* target, argument_area
   }
 }
 
-// Where there is a key, every call closes it. A library with no back end of its own is locked only when a
-// locked one calls it.
-inline bool locks_pages(const level& frame) {
-  return uses_page_lock() &&
-         (!uses_keys() ||
-          frame.site.load(std::memory_order_relaxed)->compartment().kind == backend_kind::mprotect);
-}
-
-// Runs a library's function on the arguments in the level's area.
-inline result_words run_locked(level& frame, const signature& type, void* target) {
+// These run a library's function on the arguments in the level's area.
+inline result_words run_with_key(level& frame, const signature& type, void* target) {
   const word registers[arch::integer_argument_registers] = {address_of(&type), address_of(target),
                                                             address_of(frame.stacks.library)};
-  if (!locks_pages(frame)) {
-    arch::compart_enter_library(registers, reinterpret_cast<void*>(invoke_in_place), &frame.stacks,
-                                arch::read_key_rights() | process().anchor.locked_bits);
-  } else {
-    auto* const entry = this_thread().library == inside::between ? invoke_with_pages_locked<true>
-                                                                 : invoke_with_pages_locked<false>;
-    arch::compart_enter_library(registers, reinterpret_cast<void*>(entry), &frame.stacks, 0);
-  }
-  result_words result = argument_area_of(frame).result;
-  if (type.result.type.is != type_facts::category::aggregate)
-    result.first = extended(result.first, type.result.type);
-  return result;
+  arch::compart_enter_library(registers, reinterpret_cast<void*>(invoke_in_place), &frame.stacks,
+                              arch::read_key_rights() | process().anchor.locked_bits);
+  return extended(argument_area_of(frame).result, type.result);
 }
 
-// The same for arguments that all go in integer registers as they are.
-inline word run_locked_on_integers(level& frame, const signature& type, void* target, const word* arguments) {
-  word* values = argument_area_of(frame).values;
-  for (std::size_t index = 0; index < arch::integer_argument_registers; ++index)
-    values[index] = index < type.parameters.count ? arguments[index] : 0;
-  if (locks_pages(frame)) return run_locked(frame, type, target).first;
-  return extended(arch::compart_enter_library(values, target, &frame.stacks,
-                                              arch::read_key_rights() | process().anchor.locked_bits),
-                  type.result.type);
+// Where there is a key, this closes it too.
+inline result_words run_with_pages_locked(level& frame, const signature& type, void* target) {
+  const word registers[arch::integer_argument_registers] = {address_of(&type), address_of(target),
+                                                            address_of(frame.stacks.library)};
+  auto* const entry = this_thread().library == inside::between ? invoke_with_pages_locked<true>
+                                                               : invoke_with_pages_locked<false>;
+  arch::compart_enter_library(registers, reinterpret_cast<void*>(entry), &frame.stacks, 0);
+  return extended(argument_area_of(frame).result, type.result);
 }
 
 struct outside_work {

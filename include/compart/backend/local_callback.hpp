@@ -1,0 +1,60 @@
+#pragma once
+
+#include <compart/backend/crossing.hpp>
+#include <compart/backend/local_memory.hpp>
+#include <compart/marshal/callback.hpp>
+
+// Where the stubs lead that a library in this process gets for callbacks.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+struct callback_request {
+  std::size_t stub;
+  const arch::incoming_arguments* incoming;
+  arch::result_registers result;
+};
+
+inline void serve_callback(void* pointer) {
+  auto& request = *static_cast<callback_request*>(pointer);
+  const callback_registry& registry = *process().callbacks;
+  if (request.stub >= registry.count) failed_check("it called a callback that it was never given");
+  const callback_registry::entry& callback = registry.entries[request.stub];
+  word given[most_parameters];
+  read_arguments(*callback.type, *request.incoming, given);
+
+  ledger& ledger = ledger_of(innermost_level());
+  const auto run = [&] {
+    request.result = registers_for(callback.type->result, callback_call{ledger, callback, given}.run());
+  };
+  if (ledger.memory != nullptr && ledger.memory->address_space == 0) return run();
+  if (ledger.memory != nullptr)
+    os::die("the application called a stub of compart's in a callback from a helper.");
+  // A call that took the short cut, or a library's thread, has opened no ledger.
+  const call_site site = site_of(ledger.frame);
+  const local_memory memory{ledger, site.home != nullptr ? site.compartment().code : address_range{}, false};
+  ledger.made_by = caller::application;
+  run();
+  ledger.memory = nullptr;
+}
+
+extern "C" [[gnu::used]] inline void compart_dispatch_callback(std::size_t stub,
+                                                               const arch::incoming_arguments* incoming,
+                                                               arch::result_registers* result) {
+  callback_request request{stub, incoming, {}};
+  if (inside_library()) {
+    run_outside(serve_callback, &request);
+  } else {
+    // The application itself may call what it finds in a struct during a callback.
+    open_key();
+    // A failed check must not jump over the application's frames.
+    level& frame = innermost_level();
+    recovery_point* const recovery = std::exchange(frame.recovery, nullptr);
+    serve_callback(&request);
+    frame.recovery = recovery;
+  }
+  *result = request.result;
+}
+
+}  // namespace compart::detail
+#pragma GCC visibility pop
