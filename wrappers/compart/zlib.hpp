@@ -42,7 +42,7 @@ decltype(crc32_combine_gen64) crc32_combine_gen;
 #endif
 
 // clang-format off
-COMPART_LIBRARY(zlib, "libz.so.1", version_from("zlibVersion"));
+COMPART_LIBRARY(zlib, "libz.so.1", version_from("zlibVersion"), separates_user_data);
 
 COMPART_CALLBACK(zlib, alloc_hook, alloc_func, (user_data)(value)(value), returns(allocation(product(1, 2))).fails_with(nullptr));
 COMPART_CALLBACK(zlib, free_hook,  free_func,  (user_data)(deallocation), cannot_fail);
@@ -85,13 +85,18 @@ inline std::size_t window_size(const arguments& call) {
   return bits >= 0 && bits <= MAX_WBITS ? std::size_t{1} << bits : 0;
 }
 
-// gzfread also stores what there is of a last, partial item.
+// gzfread also stores what there is of a last, partial item, and only the position tells how much that was.
+inline thread_local z_off64_t position_before_items;
+inline std::size_t items_asked_for(const arguments& call) {
+  if (call.get<z_size_t>(1) > 1) position_before_items = gztell64(call.get<gzFile>(3));
+  return std::min(detail::saturated_product(call.get<z_size_t>(1), call.get<z_size_t>(2)), unknown_length - 1);
+}
 inline std::size_t items_read(const arguments& call) {
   const auto size = call.get<z_size_t>(1), asked = call.get<z_size_t>(2), got = call.result<z_size_t>();
-  if (got >= asked || size == 0) return detail::saturated_product(got, size);
-  return detail::saturated_product(size, asked) == SIZE_MAX ? 0 : (got + 1) * size - 1;
+  if (got >= asked || size <= 1) return detail::saturated_product(got, size);
+  const z_off64_t moved = gztell64(call.get<gzFile>(3)) - position_before_items;
+  return got * size + (moved > 0 ? static_cast<std::size_t>(moved) % size : 0);
 }
-
 inline std::size_t items_written(const arguments& call) {
   return detail::saturated_product(call.get<z_size_t>(1), call.result<z_size_t>());
 }
@@ -187,7 +192,7 @@ COMPART_WRAP(zlib, gzdopen,     (descriptor.kept())(c_string),                  
 COMPART_WRAP(zlib, gzbuffer,    (uses(gz))(value),                                                fails_with(-1));
 COMPART_WRAP(zlib, gzsetparams, (uses(gz))(value)(value),                                         fails_with(Z_STREAM_ERROR));
 COMPART_WRAP(zlib, gzread,      (uses(gz))(out(length_at(2)).used(result))(value),                fails_with(-1));
-COMPART_WRAP(zlib, gzfread,     (out(product(1, 2)).used(computed(items_read)))(value)(value)(uses(gz)), fails_with(0));
+COMPART_WRAP(zlib, gzfread,     (out(computed(items_asked_for)).used(computed(items_read)))(value)(value)(uses(gz)), fails_with(0));
 COMPART_WRAP(zlib, gzgets,      (uses(gz))(out(length_at(2)).used(computed(line_capacity)).text())(value), returns(borrowed(c_string)).fails_with(nullptr));
 COMPART_WRAP(zlib, gzgetc,      (uses(gz)),                                                       fails_with(-1));
 COMPART_WRAP(zlib, gzgetc_,     (uses(gz)),                                                       fails_with(-1));
@@ -208,7 +213,7 @@ COMPART_WRAP(zlib, gzoffset,    (uses(gz)),                                     
 COMPART_WRAP(zlib, gzoffset64,  (uses(gz)),                                                       fails_with(-1));
 COMPART_WRAP(zlib, gzeof,       (uses(gz)),                                                       fails_with(0));
 COMPART_WRAP(zlib, gzdirect,    (uses(gz)),                                                       fails_with(0));
-COMPART_WRAP(zlib, gzerror,     (uses(gz))(inout),                                                returns(borrowed(c_string)).fails_with_message().explained_by(set_error_number));
+COMPART_WRAP(zlib, gzerror,     (uses(gz))(inout),                                                returns(borrowed(c_string.naming_descriptor())).fails_with_message().explained_by(set_error_number));
 COMPART_WRAP(zlib, gzclearerr,  (uses(gz)),                                                       fails_quietly);
 COMPART_WRAP(zlib, gzclose,     (destroys(gz)),                                                   fails_with(Z_DATA_ERROR));
 COMPART_WRAP(zlib, gzclose_r,   (destroys(gz).unless_result(Z_STREAM_ERROR)),                     fails_with(Z_DATA_ERROR));
