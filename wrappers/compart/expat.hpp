@@ -26,17 +26,32 @@ struct parser_start {
   void* application_data;
 };
 
+// An encoding's map says how long a character is that starts with each byte. Each takes two bits of the
+// notes.
+inline void note_sizes(const arguments& call, handle_notes& notes) {
+  notes = {};
+  for (std::size_t first = 0; first < 256; ++first) {
+    const int entry = call.get<XML_Encoding*>(2)->map[first];
+    if (entry <= -2 && entry >= -4)
+      notes.values[first / 32] |= static_cast<std::size_t>(-entry - 1) << first % 32 * 2;
+  }
+}
+inline std::size_t character_size(const arguments& call) {
+  const auto first = call.first<unsigned char>();
+  return (call.notes().values[first / 32] >> first % 32 * 2 & 3) + 1;
+}
+
 }  // namespace compart::words::library_expat
 
 // clang-format off
-COMPART_LIBRARY(expat, "libexpat.so.1", version_from("XML_ExpatVersion"));
+COMPART_LIBRARY(expat, "libexpat.so.1", version_from("XML_ExpatVersion"), separates_user_data);
 
 COMPART_HANDLE_WITH_FIELDS(expat, parser, parser_start, (application_data, user_data));
 
 COMPART_CALLBACK(expat, malloc_hook,  decltype(XML_Memory_Handling_Suite::malloc_fcn),  (value),               returns(allocation(length_at(0))).fails_with(nullptr));
 COMPART_CALLBACK(expat, realloc_hook, decltype(XML_Memory_Handling_Suite::realloc_fcn), (deallocation)(value), returns(allocation(length_at(1))).fails_with(nullptr));
 COMPART_CALLBACK(expat, free_hook,    decltype(XML_Memory_Handling_Suite::free_fcn),    (deallocation),        cannot_fail);
-COMPART_CALLBACK(expat, converter,    decltype(XML_Encoding::convert),                  (user_data)(in(fixed(1))), cannot_fail);
+COMPART_CALLBACK(expat, converter,    decltype(XML_Encoding::convert),                  (user_data)(in(by_first(character_size))), cannot_fail);
 COMPART_CALLBACK(expat, on_event,     XML_EndCdataSectionHandler,                       (user_data),           cannot_fail);
 
 COMPART_STRUCT(expat, allocator, XML_Memory_Handling_Suite,
@@ -55,15 +70,15 @@ COMPART_CALLBACK(expat, on_text,             XML_CharacterDataHandler,         (
 COMPART_CALLBACK(expat, on_element,          XML_StartElementHandler,          (user_data)(c_string)(array_of(c_string, null_ended)),     cannot_fail);
 COMPART_CALLBACK(expat, on_xml,              XML_XmlDeclHandler,               (user_data)(c_string)(c_string)(value),                    cannot_fail);
 COMPART_CALLBACK(expat, on_doctype,          XML_StartDoctypeDeclHandler,      (user_data)(c_string)(c_string)(c_string)(value),          cannot_fail);
-COMPART_CALLBACK(expat, on_model,            XML_ElementDeclHandler,           (user_data)(c_string)(borrowed(in(content))),              cannot_fail);
+COMPART_CALLBACK(expat, on_model,            XML_ElementDeclHandler,           (user_data)(c_string)(borrowed(in(content).given_away())), cannot_fail);
 COMPART_CALLBACK(expat, on_attribute,        XML_AttlistDeclHandler,           (user_data)(c_string)(c_string)(c_string)(c_string)(value), cannot_fail);
 COMPART_CALLBACK(expat, on_entity,           XML_EntityDeclHandler,            (user_data)(c_string)(value)(in(length_at(4)))(value)(c_string)(c_string)(c_string)(c_string), cannot_fail);
 COMPART_CALLBACK(expat, on_unparsed_entity,  XML_UnparsedEntityDeclHandler,    (user_data)(c_string)(c_string)(c_string)(c_string)(c_string), cannot_fail);
 COMPART_CALLBACK(expat, on_notation,         XML_NotationDeclHandler,          (user_data)(c_string)(c_string)(c_string)(c_string),       cannot_fail);
-COMPART_CALLBACK(expat, on_external_entity,  XML_ExternalEntityRefHandler,     (user_data)(c_string)(c_string)(c_string)(c_string),       cannot_fail);
+COMPART_CALLBACK(expat, on_external_entity,  XML_ExternalEntityRefHandler,     (user_data.or_handle())(c_string)(c_string)(c_string)(c_string), cannot_fail);
 COMPART_CALLBACK(expat, on_skipped_entity,   XML_SkippedEntityHandler,         (user_data)(c_string)(value),                              cannot_fail);
 COMPART_CALLBACK(expat, on_not_standalone,   XML_NotStandaloneHandler,         (user_data),                                               cannot_fail);
-COMPART_CALLBACK(expat, on_unknown_encoding, XML_UnknownEncodingHandler,       (user_data)(c_string)(out(encoding).kept()),               cannot_fail);
+COMPART_CALLBACK(expat, on_unknown_encoding, XML_UnknownEncodingHandler,       (user_data)(c_string)(out(encoding).kept().noting(note_sizes)), cannot_fail);
 
 // Information
 COMPART_WRAP(expat, XML_ExpatVersion,     (),      returns(constant(c_string)));
@@ -96,13 +111,13 @@ COMPART_WRAP(expat, XML_GetCurrentByteCount,        (uses(parser)),             
 COMPART_WRAP(expat, XML_GetCurrentByteIndex,        (uses(parser)),               fails_with(-1));
 COMPART_WRAP(expat, XML_GetSpecifiedAttributeCount, (uses(parser)),               fails_with(-1));
 COMPART_WRAP(expat, XML_GetIdAttributeIndex,        (uses(parser)),               fails_with(-1));
-COMPART_WRAP(expat, XML_GetInputContext,            (uses(parser))(inout)(inout), returns(borrowed(in(length_at(2)))).fails_with(nullptr));
+COMPART_WRAP(expat, XML_GetInputContext,            (uses(parser))(inout)(inout.even_if_null()), returns(borrowed(in(length_at(2)))).fails_with(nullptr));
 COMPART_WRAP(expat, XML_GetBase,                    (uses(parser)),               returns(borrowed(c_string)).fails_with(nullptr));
 
 // Options
 COMPART_WRAP(expat, XML_SetUserData,                    (uses(parser))(user_data.kept()), fails_quietly);
 COMPART_WRAP(expat, XML_SetExternalEntityRefHandlerArg, (uses(parser))(user_data.kept()), fails_quietly);
-COMPART_WRAP(expat, XML_UseParserAsHandlerArg,          (uses(parser)),                   fails_quietly);
+COMPART_WRAP(expat, XML_UseParserAsHandlerArg,          (uses(parser).becomes_user_data()), fails_quietly);
 COMPART_WRAP(expat, XML_SetReturnNSTriplet,             (uses(parser))(value),            fails_quietly);
 COMPART_WRAP(expat, XML_SetEncoding,                    (uses(parser))(c_string),         fails_with(XML_STATUS_ERROR));
 COMPART_WRAP(expat, XML_SetBase,                        (uses(parser))(c_string),         fails_with(XML_STATUS_ERROR));
