@@ -12,7 +12,7 @@
 #endif
 
 // clang-format off
-COMPART_LIBRARY(png, "libpng16.so.16", version_from("png_get_libpng_ver"));
+COMPART_LIBRARY(png, "libpng16.so.16", version_from("png_get_libpng_ver"), separates_user_data);
 
 COMPART_HANDLE(png, png,  png_struct);
 COMPART_HANDLE(png, info, png_info);
@@ -23,7 +23,8 @@ COMPART_STRUCT(png, color_16, png_color_16, (index, value) (red, value) (green, 
 COMPART_STRUCT(png, moment,   png_time,     (year, value) (month, value) (day, value) (hour, value) (minute, value) (second, value));
 COMPART_STRUCT(png, chunk,    png_unknown_chunk, (name, value) (data, in(length_at(size))) (size, value) (location, value));
 COMPART_STRUCT(png, text,     png_text,
-  (compression, value) (key, c_string) (text, c_string) (text_length, value) (itxt_length, value) (lang, c_string) (lang_key, c_string));
+  (compression, value) (key, c_string) (text, c_string) (text_length, value) (itxt_length, value)
+  (lang, c_string.only_if(is_international)) (lang_key, c_string.only_if(is_international)));
 COMPART_STRUCT(png, image,    png_image,
   (opaque, compart::words::opaque) (version, value) (width, value) (height, value) (format, value) (flags, value)
   (colormap_entries, value) (warning_or_error, value) (message, value));
@@ -35,8 +36,9 @@ COMPART_CALLBACK(png, reader,     png_rw_ptr,               (uses(png))(out(leng
 COMPART_CALLBACK(png, writer,     png_rw_ptr,               (uses(png))(in(length_at(2)))(value),            cannot_fail);
 COMPART_CALLBACK(png, flusher,    png_flush_ptr,            (uses(png)),                                     cannot_fail);
 COMPART_CALLBACK(png, on_status,  png_read_status_ptr,      (uses(png))(value)(value),                       cannot_fail);
-COMPART_CALLBACK(png, on_info,    png_progressive_info_ptr, (uses(png))(uses(info)),                         cannot_fail);
-COMPART_CALLBACK(png, on_row,     png_progressive_row_ptr,  (uses(png))(in(computed(row_so_far)))(value)(value), cannot_fail);
+COMPART_CALLBACK(png, on_info,    png_progressive_info_ptr, (uses(png).noting(header_read))(uses(info)),     cannot_fail);
+COMPART_CALLBACK(png, on_end,     png_progressive_end_ptr,  (uses(png))(uses(info)),                         cannot_fail);
+COMPART_CALLBACK(png, on_row,     png_progressive_row_ptr,  (uses(png))(in(computed(row_size)))(value)(value), cannot_fail);
 COMPART_CALLBACK(png, on_chunk,   png_user_chunk_ptr,       (uses(png))(in(chunk)),                          cannot_fail);
 
 namespace compart::words::library_png {
@@ -78,12 +80,12 @@ COMPART_WRAP(png, png_set_crc_action,     (uses(png))(value)(value),          fa
 
 // Input and output
 COMPART_WRAP(png, png_init_io,                 (uses(png))(file),                                 fails_quietly);
-COMPART_WRAP(png, png_set_read_fn,             (uses(png))(user_data.kept())(callback(reader)),   fails_quietly);
-COMPART_WRAP(png, png_set_write_fn,            (uses(png))(user_data.kept())(callback(writer))(callback(flusher)), fails_quietly);
+COMPART_WRAP(png, png_set_read_fn,             (uses(png))(user_data.kept().file_if(uses_stdio))(callback(reader)), fails_quietly);
+COMPART_WRAP(png, png_set_write_fn,            (uses(png))(user_data.kept().file_if(uses_stdio))(callback(writer))(callback(flusher)), fails_quietly);
 COMPART_WRAP(png, png_set_read_status_fn,      (uses(png))(callback(on_status)),                  fails_quietly);
 COMPART_WRAP(png, png_set_write_status_fn,     (uses(png))(callback(on_status)),                  fails_quietly);
 COMPART_WRAP(png, png_set_read_user_chunk_fn,  (uses(png))(user_data.kept())(callback(on_chunk)), fails_quietly);
-COMPART_WRAP(png, png_set_progressive_read_fn, (uses(png))(user_data.kept())(callback(on_info))(callback(on_row))(callback(on_info)), fails_quietly);
+COMPART_WRAP(png, png_set_progressive_read_fn, (uses(png))(user_data.kept())(callback(on_info))(callback(on_row))(callback(on_end)), fails_quietly);
 COMPART_WRAP(png, png_get_io_ptr,              (uses(png)),                                       returns(user_data).even_if_poisoned());
 COMPART_WRAP(png, png_get_user_chunk_ptr,      (uses(png)),                                       returns(user_data).even_if_poisoned());
 COMPART_WRAP(png, png_get_progressive_ptr,     (uses(png)),                                       returns(user_data).even_if_poisoned());
@@ -111,7 +113,7 @@ COMPART_WRAP(png, png_progressive_combine_row, (uses(png))(inout(row))(opaque), 
 COMPART_WRAP(png, png_write_sig,              (uses(png)),                                         fails_by_handler);
 COMPART_WRAP(png, png_write_flush,            (uses(png)),                                         fails_by_handler);
 COMPART_WRAP(png, png_write_chunk_end,        (uses(png)),                                         fails_by_handler);
-COMPART_WRAP(png, png_write_info_before_PLTE, (uses(png))(uses(info)),                             fails_by_handler);
+COMPART_WRAP(png, png_write_info_before_PLTE, (uses(png).noting(header_written))(uses(info)),      fails_by_handler);
 COMPART_WRAP(png, png_write_end,              (uses(png))(uses(info)),                             fails_by_handler);
 COMPART_WRAP(png, png_write_info,             (uses(png).noting(header_written))(uses(info)),      fails_by_handler);
 COMPART_WRAP(png, png_write_row,              (uses(png))(in(row)),                                fails_by_handler);
@@ -203,13 +205,13 @@ COMPART_WRAP(png, png_get_palette_max,        (uses(png))(uses(info)),        fa
 COMPART_WRAP(png, png_get_valid,              (uses(png))(uses(info))(value), fails_with(0));
 COMPART_WRAP(png, png_set_invalid,            (uses(png))(uses(info))(value), fails_quietly);
 COMPART_WRAP(png, png_get_signature,          (uses(png))(uses(info)),        returns(borrowed(in(fixed(8)))).fails_with(nullptr));
-COMPART_WRAP(png, png_get_rows,               (uses(png))(uses(info)),        returns(borrowed(array_of(inout(computed(row_size_in_info)), computed(row_count_in_info)))).fails_by_handler());
+COMPART_WRAP(png, png_get_rows,               (uses(png))(uses(info)),        returns(borrowed(array_of(inout(computed(row_size_in_info)).given_away(), computed(row_count_in_info)))).fails_by_handler());
 COMPART_WRAP(png, png_set_rows,               (uses(png))(uses(info))(array_of(inout(computed(row_size_in_info)).in_place(), computed(row_count_in_info))), fails_quietly);
 
 // Other chunks
-COMPART_WRAP(png, png_get_PLTE,                   (uses(png))(uses(info))(yields(borrowed(in(length_at(3)).of(color))))(inout), fails_with(0));
+COMPART_WRAP(png, png_get_PLTE,                   (uses(png))(uses(info))(yields(borrowed(in(fixed(PNG_MAX_PALETTE_LENGTH)).of(color).given_away())))(inout), fails_with(0));
 COMPART_WRAP(png, png_set_PLTE,                   (uses(png))(uses(info))(in(length_at(3)).of(color))(value), fails_quietly);
-COMPART_WRAP(png, png_get_tRNS,                   (uses(png))(uses(info))(yields(borrowed(in(length_at(3)))))(inout)(yields(borrowed(in(color_16)))), fails_with(0));
+COMPART_WRAP(png, png_get_tRNS,                   (uses(png))(uses(info))(yields(borrowed(in(computed(transparent_count)).given_away())))(inout)(yields(borrowed(in(color_16)))), fails_with(0));
 COMPART_WRAP(png, png_set_tRNS,                   (uses(png))(uses(info))(in(length_at(3)))(value)(in(color_16)), fails_quietly);
 COMPART_WRAP(png, png_get_bKGD,                   (uses(png))(uses(info))(yields(borrowed(in(color_16)))), fails_with(0));
 COMPART_WRAP(png, png_set_bKGD,                   (uses(png))(uses(info))(in(color_16)),            fails_quietly);
@@ -233,13 +235,13 @@ COMPART_WRAP(png, png_get_pHYs_dpi,               (uses(png))(uses(info))(inout)
 COMPART_WRAP(png, png_get_oFFs,                   (uses(png))(uses(info))(inout)(inout)(inout),     fails_with(0));
 COMPART_WRAP(png, png_set_pHYs,                   (uses(png))(uses(info))(value)(value)(value),     fails_quietly);
 COMPART_WRAP(png, png_set_oFFs,                   (uses(png))(uses(info))(value)(value)(value),     fails_quietly);
-COMPART_WRAP(png, png_get_iCCP,                   (uses(png))(uses(info))(yields(borrowed(c_string)))(inout)(yields(borrowed(in(length_at(5)))))(inout), fails_with(0));
+COMPART_WRAP(png, png_get_iCCP,                   (uses(png))(uses(info))(yields(borrowed(c_string.given_away())))(inout)(yields(borrowed(in(length_at(5)).given_away())))(inout), fails_with(0));
 COMPART_WRAP(png, png_set_iCCP,                   (uses(png))(uses(info))(c_string)(value)(in(length_at(5)))(value), fails_quietly);
-COMPART_WRAP(png, png_get_eXIf_1,                 (uses(png))(uses(info))(inout)(yields(borrowed(in(length_at(2))))), fails_with(0));
+COMPART_WRAP(png, png_get_eXIf_1,                 (uses(png))(uses(info))(inout)(yields(borrowed(in(length_at(2)).given_away()))), fails_with(0));
 COMPART_WRAP(png, png_set_eXIf_1,                 (uses(png))(uses(info))(value)(in(length_at(2))), fails_quietly);
-COMPART_WRAP(png, png_get_text,                   (uses(png))(uses(info))(yields(borrowed(in(result).of(text))))(inout), fails_with(0));
+COMPART_WRAP(png, png_get_text,                   (uses(png))(uses(info))(yields(borrowed(in(result).of(text).given_away())))(inout), fails_with(0));
 COMPART_WRAP(png, png_set_text,                   (uses(png))(uses(info))(in(length_at(3)).of(text))(value), fails_quietly);
-COMPART_WRAP(png, png_get_unknown_chunks,         (uses(png))(uses(info))(yields(borrowed(in(result).of(chunk)))), fails_with(0));
+COMPART_WRAP(png, png_get_unknown_chunks,         (uses(png))(uses(info))(yields(borrowed(in(result).of(chunk).given_away()))), fails_with(0));
 COMPART_WRAP(png, png_set_unknown_chunks,         (uses(png))(uses(info))(in(length_at(3)).of(chunk))(value), fails_quietly);
 COMPART_WRAP(png, png_set_unknown_chunk_location, (uses(png))(uses(info))(value)(value),            fails_quietly);
 COMPART_WRAP(png, png_convert_from_time_t,        (out(moment))(value),                             cannot_fail);
@@ -250,7 +252,7 @@ COMPART_WRAP(png, png_calloc,      (uses(png))(value),                    return
 COMPART_WRAP(png, png_malloc_warn, (uses(png))(value),                    returns(owned(out(length_at(1)))).fails_with(nullptr));
 COMPART_WRAP(png, png_free,        (uses(png))(deallocation),                   fails_quietly);
 COMPART_WRAP(png, png_free_data,   (uses(png))(uses(info))(value)(value), fails_quietly);
-COMPART_WRAP(png, png_data_freer,  (uses(png))(uses(info))(value)(value), fails_quietly);
+COMPART_WRAP(png, png_data_freer,  (uses(png))(uses(info).hands_over_if(who_frees))(value)(value), fails_quietly);
 
 // The simplified interface
 COMPART_WRAP(png, png_image_begin_read_from_file,   (creates(image))(path.for_reading()),                           image_error);

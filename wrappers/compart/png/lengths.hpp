@@ -39,6 +39,8 @@ inline void header_read(const arguments& call, handle_notes& notes) {
 
 // A writer has no png_read_update_info, and only these two transformations change what it reads.
 inline void header_written(const arguments& call, handle_notes& notes) {
+  // Only the first info's header is written.
+  if (notes.values[unpacked_row_bytes] != 0) return;
   rows_settled(call, notes);
   const auto* const writer = call.get<png_structp>(0);
   const auto* const header = call.get<png_infop>(1);
@@ -61,15 +63,12 @@ inline void rows_filled(const arguments& call, handle_notes& notes) {
   grow_rows(call, notes, filled_row_bytes);
 }
 
-inline std::size_t row_so_far(const arguments& call) {
-  return notes_of(call.get<png_structp>(0)).values[row_bytes];
-}
 inline std::size_t row_count(const arguments& call) {
   return notes_of(call.get<png_structp>(0)).values[rows];
 }
 
 inline std::size_t row_size(const arguments& call) {
-  const std::size_t size = row_so_far(call);
+  const std::size_t size = notes_of(call.get<png_structp>(0)).values[row_bytes];
   return size != 0 ? size : unknown_length;
 }
 
@@ -79,6 +78,28 @@ inline int transforms_resize(const arguments& call) {
                             PNG_TRANSFORM_BGR | PNG_TRANSFORM_SWAP_ALPHA | PNG_TRANSFORM_SWAP_ENDIAN |
                             PNG_TRANSFORM_INVERT_ALPHA;
   return (call.get<int>(2) & ~keep_size) != 0 ? 1 : -1;
+}
+
+// For png_data_freer. Of all that the application gives or gets, only the rows are an array of buffers.
+inline int who_frees(const arguments& call) {
+  const bool has_rows = (call.get<png_uint_32>(3) & PNG_FREE_ROWS) != 0;
+  if (call.get<int>(2) == PNG_DESTROY_WILL_FREE_DATA) return has_rows ? 1 : -1;
+  return has_rows ? 0 : 2;
+}
+
+// Without a function of the application's, libpng takes its data to be a FILE.
+inline bool uses_stdio(const arguments& call) { return call.get<png_rw_ptr>(2) == nullptr; }
+
+inline bool is_international(const arguments& text) { return text.get<png_text>(0).compression > 0; }
+
+// The caller need not ask for the count.
+inline std::size_t transparent_count(const arguments& call) {
+  int count = 0;
+  if (const auto* asked = call.get<const int*>(3))
+    count = *asked;
+  else
+    png_get_tRNS(call.get<png_structp>(0), call.get<png_infop>(1), nullptr, &count, nullptr);
+  return static_cast<std::size_t>(std::max(count, 0));
 }
 
 inline std::size_t signature_size(const arguments& call) {
@@ -112,7 +133,7 @@ inline std::size_t colormap_size(const arguments& call) {
 
 // On failure the number is what would have been needed.
 inline std::size_t encoded_size(const arguments& call) {
-  return call.result<int>() != 0 ? *call.get<png_alloc_size_t*>(2) : 0;
+  return call.result<int>() != 0 ? *call.get<png_alloc_size_t*>(2) : unknown_length;
 }
 
 inline void set_image_error(const arguments& call, const char* message) {
