@@ -7,15 +7,17 @@
 #include <minizip/unzip.h>
 #include <minizip/zip.h>
 
+#include <compart/minizip/files.hpp>
+
 // clang-format off
-COMPART_LIBRARY(minizip, "libminizip.so.1");
+COMPART_LIBRARY(minizip, "libminizip.so.1", separates_user_data);
 
 COMPART_HANDLE(minizip, writer, std::remove_pointer_t<zipFile>);
 COMPART_HANDLE(minizip, reader, std::remove_pointer_t<unzFile>);
 
 // A file's name may be any pointer if the application opens the file itself. It gets back what it passed.
-COMPART_CALLBACK(minizip, open_hook,   open_file_func,   (user_data)(path)(value),                         returns(user_data.kept()));
-COMPART_CALLBACK(minizip, open64_hook, open64_file_func, (user_data)(path)(value),                         returns(user_data.kept()));
+COMPART_CALLBACK(minizip, open_hook,   open_file_func,   (user_data)(path.as_passed())(value),             returns(user_data.kept()));
+COMPART_CALLBACK(minizip, open64_hook, open64_file_func, (user_data)(path.as_passed())(value),             returns(user_data.kept()));
 COMPART_CALLBACK(minizip, read_hook,   read_file_func,   (user_data)(user_data)(out(length_at(3)))(value), cannot_fail);
 COMPART_CALLBACK(minizip, write_hook,  write_file_func,  (user_data)(user_data)(in(length_at(3)))(value),  cannot_fail);
 COMPART_CALLBACK(minizip, tell_hook,   tell_file_func,   (user_data)(user_data),                           cannot_fail);
@@ -24,14 +26,13 @@ COMPART_CALLBACK(minizip, seek_hook,   seek_file_func,   (user_data)(user_data)(
 COMPART_CALLBACK(minizip, seek64_hook, seek64_file_func, (user_data)(user_data)(value)(value),             cannot_fail);
 COMPART_CALLBACK(minizip, status_hook, close_file_func,  (user_data)(user_data),                           cannot_fail);
 
-COMPART_STRUCT(minizip, hooks, zlib_filefunc_def,
-  (zopen_file, callback(open_hook)) (zread_file, callback(read_hook)) (zwrite_file, callback(write_hook))
-  (ztell_file, callback(tell_hook)) (zseek_file, callback(seek_hook))
-  (zclose_file, callback(status_hook)) (zerror_file, callback(status_hook)) (opaque, user_data));
-COMPART_STRUCT(minizip, hooks64, zlib_filefunc64_def,
-  (zopen64_file, callback(open64_hook)) (zread_file, callback(read_hook)) (zwrite_file, callback(write_hook))
-  (ztell64_file, callback(tell64_hook)) (zseek64_file, callback(seek64_hook))
-  (zclose_file, callback(status_hook)) (zerror_file, callback(status_hook)) (opaque, user_data));
+#define COMPART_DETAIL_HOOKS(open_field, tell_field, seek_field, size, Name, Told, Offset) \
+  (open_field, callback(open##size##_hook).like<stdio::open<Name>>()) \
+  (zread_file, callback(read_hook).like<stdio::read>()) (zwrite_file, callback(write_hook).like<stdio::write>()) \
+  (tell_field, callback(tell##size##_hook).like<stdio::tell<Told>>()) (seek_field, callback(seek##size##_hook).like<stdio::seek<Offset>>()) \
+  (zclose_file, callback(status_hook).like<stdio::close>()) (zerror_file, callback(status_hook).like<stdio::error>()) (opaque, user_data)
+COMPART_STRUCT(minizip, hooks,   zlib_filefunc_def,   COMPART_DETAIL_HOOKS(zopen_file, ztell_file, zseek_file, , const char*, long, uLong));
+COMPART_STRUCT(minizip, hooks64, zlib_filefunc64_def, COMPART_DETAIL_HOOKS(zopen64_file, ztell64_file, zseek64_file, 64, const void*, ZPOS64_T, ZPOS64_T));
 
 COMPART_STRUCT(minizip, new_entry,  zip_fileinfo,      (tmz_date, value) (dosDate, value) (internal_fa, value) (external_fa, value));
 COMPART_STRUCT(minizip, totals,     unz_global_info,   (number_entry, value) (size_comment, value));
@@ -82,7 +83,7 @@ COMPART_WRAP(minizip, unzOpen2_64,              (path.for_reading())(in(hooks64)
 COMPART_WRAP(minizip, unzClose,                 (destroys(reader)),                       fails_with(UNZ_OK));
 COMPART_WRAP(minizip, unzGetGlobalInfo,         (uses(reader))(out(totals)),              fails_with(UNZ_BADZIPFILE));
 COMPART_WRAP(minizip, unzGetGlobalInfo64,       (uses(reader))(out(totals64)),            fails_with(UNZ_BADZIPFILE));
-COMPART_WRAP(minizip, unzGetGlobalComment,      (uses(reader))(out(length_at(2)))(value), fails_with(UNZ_BADZIPFILE));
+COMPART_WRAP(minizip, unzGetGlobalComment,      (uses(reader))(out(length_at(2)).used(computed(comment_stored)))(value), fails_with(UNZ_BADZIPFILE));
 COMPART_WRAP(minizip, unzGoToFirstFile,         (uses(reader)),                           fails_with(UNZ_BADZIPFILE));
 COMPART_WRAP(minizip, unzGoToNextFile,          (uses(reader)),                           fails_with(UNZ_BADZIPFILE));
 COMPART_WRAP(minizip, unzLocateFile,            (uses(reader))(c_string)(value),          fails_with(UNZ_BADZIPFILE));
@@ -97,8 +98,11 @@ COMPART_WRAP(minizip, unzSetOffset,             (uses(reader))(value),          
 COMPART_WRAP(minizip, unzSetOffset64,           (uses(reader))(value),                    fails_with(UNZ_BADZIPFILE));
 
 // Reading a file
-COMPART_WRAP(minizip, unzGetCurrentFileInfo,         (uses(reader))(out(entry))(out(length_at(3)))(value)(out(length_at(5)))(value)(out(length_at(7)))(value), fails_with(UNZ_BADZIPFILE));
-COMPART_WRAP(minizip, unzGetCurrentFileInfo64,       (uses(reader))(out(entry64))(out(length_at(3)))(value)(out(length_at(5)))(value)(out(length_at(7)))(value), fails_with(UNZ_BADZIPFILE));
+#define COMPART_DETAIL_STORED(type, size, capacity, zero) (out(length_at(capacity)).used(computed(stored<type, &type::size, capacity, zero>)))(value)
+#define COMPART_DETAIL_ENTRY(name, type) (uses(reader))(out(name).even_if_null()) COMPART_DETAIL_STORED(type, size_filename, 3, 1) \
+  COMPART_DETAIL_STORED(type, size_file_extra, 5, 0) COMPART_DETAIL_STORED(type, size_file_comment, 7, 1)
+COMPART_WRAP(minizip, unzGetCurrentFileInfo,         COMPART_DETAIL_ENTRY(entry, unz_file_info),     fails_with(UNZ_BADZIPFILE));
+COMPART_WRAP(minizip, unzGetCurrentFileInfo64,       COMPART_DETAIL_ENTRY(entry64, unz_file_info64), fails_with(UNZ_BADZIPFILE));
 COMPART_WRAP(minizip, unzOpenCurrentFile,            (uses(reader)),                                fails_with(UNZ_BADZIPFILE));
 COMPART_WRAP(minizip, unzOpenCurrentFilePassword,    (uses(reader))(c_string),                      fails_with(UNZ_BADZIPFILE));
 COMPART_WRAP(minizip, unzOpenCurrentFile2,           (uses(reader))(inout)(inout)(value),           fails_with(UNZ_BADZIPFILE));
