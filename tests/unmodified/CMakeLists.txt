@@ -6,6 +6,17 @@ foreach(program IN ITEMS forking in_malloc limited signalled)
   target_compile_definitions(${program} PRIVATE _GNU_SOURCE)
 endforeach()
 
+foreach(library IN ITEMS expat minizip png stb_image zlib)
+  add_executable(uses_${library} uses_${library}.c)
+  target_link_libraries(uses_${library} PRIVATE "${COMPART_${library}_LIBRARY}" m)
+  target_include_directories(uses_${library} SYSTEM PRIVATE "${COMPART_${library}_INCLUDE_DIR}")
+  target_compile_definitions(uses_${library} PRIVATE _GNU_SOURCE)
+endforeach()
+
+add_executable(fibers fibers.c)
+target_link_libraries(fibers PRIVATE "${COMPART_expat_LIBRARY}" "${COMPART_png_LIBRARY}" "${COMPART_zlib_LIBRARY}")
+target_compile_definitions(fibers PRIVATE _GNU_SOURCE)
+
 add_executable(prologues prologues.c)
 target_link_options(prologues PRIVATE LINKER:--build-id=0x0123456789abcdef)
 add_library(late_caller MODULE late_caller.c)

@@ -1,4 +1,4 @@
-/* A plain program that uses zlib, and runs the case that its first argument names. */
+/* A plain program that runs the case that its first argument names. With none, it lists them. */
 #pragma once
 
 #include <errno.h>
@@ -36,12 +36,21 @@ static inline int survives_zlib(size_t size) {
   return is_same;
 }
 
+// What an output holds before a call, so that a part that was left alone shows.
+enum { untouched = 0xA5 };
+
+static inline void print_bytes(const void* data, size_t size) {
+  for (size_t i = 0; i < size; ++i) printf("%02x", ((const unsigned char*)data)[i]);
+  putchar('\n');
+}
+
 static inline int run_case(const char* name, const struct named_case* first, size_t size) {
-  MUST(name != NULL && setvbuf(stdout, NULL, _IONBF, 0) == 0);
+  MUST(setvbuf(stdout, NULL, _IONBF, 0) == 0);
   for (const struct named_case* each = first; each < first + size / sizeof *first; ++each) {
-    if (strcmp(each->name, name) != 0) continue;
+    if (name == NULL) puts(each->name);
+    if (name == NULL || strcmp(each->name, name) != 0) continue;
     each->run();
     return 0;
   }
-  return 2;
+  return name == NULL ? 0 : 2;
 }

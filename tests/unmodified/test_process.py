@@ -12,6 +12,7 @@ from pathlib import Path
 
 from rig.build import BUILD, protected
 from support.driving import BACKEND, Case, run
+from unmodified.test_uses import Uses  # noqa: F401 (it runs with this module)
 
 SIGNALLED, LIMITED = (BUILD / "tests/unmodified" / name for name in ("signalled", "limited"))
 
