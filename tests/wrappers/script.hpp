@@ -15,6 +15,10 @@
 
 namespace support {
 
+inline std::size_t digest(const void* data, std::size_t size) {
+  return std::hash<std::string_view>{}({static_cast<const char*>(data), size});
+}
+
 class script {
  public:
   script(unsigned seed, bool through_gate) : wrapped{through_gate}, choices_{seed}, placement_{~seed} {}
@@ -32,6 +36,10 @@ class script {
     return low + static_cast<int>(below(static_cast<std::size_t>(high - low) + 1));
   }
   bool one_in(std::size_t odds) { return below(odds) == 0; }
+  template <class T>
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[below(choices.size())];
+  }
   // Small sizes are as likely as large ones.
   std::size_t size_up_to(unsigned bits) { return below(std::size_t{1} << below(bits + 1)); }
 
@@ -53,9 +61,16 @@ class script {
   }
 
   // Memory that lasts as long as the script.
-  void* raw(std::size_t size) {
-    blocks_.push_back(wrapped && placement_() % 2 == 0 ? compart::safe_alloc(size) : std::malloc(size + 1));
-    return std::memset(blocks_.back(), 0xEE, size);
+  void* raw(std::size_t size) { return allocate(size, wrapped && placement_() % 2 == 0); }
+  void* shared(std::size_t size) { return allocate(size, false); }
+  // These hold a pattern, so that a part that nobody set shows.
+  template <class T>
+  T* unset(std::size_t count = 1) {
+    return static_cast<T*>(raw(count * sizeof(T)));
+  }
+  template <class T>
+  T* unset_or_null(std::size_t count = 1) {
+    return one_in(4) ? nullptr : unset<T>(count);
   }
   template <class T>
   T* place(const T& value) {
@@ -78,25 +93,41 @@ class script {
     transcript.push_back(line);
   }
 
+  // For types with no padding.
+  template <class T>
+  void note_memory(const char* what, const T* data, std::size_t count = 1) {
+    if (data == nullptr) return note(what, "(null)");
+    const std::span content{reinterpret_cast<const unsigned char*>(data), count * sizeof(T)};
+    if (content.size() > 48) return note(what, content.size(), digest(data, content.size()));
+    note(what, fmt::format("{:02x}", fmt::join(content, "")));
+  }
+
  private:
+  void* allocate(std::size_t size, bool in_safe) {
+    blocks_.push_back(in_safe ? compart::safe_alloc(size) : std::malloc(size + 1));
+    return std::memset(blocks_.back(), 0xEE, size);
+  }
+
   std::mt19937 choices_, placement_;
   std::vector<void*> blocks_;
 };
 
-inline std::size_t digest(const void* data, std::size_t size) {
-  return std::hash<std::string_view>{}({static_cast<const char*>(data), size});
-}
-
 inline const char* or_null(const char* text) { return text != nullptr ? text : "(null)"; }
 
+// For callbacks, which have to know which library they run under before they can ask for their own data.
+inline script* current_script = nullptr;
+
 // COMPART_TEST_SEEDS=N runs more seeds than usual.
-inline void check_script(void (*run)(script&)) {
+inline void check_script(void (*run)(script&), unsigned usual_seeds = 150) {
   const char* asked = std::getenv("COMPART_TEST_SEEDS");
-  const auto seeds = static_cast<unsigned>(asked != nullptr ? std::stoul(asked) : 150);
+  const auto seeds = static_cast<unsigned>(asked != nullptr ? std::stoul(asked) : usual_seeds);
   for (unsigned seed = 0; seed < seeds; ++seed) {
     script plain{seed, false}, gated{seed, true};
-    run(plain);
-    run(gated);
+    for (script* each : {&plain, &gated}) {
+      current_script = each;
+      run(*each);
+      current_script = nullptr;
+    }
     const auto [expected, got] = std::ranges::mismatch(plain.transcript, gated.transcript);
     INFO("seed " << seed << ", step " << expected - plain.transcript.begin());
     INFO("after " << fmt::format(
