@@ -126,7 +126,9 @@ void meddle(script& s) {
       return s.note("suspend",
                     static_cast<int>(CALL(XML_StopParser)(parser, s.one_in(8) ? XML_FALSE : XML_TRUE)));
     case 3: return CALL(XML_SetUserData)(parser, new_user_data(s));
-    case 4: return CALL(XML_SetCharacterDataHandler)(parser, s.one_of<XML_CharacterDataHandler>({on_text<0>, on_text<1>}));
+    case 4:
+      return CALL(XML_SetCharacterDataHandler)(parser,
+                                               s.one_of<XML_CharacterDataHandler>({on_text<0>, on_text<1>}));
     case 5: return s.note("base", or_null(CALL(XML_GetBase)(parser)));
     case 6: return CALL(XML_DefaultCurrent)(parser);
     default: return;

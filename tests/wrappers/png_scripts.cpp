@@ -130,9 +130,8 @@ void set_colors(script& s, const codec& own, int type, int depth) {
     auto* palette = reinterpret_cast<png_colorp>(random_bytes(s, 3 * static_cast<std::size_t>(entries)));
     // Without one, the header cannot be written.
     if (!s.one_in(12)) CALL(png_set_PLTE)(own.png, own.info, palette, entries);
-    if (s.one_in(2))
-      CALL(png_set_tRNS)
-      (own.png, own.info, random_bytes(s, static_cast<std::size_t>(alphas)), alphas, nullptr);
+    if (s.one_in(2)) CALL(png_set_tRNS)
+    (own.png, own.info, random_bytes(s, static_cast<std::size_t>(alphas)), alphas, nullptr);
   } else if (s.one_in(3)) {
     CALL(png_set_tRNS)(own.png, own.info, nullptr, s.between(0, 1), color);
   }
@@ -191,7 +190,7 @@ void write_picture(script& s, codec& own) {
     CALL(png_init_io)(own.png, own.file);
   else
     CALL(png_set_write_fn)
-    (own.png, &own, transfer<false>, [](png_structp) { current_script->note("flush"); });
+  (own.png, &own, transfer<false>, [](png_structp) { current_script->note("flush"); });
   if (s.one_in(10)) own.bytes_until_error = s.between(0, 300);
   if (s.one_in(6)) CALL(png_set_write_status_fn)(own.png, on_progress);
   if (s.one_in(3)) CALL(png_set_compression_buffer_size)(own.png, 32 + s.below(200));
@@ -351,9 +350,8 @@ void transform_changing_size(script& s, const codec& own) {
     if (s.one_in(5)) set(own.png);
   }
   if (s.one_in(8)) CALL(png_set_gamma)(own.png, 2.2, 0.6);
-  if (s.one_in(8))
-    CALL(png_set_background)
-    (own.png, s.place(png_color_16{0, 1, 1, 1, 1}), PNG_BACKGROUND_GAMMA_SCREEN, 0, 1);
+  if (s.one_in(8)) CALL(png_set_background)
+  (own.png, s.place(png_color_16{0, 1, 1, 1, 1}), PNG_BACKGROUND_GAMMA_SCREEN, 0, 1);
 }
 
 // Returns the number of passes.
