@@ -17,6 +17,7 @@ endfunction()
 
 add_fuzzer(elf_files)
 add_fuzzer(control_requests)
+add_fuzzer(helper_replies)
 
 # Small, so that most mutations hit something that is read.
 foreach(kind IN ITEMS wrapped unwrapped)
@@ -28,3 +29,5 @@ foreach(kind IN ITEMS wrapped unwrapped)
     LINKER:--as-needed,--gc-sections,-z,max-page-size=16,-z,common-page-size=16,-z,noseparate-code)
   add_dependencies(fuzzers ${kind}_seed)
 endforeach()
+
+add_subdirectory(helper_replies)

@@ -47,6 +47,10 @@ def control_requests(build):
     ]
 
 
+def helper_replies(build):
+    return [each.read_bytes() for each in sorted((Path(__file__).parent / "helper_replies/seeds").iterdir())]
+
+
 if __name__ == "__main__":
     build, name, seeds = sys.argv[1:]
     for index, each in enumerate(globals()[name](Path(build))):
