@@ -69,12 +69,14 @@ void run(const caller& chosen, std::string_view script) {
 
 }  // namespace
 
+extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*words*/) {
+  compart::on_violation([](const compart::violation& found) {
+    read_bytes(found.description.data(), found.description.size());
+  });
+  return 0;
+}
+
 void fuzz(std::string_view input) {
-  [[maybe_unused]] static const bool is_hooked =
-      (compart::on_violation([](const compart::violation& found) {
-         read_bytes(found.description.data(), found.description.size());
-       }),
-       true);
   const std::string_view name = input.substr(0, input.find('\n'));
   for (const caller& each : callers) {
     if (each.name == name) return run(each, input);

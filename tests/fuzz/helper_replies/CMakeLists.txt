@@ -12,7 +12,7 @@ target_include_directories(fuzzed_remote PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(fuzzed_remote PRIVATE compart::compart PkgConfig::SECCOMP)
 target_link_options(fuzzed_remote PRIVATE ${sanitizers} LINKER:--wrap=syscall,--wrap=posix_spawn,--wrap=sched_getaffinity)
 set_target_properties(fuzzed_remote PROPERTIES PREFIX "" OUTPUT_NAME compart-remote CXX_VISIBILITY_PRESET hidden
-  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF)
 
 # Not instrumented, so that only the application's side guides the fuzzer.
 add_library(hostile_helper OBJECT kernel.cpp mutator.cpp stand_in.cpp)
@@ -25,8 +25,8 @@ target_link_options(helper_replies_fuzzer PRIVATE LINKER:--export-dynamic-symbol
 add_dependencies(helper_replies_fuzzer fuzzed_remote)
 
 foreach(target IN ITEMS fuzzed_remote helper_replies_fuzzer)
-  # Optimising would take longer than the short run does.
-  target_compile_options(${target} PRIVATE -O0
+  # Optimising would take longer than the short run does, and the numbers that are compared are not in a text.
+  target_compile_options(${target} PRIVATE -O0 -fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth
     -UCOMPART_DETAIL_HELPER_DIR "-DCOMPART_DETAIL_HELPER_DIR=\"${CMAKE_CURRENT_BINARY_DIR}\"")
 endforeach()
 # The back end looks for this file, though nothing starts it here.

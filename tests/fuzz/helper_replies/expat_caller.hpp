@@ -95,8 +95,6 @@ inline void memory() {
   if (void* larger = XML_MemRealloc(parser, block, 48)) read_bytes(block = larger, 48);
   XML_MemFree(parser, block);
   if (XML_Parser child = XML_ExternalEntityParserCreate(parser, "context", nullptr)) XML_ParserFree(child);
-  XML_ParsingStatus status{};
-  XML_GetParsingStatus(parser, &status);
   XML_ParserReset(parser, nullptr);
   parse();
   XML_ParserFree(parser);

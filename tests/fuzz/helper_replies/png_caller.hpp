@@ -9,18 +9,20 @@ namespace application::png {
 
 inline std::jmp_buf way_out;
 
-[[noreturn]] inline void on_error(png_structp /*png*/, const char* message) {
+[[noreturn]] inline void on_error(png_structp png, const char* message) {
+  // These cannot fail, so only what is remembered of a helper that has ended is safe to ask for.
+  if (png != nullptr && compart::is_poisoned(png)) {
+    check_user_data(png_get_error_ptr(png));
+    check_user_data(png_get_io_ptr(png));
+  }
   read_text(message);
   std::longjmp(way_out, 1);
 }
 
-inline void on_warning(png_structp png, const char* message) {
-  if (png != nullptr) check_user_data(png_get_error_ptr(png));
-  read_text(message);
-}
+inline void on_warning(png_structp /*png*/, const char* message) { read_text(message); }
 
 inline void supply(png_structp png, png_bytep bytes, std::size_t size) {
-  if (png != nullptr) check_user_data(png_get_io_ptr(png));
+  if (png != nullptr) png_get_io_state(png);
   write_bytes(bytes, size);
 }
 
@@ -105,8 +107,9 @@ inline void chunks(reader& with) {
   read_bytes(palette, PNG_MAX_PALETTE_LENGTH * sizeof *palette);
 
   png_bytepp lent = png_get_rows(with.png, with.info);
-  // The description asks the library for these, and may get a new answer each time.
-  const std::size_t height = hostile::least_result_of("png_get_image_height", UINT32_MAX);
+  // The description asks the library for the sizes. It may get a new answer each time, and zero on failure.
+  const std::size_t height =
+      compart::is_poisoned(with.png) ? 0 : hostile::least_result_of("png_get_image_height", UINT32_MAX);
   for (std::size_t index = 0; lent != nullptr && index < height; ++index)
     write_bytes(lent[index], hostile::least_result_of("png_get_rowbytes", SIZE_MAX));
   png_read_end(with.png, with.info);

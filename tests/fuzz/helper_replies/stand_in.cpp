@@ -1,10 +1,9 @@
 #include "stand_in.hpp"
 
-#include <charconv>
 #include <optional>
 #include <string>
 
-#include "address_space.hpp"
+#include "values.hpp"
 
 namespace hostile {
 namespace {
@@ -132,30 +131,6 @@ class helper {
     has_exited = true;
   }
 
-  word value_of_term(std::string_view term) {
-    if (term.size() == 2 && term[0] == 'a' && term[1] >= '0' && term[1] <= '9')
-      return open_.back().asked.values[term[1] - '0'];
-    if (term == "own") return address_space::own;
-    if (const auto named = current().names.find(term); named != current().names.end()) return named->second;
-    const bool is_hexadecimal = term.starts_with("0x");
-    word number = 0;
-    std::from_chars(term.data() + (is_hexadecimal ? 2 : 0), term.data() + term.size(), number,
-                    is_hexadecimal ? 16 : 10);
-    return number;
-  }
-
-  word value_of(std::string_view text) {
-    word value = 0;
-    for (char sign = '+';; text.remove_prefix(1)) {
-      const std::string_view term = text.substr(0, text.find_first_of("+-@"));
-      if (sign == '@') memory_.read(&value, std::exchange(value, 0), sizeof value);
-      value += sign == '-' ? -value_of_term(term) : value_of_term(term);
-      text.remove_prefix(term.size());
-      if (text.empty()) return value;
-      sign = text.front();
-    }
-  }
-
   // Takes one step. False if the application is still waiting.
   bool speak() {
     open_request& request = open_.back();
@@ -163,8 +138,11 @@ class helper {
     if (--current().steps_left < 0) return die(), true;
     const step& words = request.steps.front();
     request.steps = request.steps.subspan(1);
+    const value_reader reader{request.asked.values, current().names, memory_};
+    // Those that are left out are zero.
     std::vector<word> values(words.size() + wire::most_values + 5);
-    for (std::size_t index = 1; index < words.size(); ++index) values[index - 1] = value_of(words[index]);
+    for (std::size_t index = 1; index < words.size(); ++index)
+      values[index - 1] = reader.value_of(words[index]);
     if (const std::optional<wire::message> said = message_for(words[0], values)) return send(*said);
     act(words, values);
     return false;

@@ -10,7 +10,7 @@ namespace hostile {
 // The text must last until the next. `names` are values that it may use.
 void play(std::string_view text, std::map<std::string_view, word> names = {});
 
-// Of all that a function has returned since then.
+// Of all that a function has returned since then. `mask` has the bits of its type.
 word least_result_of(std::string_view function, word mask);
 
 void start_helper();
