@@ -26,6 +26,7 @@ struct caller {
 };
 
 constexpr caller callers[] = {
+    {"expat_entities", expat::entities, expat::any_call},
     {"expat_events", expat::events, expat::any_call},
     {"expat_memory", expat::memory, expat::any_call},
     {"minizip_unzip", minizip::unzip, minizip::any_call},

@@ -100,6 +100,38 @@ inline void memory() {
   XML_ParserFree(parser);
 }
 
+inline XML_Parser entity_parser;
+
+inline void check_parser(const void* given) {
+  if (given != parser && given != entity_parser) check_user_data(given);
+}
+
+inline int on_external_entity(XML_Parser given, const char* context, const char* base, const char* system,
+                              const char* published) {
+  check_parser(given);
+  for (const char* each : {base, system, published}) read_text(each);
+  if (entity_parser != nullptr) return XML_STATUS_ERROR;
+  entity_parser = XML_ExternalEntityParserCreate(parser, context, nullptr);
+  if (entity_parser == nullptr) return XML_STATUS_ERROR;
+  XML_UseParserAsHandlerArg(entity_parser);
+  XML_SetCommentHandler(entity_parser, [](void* data, const char* text) {
+    check_parser(data);
+    read_text(text);
+  });
+  XML_Parse(entity_parser, "", 0, 1);
+  XML_ParserFree(std::exchange(entity_parser, nullptr));
+  return XML_STATUS_OK;
+}
+
+// Calls within a callback, and the two cases in which a parser comes in place of user data.
+inline void entities() {
+  parser = XML_ParserCreate(nullptr);
+  if (parser == nullptr) return;
+  XML_SetExternalEntityRefHandler(parser, on_external_entity);
+  XML_Parse(parser, "", 0, 1);
+  XML_ParserFree(parser);
+}
+
 inline void any_call() { XML_ParserCreate(nullptr); }
 
 }  // namespace application::expat
