@@ -7,7 +7,7 @@ add_library(fuzzed_remote MODULE ${remote_sources})
 set(sanitizers -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 # As one unit, which is the quickest to build, its files see each other's names.
 target_compile_options(fuzzed_remote PRIVATE ${sanitizers} -ftls-model=initial-exec -Wno-shadow)
-target_compile_definitions(fuzzed_remote PRIVATE _GLIBCXX_ASSERTIONS)
+target_compile_definitions(fuzzed_remote PRIVATE _GLIBCXX_ASSERTIONS COMPART_DETAIL_MAY_ISOLATE)
 target_include_directories(fuzzed_remote PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(fuzzed_remote PRIVATE compart::compart PkgConfig::SECCOMP)
 target_link_options(fuzzed_remote PRIVATE ${sanitizers} LINKER:--wrap=syscall,--wrap=posix_spawn,--wrap=sched_getaffinity)
