@@ -4,13 +4,15 @@
 
 # Links TARGET to a library that it wraps: a shared library target, or the path of one. The gates answer every
 # call, so the linker would otherwise drop the library, and then not export the gates.
-function(compart_link_wrapped target scope library)
-  set(file "${library}")
-  if(TARGET "${library}")
-    set(file "$<TARGET_FILE:${library}>")
-  endif()
-  target_link_libraries(${target} ${scope}
-    "-Wl,--push-state,--no-as-needed,${file},--pop-state" "${library}" compart::compart)
+function(compart_link_wrapped target scope first_library)
+  foreach(library IN ITEMS "${first_library}" ${ARGN})
+    set(file "${library}")
+    if(TARGET "${library}")
+      set(file "$<TARGET_FILE:${library}>")
+    endif()
+    target_link_libraries(${target} ${scope}
+      "-Wl,--push-state,--no-as-needed,${file},--pop-state" "${library}" compart::compart)
+  endforeach()
 endfunction()
 
 # compart_add_patch(NAME SOURCES FILE... LIBRARIES TARGET...) builds the patch file NAME.so.
