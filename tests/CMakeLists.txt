@@ -25,10 +25,7 @@ set_target_properties(compart_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_
 target_compile_options(compart_tests PRIVATE -O1 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 target_link_libraries(compart_tests PRIVATE test_main test_children compart::zlib compart::zstd
   compart::minizip compart::png compart::expat compart::stb_image compart::openssl compart::control OpenSSL::SSL)
-compart_link_wrapped(compart_tests PRIVATE faulty)
-compart_link_wrapped(compart_tests PRIVATE hostile)
-compart_link_wrapped(compart_tests PRIVATE filing)
-compart_link_wrapped(compart_tests PRIVATE tally)
+compart_link_wrapped(compart_tests PRIVATE faulty hostile filing tally tuned)
 target_compile_definitions(compart_tests PRIVATE
   "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"" "BUILD_DIR=\"${PROJECT_BINARY_DIR}\"" "C_COMPILER=\"${CMAKE_C_COMPILER}\""
   "ZLIB_INCLUDE_DIR=\"${COMPART_zlib_INCLUDE_DIR}\"" "ZSTD_INCLUDE_DIR=\"${COMPART_zstd_INCLUDE_DIR}\"")
@@ -64,8 +61,9 @@ add_suite(pkey_fail     "[any]"              COMPART_BACKEND=pkey COMPART_ON_VIO
 add_suite(mprotect_fail "[any]"              COMPART_BACKEND=mprotect COMPART_ON_VIOLATION=fail)
 add_suite(process       "~[once]~[pkey]~[mprotect]~[in_process]" COMPART_BACKEND=process)
 add_suite(process_fail  "[any]~[in_process]" COMPART_BACKEND=process COMPART_ON_VIOLATION=fail)
-# zstd's worker threads make progress at their own pace, so two copies disagree.
-set(wrappers zlib_streams zlib_files zstd minizip png png_files expat stb_image streams)
+# zstd's worker threads make progress at their own pace, so two copies disagree. So do the pixels that libpng and
+# stb_image leave uninitialised in their scripts' corrupt images.
+set(wrappers zlib_streams zlib_files zstd minizip png png_files expat stb_image streams expat_scripts minizip_scripts)
 list(TRANSFORM wrappers REPLACE ".+" "[#\\0][any]~[in_process]~[timing]")
 string(JOIN "," wrappers ${wrappers})
 add_suite(strict        "${wrappers}"        COMPART_BACKEND=process COMPART_ON_VIOLATION=fail ${strict_twins})

@@ -25,6 +25,7 @@ int by_value(other);
 int kept_alone(const char*);
 int early_format(const char*, int);
 char* bare_result();
+void set_name(const char*);
 char* timeless_result();
 int never_wrapped();
 }
@@ -49,5 +50,6 @@ COMPART_WRAP(demo, kept_alone, (c_string.kept()), cannot_fail);  // error: kept(
 COMPART_WRAP(demo, early_format, (format)(value), cannot_fail);  // error: the last two descriptions must be
 COMPART_WRAP(demo, bare_result, (), cannot_fail);  // error: the result is a pointer with no description
 COMPART_WRAP(demo, timeless_result, (), returns(c_string));  // error: say how long the result lasts
+COMPART_WRAP(demo, set_name, (c_string), cannot_fail.sets_for_library());  // error: a function that sets something may take only numbers
 auto unwrapped = compart::replace<never_wrapped>([](auto) { return 0; });  // error: this function is not wrapped
 auto mismatched = compart::replace<right>([](auto) { return 0; });  // error: a replacement takes (auto next

@@ -88,6 +88,27 @@ TEST_CASE("a signal handler can jump out of the short cut, more often than calls
   }));
 }
 
+TEST_CASE("a fortified jump out of a handler works where the thread's stack lies below the library's",
+          "[signals]") {
+  check_passed(in_child([] {
+    alignas(4096) static char low_stack[512 << 10];
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, low_stack, sizeof low_stack);
+    const auto wait_and_jump = [](void*) -> void* {
+      static sigjmp_buf back;
+      static const pipe_ends silent;
+      (void)std::signal(SIGPIPE, [](int) { siglongjmp(back, 1); });
+      close(silent.reading());
+      if (sigsetjmp(back, 1) == 0) faulty_wait(silent.writing(), silent.writing()), EXPECT(false);
+      return nullptr;
+    };
+    pthread_t thread{};
+    EXPECT(pthread_create(&thread, &attributes, wait_and_jump, nullptr) == 0 &&
+           pthread_join(thread, nullptr) == 0);
+  }));
+}
+
 TEST_CASE("a signal handler can jump out of a call", "[signals]") {
   check_stopped(
       [] {

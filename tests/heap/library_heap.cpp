@@ -41,13 +41,28 @@ TEST_CASE("an overflow of a library's small block does not run into the applicat
   check_passed(in_child(overflow));
 }
 
-TEST_CASE("a library's double free is a violation", "[in_process]") {
-  check_reported(in_child([] {
-                   const faulty_address block = faulty_allocate(100);
-                   faulty_release(block);
-                   faulty_release(block);
-                 }),
-                 "faulty:faulty_release", "which is not a live block");
+TEST_CASE("a block that realloc has changed still ends at its guard page", "[in_process]") {
+  const auto overflow = [](int size) {
+    const faulty_address block = faulty_resize(faulty_allocate(40'000), static_cast<std::size_t>(size));
+    faulty_poke(block + static_cast<faulty_address>(size), 1);
+  };
+  const int size = GENERATE(30'000, 40'016, 100'000, 3'000'000);
+  check_passed(in_child(overflow, size, unprotected));
+  check_reported(in_child(overflow, size), "faulty:faulty_poke", "write of a guard page");
+}
+
+TEST_CASE("a size that would wrap round with its guard pages is not mapped", "[once]") {
+  CHECK(compart::detail::os::try_map_guarded(SIZE_MAX - GENERATE(0U, 4'096U, 8'191U)).begin == 0);
+}
+
+TEST_CASE("a library's double free is a violation") {
+  check_aborted(in_child([] {
+                  const faulty_address block = faulty_allocate(100);
+                  faulty_release(block);
+                  faulty_release(block);
+                }),
+                runs_in_helper() ? "violation in faulty:faulty_release: it called abort"
+                                 : "violation in faulty:faulty_release: it freed or resized");
 }
 
 TEST_CASE("a library may free malloc's blocks, and gets null for what cannot be had", "[heap][in_process]") {

@@ -48,6 +48,7 @@ long faulty_read_through_proc(faulty_address address);
 
 /* The heap */
 faulty_address faulty_allocate(size_t size);
+faulty_address faulty_resize(faulty_address block, size_t size);
 int faulty_release(faulty_address block);
 int faulty_use_heap(unsigned seed, int steps);
 
@@ -82,6 +83,32 @@ typedef struct faulty_stream {
 enum faulty_tampering { faulty_move_output, faulty_raise_room, faulty_move_message, faulty_replace_hook };
 int faulty_tamper(faulty_stream* stream, int how, faulty_address address);
 
+typedef struct faulty_entry {
+  int number;
+  const char* name;
+  long weight;
+} faulty_entry;
+/* Each bit of `which` is for one of the number, the name and the count. */
+void faulty_fill_entry(faulty_entry* entry, int* count, unsigned which);
+int faulty_peek_output(char* output, size_t size, size_t index);
+/* It writes that many bytes and fails, and leaves the size as it was. */
+int faulty_give_up(char* output, size_t* size, size_t written);
+int faulty_visit_briefly(faulty_visitor visit);
+
+typedef struct faulty_mixed {
+  double real;
+  long whole;
+} faulty_mixed;
+typedef struct faulty_pair {
+  long left, right;
+} faulty_pair;
+typedef struct faulty_label {
+  const char* text;
+  long number;
+} faulty_label;
+faulty_mixed faulty_add_results(faulty_mixed (*first)(void), faulty_pair (*second)(void));
+faulty_label faulty_label_at(faulty_address address);
+
 typedef struct faulty_reader {
   const char* next;
 } faulty_reader;
@@ -109,6 +136,7 @@ double faulty_mix(faulty_mixer mix, float a, int b, double c, long d, short e, l
 typedef struct faulty_box faulty_box;
 int faulty_make_box(faulty_box** made);
 void faulty_free_box(faulty_box** box);
+void faulty_box_fill(faulty_box* box, char* output, size_t size);
 void faulty_box_keep(faulty_box* box, const char* text, void* user);
 int faulty_box_show(faulty_box* box, faulty_visitor visit);
 typedef void (*faulty_bail)(int code);

@@ -15,6 +15,12 @@ COMPART_CALLBACK(faulty, bail,    faulty_bail,    (value), never_returns);
 COMPART_STRUCT(faulty, stream, faulty_stream,
   (next_out, out(length_at(room)).advancing()) (room, value) (message, constant(c_string)) (hook, callback(visitor)));
 COMPART_HANDLE_WITH_FIELDS(faulty, reader, faulty_reader, (next, borrowed(c_string)));
+COMPART_STRUCT(faulty, entry, faulty_entry, (number, value) (name, constant(c_string)) (weight, value));
+COMPART_STRUCT(faulty, mixed, faulty_mixed, (real, value) (whole, value));
+COMPART_STRUCT(faulty, pair,  faulty_pair,  (left, value) (right, value));
+COMPART_STRUCT(faulty, label, faulty_label, (text, constant(c_string)) (number, value));
+COMPART_CALLBACK(faulty, mixed_source, faulty_mixed (*)(), (), returns(value.of(mixed)));
+COMPART_CALLBACK(faulty, pair_source,  faulty_pair (*)(),  (), returns(value.of(pair)));
 COMPART_HANDLE(faulty, box, faulty_box);
 COMPART_HANDLE(faulty, session, faulty_session);
 
@@ -42,6 +48,7 @@ COMPART_WRAP(faulty, faulty_print_at,          (file)(value),          fails_wit
 COMPART_WRAP(faulty, faulty_dump_memory,       (descriptor),           fails_with(-1));
 COMPART_WRAP(faulty, faulty_read_through_proc, (value),                fails_with(-1));
 COMPART_WRAP(faulty, faulty_allocate,          (value),                fails_with(0));
+COMPART_WRAP(faulty, faulty_resize,            (value)(value),         fails_with(0));
 COMPART_WRAP(faulty, faulty_release,           (value),                fails_with(-1));
 COMPART_WRAP(faulty, faulty_use_heap,          (value)(value),         fails_with(-1));
 COMPART_WRAP(faulty, faulty_open_session,      (value),                returns(creates(session)).fails_with(nullptr));
@@ -78,5 +85,12 @@ COMPART_WRAP(faulty, faulty_free_box,  (through(destroys(box))),                
 COMPART_WRAP(faulty, faulty_box_keep,  (uses(box))(c_string.kept())(user_data.kept()),                          cannot_fail);
 COMPART_WRAP(faulty, faulty_box_show,  (uses(box))(callback(visitor)),                                          fails_with(-1));
 COMPART_WRAP(faulty, faulty_bail_out,  (callback(bail))(value),                                                 fails_with(-1));
+COMPART_WRAP(faulty, faulty_fill_entry,    (out(entry))(out)(value),                            cannot_fail);
+COMPART_WRAP(faulty, faulty_peek_output,   (out(length_at(1)))(value)(value),                   cannot_fail);
+COMPART_WRAP(faulty, faulty_give_up,       (out(length_at(1)).used(length_at(1)))(inout)(value), fails_with(-1));
+COMPART_WRAP(faulty, faulty_box_fill,      (uses(box))(out(length_at(2)).kept())(value),        cannot_fail);
+COMPART_WRAP(faulty, faulty_visit_briefly, (callback(visitor)),                                 cannot_fail);
+COMPART_WRAP(faulty, faulty_add_results,   (callback(mixed_source))(callback(pair_source)),     returns(value.of(mixed)));
+COMPART_WRAP(faulty, faulty_label_at,      (value),                                             returns(value.of(label)));
 COMPART_WRAP(faulty, faulty_from_the_future, (),                                                                fails_with(-1));
 // clang-format on

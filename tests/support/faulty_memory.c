@@ -11,6 +11,10 @@
 
 faulty_address faulty_allocate(size_t size) { return (faulty_address)malloc(size); }
 
+faulty_address faulty_resize(faulty_address block, size_t size) {
+  return (faulty_address)realloc((void*)block, size);
+}
+
 int faulty_release(faulty_address block) {
   free((void*)block);
   return 0;

@@ -33,6 +33,8 @@ inline const environment unprotected{"COMPART_BACKEND=none", "LSAN_OPTIONS=detec
 
 inline const environment failing{"COMPART_ON_VIOLATION=fail"};
 
+inline bool runs_in_helper() { return compart::backend_name() == "process"; }
+
 inline unsigned long number_of(const void* pointer) { return reinterpret_cast<unsigned long>(pointer); }
 
 // A copy of the secret that lasts as long as the process.
