@@ -203,6 +203,51 @@ static void content_model_is_one_array(void) {
   finish(parser);
 }
 
+static void print_and_free_model(void* parser, const XML_Char* name, XML_Content* model) {
+  printf("%s %u %s\n", name, model->numchildren, model->children[1].name);
+  *name == 'a' ? free(model) : XML_FreeContentModel(parser, model);
+}
+
+static void content_model_goes_to_the_free_hook_directly(void) {
+  const XML_Memory_Handling_Suite hooks = {malloc, realloc, free};
+  const char text[] = "<!DOCTYPE a [<!ELEMENT a (b,c)><!ELEMENT b (d,e)><!ELEMENT aa (f,g)>]><a/>";
+  XML_Parser parser = XML_ParserCreate_MM(NULL, &hooks, NULL);
+  XML_UseParserAsHandlerArg(parser);
+  XML_SetElementDeclHandler(parser, print_and_free_model);
+  printf("%d\n", XML_Parse(parser, text, sizeof text - 1, 1));
+  XML_ParserFree(parser);
+}
+
+static int second_byte_as_ideograph(void* data, const char* bytes) {
+  return data == NULL ? 0x4E00 + bytes[1] : -1;
+}
+
+static int describe_pairs(void* data, const XML_Char* name, XML_Encoding* encoding) {
+  for (int first = 0; first < 256; ++first) encoding->map[first] = first < 128 ? first : -2;
+  encoding->convert = second_byte_as_ideograph;
+  return data == NULL && name != NULL;
+}
+
+static void print_as_bytes(void* parser, const XML_Char* text, int size) {
+  printf("%d %.*s\n", parser != NULL, size, text);
+}
+
+static void pass_to_default(void* parser, const XML_Char* text, int size) {
+  print_as_bytes(parser, text, size);
+  XML_DefaultCurrent(parser);
+}
+
+static void converter_is_needed_by_a_call_from_a_handler(void) {
+  const char text[] = "<?xml version='1.0' encoding='pairs'?><a>\x81G</a>";
+  XML_Parser parser = XML_ParserCreate(NULL);
+  XML_UseParserAsHandlerArg(parser);
+  XML_SetUnknownEncodingHandler(parser, describe_pairs, NULL);
+  XML_SetDefaultHandler(parser, print_as_bytes);
+  XML_SetCharacterDataHandler(parser, pass_to_default);
+  printf("%d\n", XML_Parse(parser, text, sizeof text - 1, 1));
+  XML_ParserFree(parser);
+}
+
 int main(int argc, char** argv) {
   (void)argc;
   static const struct named_case cases[] = {
@@ -220,6 +265,8 @@ int main(int argc, char** argv) {
       NAMED(default_handler_is_replaced),
       NAMED(user_data_is_replaced_in_a_handler),
       NAMED(content_model_is_one_array),
+      NAMED(content_model_goes_to_the_free_hook_directly),
+      NAMED(converter_is_needed_by_a_call_from_a_handler),
   };
   return run_case(argv[1], cases, sizeof cases);
 }

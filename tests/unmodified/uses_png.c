@@ -225,6 +225,88 @@ static void program_takes_over_the_rows_that_were_read(void) {
   png_destroy_read_struct(&reader.png, NULL, NULL);
 }
 
+static struct codec reader_of_whole_picture(void) {
+  FILE* file = tmpfile();
+  png_image picture = {.version = PNG_IMAGE_VERSION, .width = 3, .height = 40, .format = PNG_FORMAT_GRAY};
+  png_byte pixels[3 * 40];
+  for (size_t index = 0; index < sizeof pixels; ++index) pixels[index] = (png_byte)index;
+  png_image_write_to_stdio(&picture, file, 0, pixels, 0, NULL);
+  rewind(file);
+  const struct codec reader = new_reader();
+  png_init_io(reader.png, file);
+  png_read_png(reader.png, reader.info, 0, NULL);
+  return reader;
+}
+
+static void rows_are_taken_over_and_outlive_the_reader(void) {
+  for (int round = 0; round < 3; ++round) {
+    struct codec reader = reader_of_whole_picture();
+    png_bytepp rows = png_get_rows(reader.png, reader.info);
+    png_data_freer(reader.png, reader.info, PNG_USER_WILL_FREE_DATA, PNG_FREE_ALL);
+    png_destroy_read_struct(&reader.png, &reader.info, NULL);
+    for (int row = 0; row < 40; ++row) {
+      print_bytes(rows[row], 3);
+      free(rows[row]);
+    }
+    free(rows);
+  }
+}
+
+static void rows_are_taken_over_and_given_to_png_free(void) {
+  struct codec reader = reader_of_whole_picture();
+  png_data_freer(reader.png, reader.info, PNG_USER_WILL_FREE_DATA, PNG_FREE_ROWS);
+  png_bytepp rows = png_get_rows(reader.png, reader.info);
+  for (int row = 0; row < 40; ++row) {
+    print_bytes(rows[row], 3);
+    row % 2 == 0 ? png_free(reader.png, rows[row]) : free(rows[row]);
+  }
+  png_free(reader.png, rows);
+  png_destroy_read_struct(&reader.png, &reader.info, NULL);
+}
+
+static void palette_is_taken_over_and_freed(void) {
+  FILE* file = tmpfile();
+  png_image picture = {.version = PNG_IMAGE_VERSION,
+                       .width = 1,
+                       .height = 1,
+                       .format = PNG_FORMAT_RGBA_COLORMAP,
+                       .colormap_entries = 2};
+  png_image_write_to_stdio(&picture, file, 0, "\1", 0, "abcdefgh");
+  struct codec reader = reader_after_header(file);
+  png_colorp palette = NULL;
+  png_bytep alpha = NULL;
+  int count = 0;
+  png_get_PLTE(reader.png, reader.info, &palette, &count);
+  png_get_tRNS(reader.png, reader.info, &alpha, &count, NULL);
+  png_data_freer(reader.png, reader.info, PNG_USER_WILL_FREE_DATA, PNG_FREE_PLTE | PNG_FREE_TRNS);
+  png_destroy_read_struct(&reader.png, &reader.info, NULL);
+  print_bytes(palette, 2 * sizeof *palette);
+  print_bytes(alpha, 2);
+  free(palette);
+  free(alpha);
+}
+
+static void flush_reaches_the_file(void) {
+  FILE* file = tmpfile();
+  png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, NULL, NULL);
+  png_infop info = png_create_info_struct(png);
+  png_init_io(png, file);
+  png_set_IHDR(png, info, 1, 2, 8, PNG_COLOR_TYPE_GRAY, 0, 0, 0);
+  png_write_info(png, info);
+  png_write_row(png, (png_byte[]){7});
+  png_write_flush(png);
+  printf("%ld\n", lseek(fileno(file), 0, SEEK_CUR));
+}
+
+static void picture_does_not_fit_in_memory(void) {
+  png_image picture = {.version = PNG_IMAGE_VERSION, .width = 1, .height = 1, .format = PNG_FORMAT_GRAY};
+  png_byte memory[30];
+  png_alloc_size_t size = sizeof memory;
+  memset(memory, '.', sizeof memory);
+  printf("%d\n", png_image_write_to_memory(&picture, memory, &size, 0, "x", 0, NULL));
+  print_bytes(memory, sizeof memory);
+}
+
 int main(int argc, char** argv) {
   (void)argc;
   static const struct named_case cases[] = {
@@ -246,6 +328,11 @@ int main(int argc, char** argv) {
       NAMED(writer_frees_the_rows_that_it_was_given),
       NAMED(given_rows_are_freed_early),
       NAMED(program_takes_over_the_rows_that_were_read),
+      NAMED(rows_are_taken_over_and_outlive_the_reader),
+      NAMED(rows_are_taken_over_and_given_to_png_free),
+      NAMED(palette_is_taken_over_and_freed),
+      NAMED(flush_reaches_the_file),
+      NAMED(picture_does_not_fit_in_memory),
   };
   return run_case(argv[1], cases, sizeof cases);
 }
