@@ -33,6 +33,7 @@ struct misdeed {
   const char* function;
   kind what;
   bool (*fails)();
+  kind in_helper = what;  // where the C library or the kernel sees it first
 };
 
 const misdeed misdeeds[] = {
@@ -49,17 +50,19 @@ const misdeed misdeeds[] = {
     {"faulty_crash", kind::stack_overflow, [] { return faulty_crash(faulty_recurse_allocating) == -1; }},
     {"faulty_crash", kind::abort, [] { return faulty_crash(faulty_abort) == -1; }},
     {"faulty_crash", kind::abort, [] { return faulty_crash(faulty_assert) == -1; }},
-    {"faulty_release", kind::crash, [] { return faulty_release(faulty_allocate(100) + 16) == -1; }},
-    {"faulty_release", kind::crash, [] { return faulty_release(number_of(secret_in_safe())) == -1; }},
+    {"faulty_release", kind::crash, [] { return faulty_release(faulty_allocate(100) + 16) == -1; },
+     kind::abort},
+    {"faulty_release", kind::crash, [] { return faulty_release(number_of(secret_in_safe())) == -1; },
+     kind::safe_access},
     {"faulty_release", kind::crash, [] { return faulty_release(number_of(unreadable() + 64)) == -1; }},
     {"faulty_text_at", kind::bad_result,
      [] { return faulty_text_at(number_of(secret_in_safe())) == nullptr; }},
     {"faulty_reader_at", kind::bad_result,
-     [] { return faulty_reader_at(number_of(unreadable())) == nullptr; }},
+     [] { return faulty_reader_at(number_of(unreadable())) == nullptr; }, kind::crash},
     {"faulty_visit_at", kind::bad_result,
      [] { return faulty_visit_at(ignore, nullptr, 0, number_of(secret_in_safe())) == -1; }},
-    {"faulty_checksum", kind::bad_result,
-     [] { return faulty_checksum(number_of(secret_in_safe()), 4) == 0; }},
+    {"faulty_checksum", kind::bad_result, [] { return faulty_checksum(number_of(secret_in_safe()), 4) == 0; },
+     kind::safe_access},
     {"faulty_claim", kind::bad_result,
      [] {
        char text[] = "mine";
@@ -73,7 +76,7 @@ const misdeed misdeeds[] = {
 
 }  // namespace
 
-TEST_CASE("in fail mode every kind of violation fails its call, and the next call works", "[in_process]") {
+TEST_CASE("in fail mode every kind of violation fails its call, and the next call works") {
   const int index = GENERATE(range(0, static_cast<int>(std::size(misdeeds))));
   INFO("misdeed " << index);
   const ending end = in_child(
@@ -83,7 +86,7 @@ TEST_CASE("in fail mode every kind of violation fails its call, and the next cal
         for (int round = 0; round < 3; ++round) {
           EXPECT(misdeeds[which].fails() && errno == EIO);
           EXPECT(all.size() == static_cast<std::size_t>(round) + 1 &&
-                 all.back().what == misdeeds[which].what);
+                 all.back().what == (runs_in_helper() ? misdeeds[which].in_helper : misdeeds[which].what));
           EXPECT(all.back().action == compart::violation_action::fail && std::fegetround() == FE_UPWARD);
           EXPECT(faulty_over_read(secret_in_safe(), 2, 1) == secret[1] && faulty_use_heap(1, 100) == 100);
         }
@@ -200,12 +203,12 @@ TEST_CASE("a hook can be replaced or removed, and is not told of its own violati
       failing));
 }
 
-TEST_CASE("a function that cannot fail fails the wrapped call around it, or aborts", "[in_process]") {
+TEST_CASE("a function that cannot fail fails the wrapped call around it, or aborts") {
   const ending nested = in_child(
       [] { EXPECT(faulty_checksum(number_of(unreadable()), 4) == 0 && compart::stats().violations == 1); },
       failing);
   check_passed(nested);
-  CHECK(nested.says("violation in zlib:crc32"));
+  CHECK(nested.says(runs_in_helper() ? "violation in faulty:faulty_checksum" : "violation in zlib:crc32"));
   const std::string reason = "this function has no way to say that it failed";
   check_reported(in_child([] { crc32(0, unreadable(), 4); }, failing), "zlib:crc32", reason);
   // The callback would be handed a made-up value.
@@ -218,7 +221,10 @@ TEST_CASE("a function that cannot fail fails the wrapped call around it, or abor
                  "faulty:faulty_peek_unfailing", reason);
 }
 
-TEST_CASE("a violation in a library's own thread ends the process, and says why", "[in_process]") {
+TEST_CASE("a violation in a library's own thread ends the process that it is in, and says why") {
+  if (runs_in_helper())
+    return check_passed(
+        in_child([] { EXPECT(faulty_peek_in_thread(number_of(secret_in_safe())) == -1); }, failing));
   check_reported(in_child([] { faulty_peek_in_thread(number_of(secret_in_safe())); }, failing),
                  "faulty:faulty_peek_in_thread", "outside the caller's own call");
 }

@@ -12,12 +12,12 @@ extern "C" [[gnu::noinline]] void function_named_in_the_backtrace() {
   fmt::print("leaked {}\n", faulty_peek(number_of(key + 5)));
 }
 
-TEST_CASE("a report names the call, the access, the block and both stacks", "[in_process]") {
+TEST_CASE("a report names the call, the access, the block and both stacks") {
   const ending end = in_child(function_named_in_the_backtrace);
   const std::string expected = end.output.substr(8, end.output.find('\n') - 7);
   check_aborted(end, "\ncompart: violation in faulty:faulty_peek: " + expected);
   INFO(end.output);
-  CHECK(end.says("#0  faulty_peek+0x"));
+  CHECK(end.says(runs_in_helper() ? "helper #0  faulty_peek (" : "#0  faulty_peek+0x"));
   CHECK(end.says("libfaulty.so+0x"));
   CHECK(end.says(" function_named_in_the_backtrace+0x"));
   CHECK_FALSE(end.says("dawn"));
@@ -42,15 +42,15 @@ TEST_CASE("a crash in a library is reported") {
   check_reported(in_child([](int kind) { faulty_crash(kind); }, how), "faulty:faulty_crash", message);
 }
 
-TEST_CASE("the system's zlib is stopped when a length leads it into SAFE", "[in_process]") {
-  // The buffer starts in SHARED, so it is not copied.
+TEST_CASE("the system's zlib is stopped when a length leads it into SAFE") {
+  // The buffer starts in SHARED, so it is not copied, or for a helper only up to SAFE.
   check_reported(in_child([] {
                    const std::byte* safe = compart::detail::process().safe.data();
                    void* before = mmap(const_cast<std::byte*>(safe) - 4096, 4096, PROT_READ,
                                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
                    crc32(0, static_cast<Bytef*>(before), 8192);
                  }),
-                 "zlib:crc32", "read of SAFE");
+                 "zlib:crc32", runs_in_helper() ? "past the 4096 bytes" : "read of SAFE");
 }
 
 namespace {

@@ -184,14 +184,15 @@ TEST_CASE("a library and the one that it calls are upgraded in the middle of its
   }));
 }
 
-TEST_CASE("an upgraded library is still in the compartment", "[in_process]") {
-  check_stopped(
-      [] {
-        repairs().apply(second_tally());
-        const compart::safe_vector<long long> numbers{0, 42};
-        EXPECT(tally_add(reinterpret_cast<tally*>(const_cast<long long*>(numbers.data()) + 1), 0) == 42);
-      },
-      "tally:tally_add", "SAFE");
+TEST_CASE("an upgraded library is still in the compartment") {
+  const auto pass_safe_as_handle = [] {
+    repairs().apply(second_tally());
+    const compart::safe_vector<long long> numbers{0, 42};
+    EXPECT(tally_add(reinterpret_cast<tally*>(const_cast<long long*>(numbers.data()) + 1), 0) == 42);
+  };
+  if (runs_in_helper())
+    return check_aborted(in_child(pass_safe_as_handle), "it is not a handle from its helper");
+  check_stopped(pass_safe_as_handle, "tally:tally_add", "SAFE");
 }
 
 TEST_CASE("single functions are spliced in from a build with UBSan", "[once][tools]") {

@@ -36,10 +36,10 @@ TEST_CASE("with COMPART_ACCESS=read inputs in SAFE are not copied", "[in_process
   check_passed(in_child(copied_is, 0, reads_allowed));
 }
 
-TEST_CASE("a library cannot read memory that SAFE gained later", "[in_process]") {
+TEST_CASE("a library cannot read memory that SAFE gained later") {
   check_stopped(
       [] {
-        faulty_peek(number_of("an earlier call"));
+        faulty_stack_address();
         const compart::safe_vector<char> grown(std::size_t{30} << 20, 'k');
         EXPECT(faulty_peek(number_of(&grown.back())) == 'k');
       },

@@ -17,9 +17,11 @@ TEST_CASE("a result cannot point into SAFE") {
                 "faulty:faulty_text_at", "the result points into SAFE");
 }
 
-TEST_CASE("a result cannot run into SAFE", "[in_process]") {
+TEST_CASE("a result cannot run into SAFE") {
   check_stopped([] { EXPECT(faulty_bytes_at(4096, number_of(secret_in_safe())) != nullptr); },
-                "faulty:faulty_bytes_at", "the result has a length that runs from 0x1000 into SAFE");
+                "faulty:faulty_bytes_at",
+                runs_in_helper() ? "larger than COMPART_MEMORY_LIMIT"
+                                 : "the result has a length that runs from 0x1000 into SAFE");
 }
 
 TEST_CASE("a library cannot claim more than the capacity") {
@@ -119,22 +121,23 @@ TEST_CASE("a copy is wiped after the call", "[in_process]") {
   CHECK(std::string(copy, secret.size()) == std::string(secret.size(), '\0'));
 }
 
-TEST_CASE("a library cannot have another wrapped library read SAFE", "[in_process]") {
+TEST_CASE("a library cannot have another wrapped library read SAFE") {
   check_stopped(
       [] {
         EXPECT(faulty_checksum(number_of(secret_in_safe()), 8) ==
                faulty_checksum(number_of(secret.data()), 8));
       },
-      "faulty:faulty_checksum", "argument 1 that it passed to crc32 points into SAFE");
+      "faulty:faulty_checksum",
+      runs_in_helper() ? "read of SAFE" : "argument 1 that it passed to crc32 points into SAFE");
 }
 
-TEST_CASE("a hook that one library gives another runs with SAFE locked", "[in_process]") {
+TEST_CASE("a hook that one library gives another runs with SAFE locked") {
   CHECK(faulty_deflate_with_hooks(0) == 0);
   check_stopped([] { EXPECT(faulty_deflate_with_hooks(number_of(secret_in_safe())) == 0); },
-                "zlib:deflateInit_", "read of SAFE");
+                runs_in_helper() ? "faulty:faulty_deflate_with_hooks" : "zlib:deflateInit_", "read of SAFE");
 }
 
-TEST_CASE("SAFE is locked again when a library's call to another returns", "[in_process]") {
+TEST_CASE("SAFE is locked again when a library's call to another returns") {
   check_stopped([] { EXPECT(faulty_peek_after_checksum(number_of(secret_in_safe())) == secret[0]); },
                 "faulty:faulty_peek_after_checksum", "read of SAFE");
 }

@@ -66,7 +66,7 @@ TEST_CASE("a library's setting is checked at start, and cannot weaken what the c
   check_passed(run({program("configured")}, {"COMPART_ZSTD_ON_VIOLATION=fail"}));
 }
 
-TEST_CASE("the statistics count calls and copies, of threads that have ended too", "[in_process]") {
+TEST_CASE("the statistics count calls and copies, of threads that have ended too") {
   check_passed(in_child([] {
     const compart::safe_vector<Bytef> safe(1'000);
     const Bytef shared[1] = {};
@@ -74,13 +74,15 @@ TEST_CASE("the statistics count calls and copies, of threads that have ended too
       for (int round = 0; round < 10; ++round) adler32(1, shared, 1);
     }}.join();
     adler32(1, safe.data(), 1'000);
-    faulty_checksum(number_of(shared), 1);
+    faulty_checksum(0, 0);
+    // A helper gets a copy of every buffer, and its calls to other libraries pass no gate.
+    const std::size_t nested = runs_in_helper() ? 0 : 1, copied = runs_in_helper() ? 1'010 : 1'000;
     compart::safe_vector<char> output(100);
     faulty_claim(output.data(), 100, 30);
-    EXPECT(compart::stats("zlib").calls == 12 && compart::stats("zlib").bytes_copied == 1'000);
+    EXPECT(compart::stats("zlib").calls == 11 + nested && compart::stats("zlib").bytes_copied == copied);
     EXPECT(compart::stats("faulty").calls == 2 && compart::stats("faulty").bytes_copied == 30);
     const compart::statistics all = compart::stats();
-    EXPECT(all.calls == 14 && all.bytes_copied == 1'030 && all.violations == 0 &&
+    EXPECT(all.calls == 13 + nested && all.bytes_copied == copied + 30 && all.violations == 0 &&
            all.nanoseconds_waiting == 0);
     EXPECT(compart::stats("absent").calls == 0);
   }));

@@ -118,7 +118,7 @@ TEST_CASE("minizip behaves as the plain library's, on files", "[any][property]")
   });
 }
 
-TEST_CASE("a crash in zlib under minizip fails minizip's call, and closing frees the file", "[in_process]") {
+TEST_CASE("a crash in zlib under minizip fails minizip's call, and closing frees the file") {
   const ending end = in_child(
       [] {
         const int next = dup(0);
@@ -126,13 +126,14 @@ TEST_CASE("a crash in zlib under minizip fails minizip's call, and closing frees
         zipFile archive = zipOpen("/dev/null", APPEND_STATUS_CREATE);
         EXPECT(zipOpenNewFileInZip(archive, "a", nullptr, nullptr, 0, nullptr, 0, nullptr, Z_DEFLATED, 6) ==
                ZIP_OK);
-        EXPECT(compart::stats("zlib").calls > 0 && fcntl(next, F_GETFD) != -1);
+        EXPECT(runs_in_helper() || (compart::stats("zlib").calls > 0 && fcntl(next, F_GETFD) != -1));
         EXPECT(zipWriteInFileInZip(archive, unreadable(), 10) == ZIP_INTERNALERROR &&
                compart::is_poisoned(archive));
         EXPECT(zipCloseFileInZip(archive) != ZIP_OK && zipClose(archive, nullptr) != ZIP_OK &&
-               fcntl(next, F_GETFD) == -1);
+               (runs_in_helper() || fcntl(next, F_GETFD) == -1));
       },
       failing);
   check_passed(end);
-  CHECK(end.output.starts_with("compart: violation in zlib:crc32: "));
+  CHECK(end.output.starts_with(runs_in_helper() ? "compart: violation in minizip:zipWriteInFileInZip: "
+                                                : "compart: violation in zlib:crc32: "));
 }

@@ -203,6 +203,8 @@ png_structp start_writing(png_error_ptr on_error, png_infop* info = nullptr, png
   return png;
 }
 
+std::string unreadable_chunk_culprit() { return runs_in_helper() ? "png:png_write_chunk" : "zlib:crc32"; }
+
 // libpng passes the data on to crc32, which cannot say that it failed.
 void write_unreadable_chunk(png_structp png) {
   png_write_chunk(png, reinterpret_cast<png_const_bytep>("teSt"), unreadable(), 10);
@@ -218,8 +220,7 @@ TEST_CASE("libpng's errors and its own jumps work from a SAFE stack", "[property
   check_script([](script& play) { compart::run_on_safe_stack([&] { write_and_read(play); }); });
 }
 
-TEST_CASE("a violation under libpng goes to the error handler and then to the setjmp",
-          "[memory][in_process]") {
+TEST_CASE("a violation under libpng goes to the error handler and then to the setjmp", "[memory]") {
   const ending end = in_child(
       [] {
         static int told = 0;
@@ -241,16 +242,18 @@ TEST_CASE("a violation under libpng goes to the error handler and then to the se
           EXPECT(png == nullptr && info == nullptr);
         };
         for (int round = 0; round < 100; ++round) violate();
+        // Each starts another helper.
+        const int rounds = runs_in_helper() ? 300 : 3'000;
         const long before = process_status("VmRSS");
-        for (int round = 0; round < 3'000; ++round) violate();
-        EXPECT(told == 6'200 && process_status("VmRSS") - before < 1'024);
+        for (int round = 0; round < rounds; ++round) violate();
+        EXPECT(told == 2 * (100 + rounds) && process_status("VmRSS") - before < 1'024);
       },
       failing);
   check_passed(end);
-  CHECK(end.output.starts_with("compart: violation in zlib:crc32: "));
+  CHECK(end.output.starts_with("compart: violation in " + unreadable_chunk_culprit()));
 }
 
-TEST_CASE("libpng's error handler may throw, and with no handler a violation aborts", "[in_process]") {
+TEST_CASE("libpng's error handler may throw, and with no handler a violation aborts") {
   check_passed(in_child(
       [] {
         png_structp png =
@@ -263,8 +266,8 @@ TEST_CASE("libpng's error handler may throw, and with no handler a violation abo
         EXPECT(png == nullptr);
       },
       failing));
-  check_reported(in_child([] { write_unreadable_chunk(start_writing(nullptr)); }, failing), "zlib:crc32",
-                 "no way to say that it failed");
+  check_reported(in_child([] { write_unreadable_chunk(start_writing(nullptr)); }, failing),
+                 unreadable_chunk_culprit(), "no way to say that it failed");
 }
 
 TEST_CASE("an image with more rows than there can be mappings is copied in one piece") {
@@ -280,10 +283,11 @@ TEST_CASE("an image with more rows than there can be mappings is copied in one p
   png_destroy_write_struct(&png, &info);
 }
 
-TEST_CASE("a row in SAFE whose size is not known is refused", "[in_process]") {
+TEST_CASE("a row in SAFE whose size is not known is refused") {
   check_aborted(in_child([] {
                   png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
                   png_read_row(png, reinterpret_cast<png_bytep>(secret_in_safe()), nullptr);
                 }),
-                "png_read_row cannot take argument 1 from SAFE: its length is not known");
+                runs_in_helper() ? "argument 1 cannot be passed, since its length is not known"
+                                 : "png_read_row cannot take argument 1 from SAFE: its length is not known");
 }

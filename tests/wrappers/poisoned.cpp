@@ -115,8 +115,7 @@ TEST_CASE("poisoned zlib and zstd handles give their memory back", "[memory]") {
       failing));
 }
 
-TEST_CASE("a poisoned handle with worker threads keeps its memory, since they may still use it",
-          "[in_process]") {
+TEST_CASE("a poisoned handle with worker threads keeps its memory, since they may still use it") {
   check_passed(in_child(
       [] {
         const bytes text = sample_text(4 << 20, 1);
