@@ -11,7 +11,9 @@ namespace compart::detail::remote {
 
 namespace {
 
-constexpr int most_tries = 10;
+// A slow thread can lose many helpers in a row to other calls, so one whose failure would end the process is
+// given longer.
+constexpr int most_tries = 10, most_tries_if_fatal = 200;
 
 // A dictionary outlives its helper, since it can be made again.
 [[gnu::cold]] void revive(const library& owner, handle_record& lost) {
@@ -98,8 +100,8 @@ bool works_without_state(const signature& type) {
 
   const bool can_be_told =
       can_tell_failure(ledger) || (call.made_by == caller::library && can_fail_call(ledger.frame->outer));
-  const bool repeats = call.tries < most_tries && found.is_bystander && ledger.handle_count == 0 &&
-                       made.can_be_repeated(!can_be_told);
+  const bool repeats = call.tries < (can_be_told ? most_tries : most_tries_if_fatal) && found.is_bystander &&
+                       ledger.handle_count == 0 && made.can_be_repeated(!can_be_told);
   level& frame = *ledger.frame;
   poison(ledger);
   if (repeats) ledger.close();
@@ -121,7 +123,7 @@ bool begin_attempt(ledger& ledger, const library_call& call, program& code) {
   std::shared_ptr<helper> running = helper_of(code);
   if (call.instance == 0 || call.instance == ~running->number)
     return code.new_call(ledger, call, std::move(running)) != nullptr;
-  if (call.tries > most_tries)
+  if (call.tries > most_tries_if_fatal)
     os::die("{} cannot be given its settings, since its helper keeps ending.", code.library_name);
   ledger.close();
   return false;
