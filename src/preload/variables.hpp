@@ -7,6 +7,7 @@ namespace compart::detail::run_variables {
 
 inline constexpr char first_process[] = "COMPART_RUN_PID";
 inline constexpr char control[] = "COMPART_RUN_CONTROL";
+inline constexpr char gated[] = "COMPART_RUN_GATE";  // sonames, with commas
 inline constexpr char safe_openssl[] = "COMPART_RUN_SAFE_OPENSSL";
 inline constexpr char statistics_file[] = "COMPART_RUN_STATS";
 
