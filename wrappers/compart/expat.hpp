@@ -18,6 +18,7 @@ XML_Bool XML_SetBillionLaughsAttackProtectionActivationThreshold(XML_Parser, uns
 XML_Bool XML_SetAllocTrackerMaximumAmplification(XML_Parser, float);
 XML_Bool XML_SetAllocTrackerActivationThreshold(XML_Parser, unsigned long long);
 XML_Bool XML_SetReparseDeferralEnabled(XML_Parser, XML_Bool);
+XML_Bool XML_SetHashSalt16Bytes(XML_Parser, const std::uint8_t*);
 }
 
 namespace compart::words::library_expat {
@@ -124,6 +125,7 @@ COMPART_WRAP(expat, XML_SetBase,                        (uses(parser))(c_string)
 COMPART_WRAP(expat, XML_UseForeignDTD,                  (uses(parser))(value),            fails_with(XML_ERROR_ABORTED));
 COMPART_WRAP(expat, XML_SetParamEntityParsing,          (uses(parser))(value),            fails_with(0));
 COMPART_WRAP(expat, XML_SetHashSalt,                    (uses(parser))(value),            fails_with(0));
+COMPART_WRAP(expat, XML_SetHashSalt16Bytes,             (uses(parser))(in(fixed(16))),    fails_with(XML_FALSE));
 COMPART_WRAP(expat, XML_SetReparseDeferralEnabled,      (uses(parser))(value),            fails_with(0));
 
 // Limits

@@ -41,6 +41,19 @@ decltype(crc32_combine_gen64) crc32_combine_gen;
 }
 #endif
 
+// A preload library meets newer versions than it was built with.
+#if defined(COMPART_DETAIL_PRELOAD) && ZLIB_VERNUM < 0x1320
+extern "C" {
+z_size_t compressBound_z(z_size_t);
+int compress_z(Bytef*, z_size_t*, const Bytef*, z_size_t);
+int compress2_z(Bytef*, z_size_t*, const Bytef*, z_size_t, int);
+int uncompress_z(Bytef*, z_size_t*, const Bytef*, z_size_t);
+int uncompress2_z(Bytef*, z_size_t*, const Bytef*, z_size_t*);
+z_size_t deflateBound_z(z_streamp, z_size_t);
+int deflateUsed(z_streamp, int*);
+}
+#endif
+
 // clang-format off
 COMPART_LIBRARY(zlib, "libz.so.1", version_from("zlibVersion"), separates_user_data);
 
@@ -144,6 +157,13 @@ COMPART_WRAP(zlib, compress,    (out(length_at(1)).used(length_at(1)))(inout)(in
 COMPART_WRAP(zlib, compress2,   (out(length_at(1)).used(length_at(1)))(inout)(in(length_at(3)))(value)(value), fails_with(Z_MEM_ERROR));
 COMPART_WRAP(zlib, uncompress,  (out(length_at(1)).used(length_at(1)))(inout)(in(length_at(3)))(value),        fails_with(Z_DATA_ERROR));
 COMPART_WRAP(zlib, uncompress2, (out(length_at(1)).used(length_at(1)))(inout)(in(length_at(3)).used(length_at(3)))(inout), fails_with(Z_DATA_ERROR));
+#if ZLIB_VERNUM >= 0x1320 || defined(COMPART_DETAIL_PRELOAD)
+COMPART_WRAP(zlib, compressBound_z, (value), cannot_fail);
+COMPART_WRAP(zlib, compress_z,    (out(length_at(1)).used(length_at(1)))(inout)(in(length_at(3)))(value),        fails_with(Z_MEM_ERROR));
+COMPART_WRAP(zlib, compress2_z,   (out(length_at(1)).used(length_at(1)))(inout)(in(length_at(3)))(value)(value), fails_with(Z_MEM_ERROR));
+COMPART_WRAP(zlib, uncompress_z,  (out(length_at(1)).used(length_at(1)))(inout)(in(length_at(3)))(value),        fails_with(Z_DATA_ERROR));
+COMPART_WRAP(zlib, uncompress2_z, (out(length_at(1)).used(length_at(1)))(inout)(in(length_at(3)).used(length_at(3)))(inout), fails_with(Z_DATA_ERROR));
+#endif
 
 // Compressing streams
 COMPART_WRAP(zlib, deflateInit_,         (creates(stream))(value)(c_string)(value),                             fails_with(Z_MEM_ERROR));
@@ -161,6 +181,10 @@ COMPART_WRAP(zlib, deflatePrime,         (uses(stream))(value)(value),          
 COMPART_WRAP(zlib, deflateReset,         (resets(stream)),                                                      fails_with(Z_STREAM_ERROR));
 COMPART_WRAP(zlib, deflateResetKeep,     (resets(stream)),                                                      fails_with(Z_STREAM_ERROR));
 COMPART_WRAP(zlib, deflateEnd,           (destroys(stream).unless_result(Z_STREAM_ERROR)),                      fails_with(Z_DATA_ERROR));
+#if ZLIB_VERNUM >= 0x1320 || defined(COMPART_DETAIL_PRELOAD)
+COMPART_WRAP(zlib, deflateBound_z,       (uses(stream))(value),                                                 cannot_fail.even_if_poisoned());
+COMPART_WRAP(zlib, deflateUsed,          (uses(stream))(inout),                                                 fails_with(Z_STREAM_ERROR));
+#endif
 
 // Decompressing streams
 COMPART_WRAP(zlib, inflateInit_,         (creates(stream))(c_string)(value),                                    fails_with(Z_MEM_ERROR));
