@@ -59,6 +59,19 @@ zlib_filefunc64_def* any_hooks64(script& s, device* own) {
   return hooks;
 }
 
+// Those of one size. The others are garbage, or null where minizip looks.
+zlib_filefunc64_32_def* hooks_of_any_size(script& s, device* own) {
+  auto* both = s.unset<zlib_filefunc64_32_def>();
+  if (s.one_in(2)) {
+    const zlib_filefunc64_def* wide = any_hooks64(s, own);
+    if (wide != nullptr) both->zfile_func64 = *wide;
+    return wide != nullptr ? both : nullptr;
+  }
+  const zlib_filefunc_def* narrow = any_hooks(s, own);
+  if (narrow != nullptr) CALL(fill_zlib_filefunc64_32_def_from_filefunc32)(both, narrow);
+  return narrow != nullptr ? both : nullptr;
+}
+
 const char* text_or_null(script& s, const std::string& text) { return s.one_in(4) ? nullptr : s.text(text); }
 std::string any_name(script& s) { return fmt::format("{}/{}", s.one_of({"Folder", "folder"}), s.below(3)); }
 
@@ -136,6 +149,8 @@ void write_archive(script& s, const std::string& path, int mode) {
   zipFile archive = nullptr;
   if (s.one_in(4))
     archive = s.one_in(2) ? CALL(zipOpen)(s.text(path), mode) : CALL(zipOpen64)(s.text(path), mode);
+  else if (s.one_in(3))
+    archive = CALL(zipOpen3)(s.text(path), mode, comment, hooks_of_any_size(s, own));
   else if (s.one_in(2))
     archive = CALL(zipOpen2)(s.text(path), mode, comment, any_hooks(s, own));
   else

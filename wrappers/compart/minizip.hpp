@@ -9,6 +9,9 @@
 
 #include <compart/minizip/files.hpp>
 
+// minizip 1.1 exports this and does not declare it.
+extern "C" zipFile zipOpen3(const void*, int, zipcharpc*, zlib_filefunc64_32_def*);
+
 // clang-format off
 COMPART_LIBRARY(minizip, "libminizip.so.1", separates_user_data);
 
@@ -33,6 +36,11 @@ COMPART_CALLBACK(minizip, status_hook, close_file_func,  (user_data)(user_data),
   (zclose_file, callback(status_hook).like<stdio::close>()) (zerror_file, callback(status_hook).like<stdio::error>()) (opaque, user_data)
 COMPART_STRUCT(minizip, hooks,   zlib_filefunc_def,   COMPART_DETAIL_HOOKS(zopen_file, ztell_file, zseek_file, , const char*, long, uLong));
 COMPART_STRUCT(minizip, hooks64, zlib_filefunc64_def, COMPART_DETAIL_HOOKS(zopen64_file, ztell64_file, zseek64_file, 64, const void*, ZPOS64_T, ZPOS64_T));
+COMPART_STRUCT(minizip, all_hooks, hooks_of_either_size,
+  COMPART_DETAIL_HOOKS(zopen64_file, ztell64_file, zseek64_file, 64, const void*, ZPOS64_T, ZPOS64_T)
+  (zopen32_file, callback(open_hook).like<stdio::open<const char*>>().only_if(lacks_open64))
+  (ztell32_file, callback(tell_hook).like<stdio::tell<long>>().only_if(lacks_seek64))
+  (zseek32_file, callback(seek_hook).like<stdio::seek<uLong>>().only_if(lacks_seek64)));
 
 COMPART_STRUCT(minizip, new_entry,  zip_fileinfo,      (tmz_date, value) (dosDate, value) (internal_fa, value) (external_fa, value));
 COMPART_STRUCT(minizip, totals,     unz_global_info,   (number_entry, value) (size_comment, value));
@@ -49,12 +57,14 @@ COMPART_STRUCT(minizip, entry64, unz_file_info64, COMPART_DETAIL_ENTRY_FIELDS);
 
 COMPART_WRAP(minizip, fill_fopen_filefunc,   (out(hooks)),   cannot_fail);
 COMPART_WRAP(minizip, fill_fopen64_filefunc, (out(hooks64)), cannot_fail);
+COMPART_WRAP(minizip, fill_zlib_filefunc64_32_def_from_filefunc32, (out(all_hooks))(in(hooks)), cannot_fail);
 
 // Writing
 COMPART_WRAP(minizip, zipOpen,     (path)(value), returns(creates(writer)).fails_with(nullptr));
 COMPART_WRAP(minizip, zipOpen64,   (path)(value), returns(creates(writer)).fails_with(nullptr));
 COMPART_WRAP(minizip, zipOpen2,    (path)(value)(yields(borrowed(c_string)))(in(hooks).kept()), returns(creates(writer)).fails_with(nullptr));
 COMPART_WRAP(minizip, zipOpen2_64, (path)(value)(yields(borrowed(c_string)))(in(hooks64).kept()), returns(creates(writer)).fails_with(nullptr));
+COMPART_WRAP(minizip, zipOpen3,    (path)(value)(yields(borrowed(c_string)))(in(all_hooks).kept()), returns(creates(writer)).fails_with(nullptr));
 
 // The name, the attributes, two extra fields, the comment, the method and the level. Then what each version adds.
 #define COMPART_DETAIL_NEW_FILE \

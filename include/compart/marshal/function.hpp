@@ -82,7 +82,7 @@ inline library_address lend_user_data(ledger& ledger, const field& what, word po
 inline bool has_own_callback(ledger& ledger, const siblings& around) {
   return around.fields.any([&](const field& item) {
     const bool is_callback = item.means.is == kind::callback && item.means.behind == indirection::none;
-    return is_callback && around.pointer(item) != 0 &&
+    return is_callback && around.pointer(item) != 0 && around.has(item) &&
            !ledger.memory->own_function(item, around.pointer(item), false);
   });
 }

@@ -53,6 +53,29 @@ inline int error(voidpf /*unused*/, voidpf stream) { return std::ferror(file(str
 
 }  // namespace stdio
 
+// zlib_filefunc64_32_def, without its nesting.
+struct hooks_of_either_size {
+  open64_file_func zopen64_file;
+  read_file_func zread_file;
+  write_file_func zwrite_file;
+  tell64_file_func ztell64_file;
+  seek64_file_func zseek64_file;
+  close_file_func zclose_file;
+  testerror_file_func zerror_file;
+  voidpf opaque;
+  open_file_func zopen32_file;
+  tell_file_func ztell32_file;
+  seek_file_func zseek32_file;
+};
+
+// minizip looks at a narrow hook only for want of the wide one, so it may be garbage.
+inline bool lacks_open64(const arguments& hooks) {
+  return hooks.get<hooks_of_either_size>(0).zopen64_file == nullptr;
+}
+inline bool lacks_seek64(const arguments& hooks) {
+  return hooks.get<hooks_of_either_size>(0).zseek64_file == nullptr;
+}
+
 // Of an entry's name, extra field or comment. A text gets a zero if there is room.
 template <class Entry, uLong Entry::*Size, std::size_t Capacity, std::size_t Zero>
 std::size_t stored(const arguments& call) {
