@@ -26,6 +26,7 @@ constexpr int most_tries = 10, most_tries_if_fatal = 200;
   if (fresh == nullptr) return;
   lost.in_library = fresh->in_library.load();
   lost.resources->poisoned = false;
+  std::swap(lost.kept, fresh->kept);
   remote_part_of(&lost)->number = remote_part_of(fresh)->number;
   remote_part_of(&lost)->home.move_to(remote_part_of(fresh)->home.latest());
   end_handle(*fresh);
