@@ -58,9 +58,10 @@ TEST_CASE("a helper's death poisons its handles, and the next has the same patch
 
 TEST_CASE("a dictionary outlives its helper", "[helper]") {
   check_passed(in_child(
-      [] {
+      [](int by_reference) {
         const bytes text = sample_text(5'000);
-        ZSTD_CDict* dictionary = ZSTD_createCDict(text.data(), text.size(), 3);
+        ZSTD_CDict* dictionary = (by_reference != 0 ? ZSTD_createCDict_byReference : ZSTD_createCDict)(
+            text.data(), text.size(), 3);
         for (int round = 0; round < 3; ++round) {
           bytes packed(100);
           ZSTD_CCtx* context = ZSTD_createCCtx();
@@ -71,7 +72,7 @@ TEST_CASE("a dictionary outlives its helper", "[helper]") {
         }
         ZSTD_freeCDict(dictionary);
       },
-      in_helper));
+      GENERATE(0, 1), in_helper));
 }
 
 TEST_CASE("1,000 kills under load lose only what was in that helper, and leave nothing behind",

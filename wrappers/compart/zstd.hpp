@@ -1,6 +1,7 @@
 #pragma once
 
-// <zstd_errors.h> and the stable part of <zstd.h> behind the gate, with some of the experimental part.
+// <zstd.h>, <zstd_errors.h> and <zdict.h> behind the gate, but for some experimental functions. Those take
+// structs by value, work in the caller's memory, or go back to the buffers of earlier calls.
 
 // Every file gets the same gates, whichever part of the header it asked for.
 #ifdef ZSTD_STATIC_LINKING_ONLY
@@ -10,12 +11,29 @@
 #include <zstd.h>
 #undef ZSTD_STATIC_LINKING_ONLY
 #endif
+#ifdef ZDICT_STATIC_LINKING_ONLY
+#include <zdict.h>
+#else
+#define ZDICT_STATIC_LINKING_ONLY
+#include <zdict.h>
+#undef ZDICT_STATIC_LINKING_ONLY
+#endif
 #include <zstd_errors.h>
 
 #include <compart/wrap.hpp>
 
 #if ZSTD_VERSION_NUMBER < 10500
 #error "compart needs zstd 1.5.0 or later"
+#endif
+
+// A preload library meets newer versions than it was built with.
+#if defined(COMPART_DETAIL_PRELOAD) && ZSTD_VERSION_NUMBER < 10507
+extern "C" std::size_t ZSTD_compressSequencesAndLiterals(ZSTD_CCtx*, void*, std::size_t, const ZSTD_Sequence*,
+                                                         std::size_t, const void*, std::size_t, std::size_t,
+                                                         std::size_t);
+#endif
+#if defined(COMPART_DETAIL_PRELOAD) && ZSTD_VERSION_NUMBER >= 10504 && ZSTD_VERSION_NUMBER < 10506
+extern "C" void ZSTD_CCtxParams_registerSequenceProducer(ZSTD_CCtx_params*, void*, ZSTD_sequenceProducer_F*);
 #endif
 
 // clang-format off
@@ -31,6 +49,7 @@ COMPART_HANDLE(zstd, pool,   ZSTD_threadPool, remade_from_arguments);
 COMPART_STRUCT(zstd, input,  ZSTD_inBuffer,  (src, in(length_at(size)).from_position(pos))  (size, value) (pos, value));
 COMPART_STRUCT(zstd, output, ZSTD_outBuffer, (dst, out(length_at(size)).from_position(pos)) (size, value) (pos, value));
 COMPART_STRUCT(zstd, bounds, ZSTD_bounds,    (error, value) (lowerBound, value) (upperBound, value));
+COMPART_STRUCT(zstd, sequence, ZSTD_Sequence, (offset, value) (litLength, value) (matchLength, value) (rep, value));
 
 namespace compart::words::library_zstd {
 
@@ -49,6 +68,17 @@ inline int stable_to_decompress(const arguments& call) {
   return call.get<int>(1) == ZSTD_d_stableOutBuffer ? static_cast<int>(call.get<int>(2) != 0) : -1;
 }
 inline int stable_after_reset(const arguments& call) { return call.get<int>(1) == ZSTD_reset_session_only ? -1 : 0; }
+inline int stable_no_more(const arguments& /*call*/) { return 0; }
+
+// The samples lie end to end. Their sizes and their number are the next two arguments.
+template <std::size_t Samples>
+std::size_t samples_size(const arguments& call) {
+  const auto* sizes = call.get<const std::size_t*>(Samples + 1);
+  std::size_t total = 0;
+  for (unsigned index = 0; sizes != nullptr && index < call.get<unsigned>(Samples + 2); ++index)
+    total += std::min(sizes[index], unknown_length - 1 - total);
+  return total;
+}
 
 }
 
@@ -143,4 +173,86 @@ COMPART_WRAP(zstd, ZSTD_freeCCtxParams,                      (destroys(params)),
 COMPART_WRAP(zstd, ZSTD_createThreadPool,                    (value),                               returns(creates(pool)).fails_with(nullptr));
 COMPART_WRAP(zstd, ZSTD_CCtx_refThreadPool,                  (uses(cctx))(uses(pool).kept()),       encodes);
 COMPART_WRAP(zstd, ZSTD_freeThreadPool,                      (destroys(pool)),                      fails_quietly);
+
+// Experimental: frames and sizes
+COMPART_WRAP(zstd, ZSTD_isFrame,                          (in(length_at(1)))(value), fails_with(0));
+COMPART_WRAP(zstd, ZSTD_frameHeaderSize,                  (in(length_at(1)))(value), decodes);
+COMPART_WRAP(zstd, ZSTD_findDecompressedSize,             (in(length_at(1)))(value), fails_with(ZSTD_CONTENTSIZE_ERROR));
+COMPART_WRAP(zstd, ZSTD_writeSkippableFrame,              (out(length_at(1)).used(result))(value)(in(length_at(3)))(value)(value), encodes);
+COMPART_WRAP(zstd, ZSTD_estimateCCtxSize,                 (value), encodes);
+COMPART_WRAP(zstd, ZSTD_estimateCCtxSize_usingCCtxParams, (uses(params)), encodes);
+COMPART_WRAP(zstd, ZSTD_estimateCStreamSize,              (value), encodes);
+COMPART_WRAP(zstd, ZSTD_estimateCDictSize,                (value)(value), encodes);
+COMPART_WRAP(zstd, ZSTD_estimateDCtxSize,                 (), decodes);
+COMPART_WRAP(zstd, ZSTD_estimateDStreamSize,              (value), decodes);
+COMPART_WRAP(zstd, ZSTD_estimateDDictSize,                (value)(value), decodes);
+COMPART_WRAP(zstd, ZSTD_decodingBufferSize_min,           (value)(value), decodes);
+#if ZSTD_VERSION_NUMBER >= 10504
+COMPART_WRAP(zstd, ZSTD_isSkippableFrame,                 (in(length_at(1)))(value), fails_with(0));
+COMPART_WRAP(zstd, ZSTD_readSkippableFrame,               (out(length_at(1)).used(result))(value)(inout)(in(length_at(4)))(value), decodes);
+COMPART_WRAP(zstd, ZSTD_decompressionMargin,              (in(length_at(1)))(value), decodes);
+#endif
+
+// Experimental: parameters and older ways to begin a stream
+COMPART_WRAP(zstd, ZSTD_CCtx_getParameter,       (uses(cctx))(value)(inout), encodes);
+COMPART_WRAP(zstd, ZSTD_CCtxParams_getParameter, (uses(params))(value)(inout), encodes);
+COMPART_WRAP(zstd, ZSTD_CCtxParams_reset,        (resets(params).pins_buffers_if(stable_no_more)), encodes);
+COMPART_WRAP(zstd, ZSTD_CCtxParams_init,         (resets(params).pins_buffers_if(stable_no_more))(value), encodes);
+COMPART_WRAP(zstd, ZSTD_DCtx_getParameter,       (uses(dctx))(value)(inout), decodes);
+COMPART_WRAP(zstd, ZSTD_DCtx_setFormat,          (uses(dctx))(value), decodes);
+COMPART_WRAP(zstd, ZSTD_DCtx_setMaxWindowSize,   (uses(dctx))(value), decodes);
+COMPART_WRAP(zstd, ZSTD_initCStream_srcSize,     (resets(cctx))(value)(value), encodes);
+COMPART_WRAP(zstd, ZSTD_initCStream_usingDict,   (resets(cctx))(in(length_at(2)))(value)(value), encodes);
+COMPART_WRAP(zstd, ZSTD_initCStream_usingCDict,  (resets(cctx))(uses(cdict).kept()), encodes);
+COMPART_WRAP(zstd, ZSTD_resetCStream,            (resets(cctx))(value), encodes);
+COMPART_WRAP(zstd, ZSTD_toFlushNow,              (uses(cctx)), fails_with(0));
+COMPART_WRAP(zstd, ZSTD_initDStream_usingDict,   (resets(dctx))(in(length_at(2)))(value), decodes);
+COMPART_WRAP(zstd, ZSTD_initDStream_usingDDict,  (resets(dctx))(uses(ddict).kept()), decodes);
+COMPART_WRAP(zstd, ZSTD_resetDStream,            (resets(dctx)), decodes);
+
+// Experimental: dictionaries that zstd may not copy
+COMPART_WRAP(zstd, ZSTD_createCDict_byReference,         (in(length_at(1)).kept())(value)(value), returns(creates(cdict)).fails_with(nullptr));
+COMPART_WRAP(zstd, ZSTD_createDDict_byReference,         (in(length_at(1)).kept())(value), returns(creates(ddict)).fails_with(nullptr));
+COMPART_WRAP(zstd, ZSTD_CCtx_loadDictionary_byReference, (uses(cctx))(in(length_at(2)).kept())(value), encodes);
+COMPART_WRAP(zstd, ZSTD_CCtx_loadDictionary_advanced,    (uses(cctx))(in(length_at(2)).kept())(value)(value)(value), encodes);
+COMPART_WRAP(zstd, ZSTD_CCtx_refPrefix_advanced,         (uses(cctx))(in(length_at(2)).kept())(value)(value), encodes);
+COMPART_WRAP(zstd, ZSTD_DCtx_loadDictionary_byReference, (uses(dctx))(in(length_at(2)).kept())(value), decodes);
+COMPART_WRAP(zstd, ZSTD_DCtx_loadDictionary_advanced,    (uses(dctx))(in(length_at(2)).kept())(value)(value)(value), decodes);
+COMPART_WRAP(zstd, ZSTD_DCtx_refPrefix_advanced,         (uses(dctx))(in(length_at(2)).kept())(value)(value), decodes);
+
+// Experimental: sequences
+// The context goes on collecting sequences in its later calls.
+COMPART_WRAP(zstd, ZSTD_generateSequences,                   (uses(cctx))(out(length_at(2)).of(sequence).used(result).kept())(value)(in(length_at(4)))(value), encodes);
+COMPART_WRAP(zstd, ZSTD_mergeBlockDelimiters,                (inout(length_at(1)).of(sequence))(value), encodes);
+COMPART_WRAP(zstd, ZSTD_compressSequences,                   (uses(cctx))(out(length_at(2)).used(result))(value)(in(length_at(4)).of(sequence))(value)(in(length_at(6)))(value), encodes);
+#if ZSTD_VERSION_NUMBER >= 10507 || defined(COMPART_DETAIL_PRELOAD)
+COMPART_WRAP(zstd, ZSTD_compressSequencesAndLiterals,        (uses(cctx))(out(length_at(2)).used(result))(value)(in(length_at(4)).of(sequence))(value)(in(length_at(7)))(value)(value)(value), encodes);
+#endif
+#if ZSTD_VERSION_NUMBER >= 10504
+COMPART_CALLBACK(zstd, producer, ZSTD_sequenceProducer_F,
+  (user_data)(out(length_at(2)).of(sequence).used(result))(value)(in(length_at(4)))(value)(in(length_at(6)))(value)(value)(value), fails_with(SIZE_MAX));
+COMPART_WRAP(zstd, ZSTD_sequenceBound,                       (value), cannot_fail);
+COMPART_WRAP(zstd, ZSTD_registerSequenceProducer,            (uses(cctx))(user_data.kept())(callback(producer)), fails_quietly);
+#if ZSTD_VERSION_NUMBER >= 10506 || defined(COMPART_DETAIL_PRELOAD)
+COMPART_WRAP(zstd, ZSTD_CCtxParams_registerSequenceProducer, (uses(params))(user_data.kept())(callback(producer)), fails_quietly);
+#endif
+#endif
+
+// Training dictionaries
+COMPART_WRAP(zstd, ZDICT_trainFromBuffer,                   (out(length_at(1)).used(result))(value)(in(computed(samples_size<2>)))(in(length_at(4)))(value), encodes);
+COMPART_WRAP(zstd, ZDICT_getDictID,                         (in(length_at(1)))(value), fails_with(0));
+COMPART_WRAP(zstd, ZDICT_getDictHeaderSize,                 (in(length_at(1)))(value), decodes);
+COMPART_WRAP(zstd, ZDICT_isError,                           (value), cannot_fail);
+COMPART_WRAP(zstd, ZDICT_getErrorName,                      (value), returns(constant(c_string)));
+// An older zdict.h cannot be included again for its experimental part.
+#ifdef ZSTD_ZDICT_H_STATIC
+COMPART_STRUCT(zstd, cover, ZDICT_cover_params_t,
+  (k, value) (d, value) (steps, value) (nbThreads, value) (splitPoint, value) (shrinkDict, value) (shrinkDictMaxRegression, value) (zParams, value));
+COMPART_STRUCT(zstd, fast_cover, ZDICT_fastCover_params_t,
+  (k, value) (d, value) (f, value) (steps, value) (nbThreads, value) (splitPoint, value) (accel, value)
+  (shrinkDict, value) (shrinkDictMaxRegression, value) (zParams, value));
+COMPART_WRAP(zstd, ZDICT_optimizeTrainFromBuffer_cover,     (out(length_at(1)).used(result))(value)(in(computed(samples_size<2>)))(in(length_at(4)))(value)(inout(cover)), encodes);
+COMPART_WRAP(zstd, ZDICT_optimizeTrainFromBuffer_fastCover, (out(length_at(1)).used(result))(value)(in(computed(samples_size<2>)))(in(length_at(4)))(value)(inout(fast_cover)), encodes);
+COMPART_WRAP(zstd, ZDICT_addEntropyTablesFromBuffer,        (inout(length_at(2)))(value)(value)(in(computed(samples_size<3>)))(in(length_at(5)))(value), encodes);
+#endif
 // clang-format on
