@@ -89,7 +89,7 @@ result_words helper_call::make() {
   const result_words result =
       settle(ledger_, extended({request.values[0], request.values[1]}, call_.type.result));
   // The call can still fail, and then the application never gets a result that it was to free.
-  const bool is_owned = call_.type.result.means.lasts == lifetime::callers;
+  const bool is_owned = call_.type.result.means.lasts == lifetime::callers && !ledger_.result_is_hooks;
   std::unique_ptr<void, void (*)(void*)> owned{is_owned ? bytes_at(result.first) : nullptr, std::free};
   before_commit();
   commit(result.first);
@@ -174,12 +174,18 @@ void helper_call::forget_handle(handle_record& ended) {
   files_.close_streams(known->files);
   handle_resources* held = ended.resources;
   if (held == nullptr || held->members != (held == ledger_.resources ? 2U : 1U)) return;
-  for (mirror_group& each : mirrors_of(*held))
-    each.for_each_given_row([&](library_address source) { release_result(source); });
+  for (mirror_group& each : mirrors_of(*held)) {
+    each.for_each_given_row([&](library_address source) {
+      if (find_hook_block(hook_key(source)) == nullptr) release_result(source);
+    });
+  }
   while (auto* block = held->take<hook_block>(held->hook_blocks)) {
     const library_address stand_in = block->view;
+    // The library may have freed it itself, or given it to another handle.
+    const bool is_left_over =
+        !block->is_from_handles_hook || !(held->mixes_allocators || held->is_in_use_elsewhere);
     destroy_hook_block(*block);
-    release(stand_in, 0);
+    if (is_left_over) release(stand_in, 0);
   }
 }
 

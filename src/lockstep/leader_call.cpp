@@ -32,7 +32,19 @@ void leader_call::each(std::string_view bytes, Step step) {
              });
 }
 
+bool leader_call::comes_from_hook() const {
+  for (const level* outer = ledger_.frame->outer; outer != nullptr; outer = outer->outer) {
+    const ledger* its = ledger_in(outer);
+    if (its != nullptr && its->memory != nullptr && its->memory->address_space == address_space &&
+        static_cast<const leader_call*>(its->state)->is_in_hook_)
+      return true;
+  }
+  return false;
+}
+
 void leader_call::before_lending() {
+  // The followers serve their own hooks, so they are not in this one, and have nothing that it was given.
+  if (comes_from_hook()) return;
   const remote_handle* subject = remote_part_of(ledger_.subject_record());
   call_plan planned{call_.path.function.site,
                     call_.type,
@@ -72,7 +84,9 @@ void leader_call::answer(const wire::message& answered) {
 void leader_call::on_callback(wire::message& message) {
   const signature& type = *callback_in(message).type;
   if (is_allocator_hook(type)) {
+    is_in_hook_ = true;
     helper_call::on_callback(message);
+    is_in_hook_ = false;
     if (type.result.means.is == kind::allocation && (++hook_allocations_, message.values[0] == 0))
       each({}, [ordinal = hook_allocations_](follower_call& own, std::string_view) {
         own.refused_allocations.insert(ordinal);

@@ -24,6 +24,7 @@ class leader_call final : public helper_call {
   // Calls step(follower's call, bytes), now or from each follower's thread.
   template <class Step>
   void each(std::string_view bytes, Step step);
+  [[nodiscard]] bool comes_from_hook() const;
   void answer(const wire::message& answered);
   void repeat_service(wire::service asked, word argument, word pointer_made = 0);
 
@@ -49,7 +50,7 @@ class leader_call final : public helper_call {
   const bool may_differ_;
   std::shared_ptr<shared_part> followers_;
   std::size_t hook_allocations_ = 0;
-  bool followers_await_answer_ = false;
+  bool followers_await_answer_ = false, is_in_hook_ = false;
 };
 
 }  // namespace compart::detail::remote

@@ -90,6 +90,7 @@ struct shape {
   bool stays_in_place = false, holds_own_type = false, has_notes = false, only_reads_file = false;
   bool is_supplied = false, must_be_passed = false, is_conditional = false, may_hand_over = false;
   bool may_be_file = false, names_descriptor = false, mixes_handle_and_data = false, is_given_away = false;
+  bool is_transferable = false, can_move = false, skips_hook = false;
   std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling, whole = no_sibling,
                file_mode = no_sibling;
   int survives_on = 0;
@@ -163,6 +164,11 @@ struct shape {
   [[nodiscard]] constexpr shape or_handle() const { return with(&shape::mixes_handle_and_data, true); }
   [[nodiscard]] constexpr shape becomes_user_data() const { return or_handle(); }
   [[nodiscard]] constexpr shape given_away() const { return with(&shape::is_given_away, true); }
+  [[nodiscard]] constexpr shape transferable() const {
+    return given_away().with(&shape::is_transferable, true);
+  }
+  [[nodiscard]] constexpr shape may_move() const { return with(&shape::can_move, true); }
+  [[nodiscard]] constexpr shape without_hook() const { return with(&shape::skips_hook, true); }
   [[nodiscard]] constexpr shape as_passed() const { return with(&shape::must_be_passed, true); }
   template <auto Function>
   [[nodiscard]] constexpr shape like() const {

@@ -50,6 +50,7 @@ struct loan {
     bool finished = false;       // a kept struct that is filled in, or an output that has been published
     bool cut = false;            // there was no room for all of it
     bool handed_over = false;    // the library takes itself to own it
+    bool freed = false;          // some of the original has gone to a free hook
   };
 
   type of;
@@ -84,6 +85,16 @@ struct loan {
   void make_room_for_rows(std::size_t count) {
     const std::size_t needed = count * sizeof(word);
     rows = {reinterpret_cast<word*>(needed > sizeof before ? map_private(needed).data() : before), count};
+  }
+
+  // The original of the copy, or of its row, that starts there. Each is given once; otherwise this is zero.
+  word take_original(library_address start) {
+    const std::size_t first_row = size - rows.size() * used, offset = start - view;
+    word* found = offset == 0 ? &original : nullptr;
+    if (of == type::rows && offset >= first_row && offset < size && (offset - first_row) % used == 0)
+      found = &rows[(offset - first_row) / used];
+    is.freed |= found != nullptr;
+    return found != nullptr ? std::exchange(*found, 0) : 0;
   }
 
   void end() {

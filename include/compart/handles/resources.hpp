@@ -35,6 +35,7 @@ struct hook_block : registry_entry, ring {
   std::size_t size = 0;
   bool has_stand_in = false;
   bool is_shown = false;  // the application has it, and may have freed it
+  bool is_from_handles_hook = false;
   struct handle_resources* owner = nullptr;
   std::atomic<std::size_t>* account = nullptr;  // that its cost is charged to
 
@@ -53,6 +54,11 @@ struct open_file : ring {
 struct known_callback {
   word function = 0;
   const signature* type = nullptr;
+
+  // Null unless it is given one.
+  [[nodiscard]] const field* handle_parameter() const {
+    return function != 0 ? type->find_handle([](const shape&) { return true; }) : nullptr;
+  }
 
   // `choose` gives the value of each parameter.
   template <class Choose>
@@ -73,6 +79,7 @@ struct handle_resources : block_owner {
   std::atomic<bool>
       is_in_use_elsewhere;  // by the library's threads or the application, so none can come back
   std::atomic<bool> handles_are_user_data;
+  std::atomic<bool> mixes_allocators;  // the library's own malloc or free has served beside the hooks
 
   [[nodiscard]] bool is_lost() const { return poisoned || (state != nullptr && state->is_lost()); }
   [[nodiscard]] ordered_mutex& mutex() const { return process().library_blocks->mutex_of(*this); }
@@ -144,6 +151,25 @@ inline void wipe_and_release(word block, std::size_t size) {
   }
 }
 
+// Gives a lost handle's block back to its hook. That can be done only with the handle, if the hook takes one.
+[[gnu::cold]] inline void reclaim(handle_resources& owner, hook_block& block, word handle) {
+  const word original = block.is_shown ? 0 : block.original, user_data = block.user_data;
+  const address_range stand_in{block.has_stand_in && owner.state == nullptr ? block.view.bits : 0,
+                               block.size};
+  block.owner = nullptr;
+  destroy_hook_block(block);
+  if (owner.free_hook.function != 0 && original != 0 && !owner.mixes_allocators &&
+      (handle != 0 || owner.free_hook.handle_parameter() == nullptr)) {
+    owner.free_hook.call([&](kind is) {
+      return is == kind::deallocation ? original
+             : is == kind::user_data  ? user_data
+             : is == kind::handle     ? handle
+                                      : 0;
+    });
+  }
+  if (stand_in.begin != 0) wipe_and_release(stand_in.begin, stand_in.size);
+}
+
 // What a healthy handle leaves behind stays the library's.
 [[gnu::cold, gnu::noinline]] inline void release_or_disown(handle_resources& ended) {
   const os::errno_keeper keeper;
@@ -153,15 +179,12 @@ inline void wipe_and_release(word block, std::size_t size) {
     destroy_private(file);
   }
   while (auto* block = ended.take<hook_block>(ended.hook_blocks)) {
-    const word original = block->is_shown ? 0 : block->original, user_data = block->user_data;
-    const bool has_stand_in_here = block->has_stand_in && ended.state == nullptr;
     block->owner = nullptr;
-    if (reclaims && has_stand_in_here) wipe_and_release(block->view.bits, block->size);
-    if (reclaims || !has_stand_in_here) destroy_hook_block(*block);
-    if (!reclaims || ended.free_hook.function == 0 || original == 0) continue;
-    ended.free_hook.call([&](kind is) {
-      return is == kind::deallocation ? original : is == kind::user_data ? user_data : 0;
-    });
+    if (reclaims) {
+      reclaim(ended, *block, 0);
+    } else if (!block->has_stand_in || ended.state != nullptr) {
+      destroy_hook_block(*block);
+    }
   }
   process().library_blocks->disown(ended, reclaims);
 }

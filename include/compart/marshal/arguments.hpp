@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compart/marshal/hooks.hpp>
 #include <compart/marshal/indirect.hpp>
 #include <compart/marshal/keep.hpp>
 #include <compart/marshal/library_data.hpp>
@@ -56,6 +57,7 @@ inline library_address lend(ledger& ledger, const field& what, word pointer, con
   if (const word original = within_loan(ledger, what, pointer, around, callback != nullptr)) return original;
   if (what.means.must_be_passed && ledger.memory->is_isolated())
     ledger.bad_result("{} is not what the call was given", label(what).c_str());
+  if (what.means.lasts == lifetime::callers) return accept_owned(ledger, what, pointer, around, callback);
   return ledger.memory->import(what, pointer, around, callback);
 }
 

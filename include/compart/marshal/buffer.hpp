@@ -169,6 +169,7 @@ inline void settle_bytes(ledger& ledger, loan& lent, const siblings& around, boo
   const shape& means = what.means;
   const bool is_isolated = ledger.memory->is_isolated();
   const loan* source = ledger.find_loan([&](const loan& each) {
+    if (each.is.freed) return false;
     if (each.of == loan::type::rows) return means.behind == indirection::array && each.view == pointer;
     return each.shows(pointer) && (each.of == loan::type::bytes || !is_isolated) &&
            (each.view.bits != each.original || in_safe(each.original));

@@ -16,6 +16,11 @@ inline bool is_allocator_hook(const signature& type) {
   return type.result.means.is == kind::allocation || frees_blocks(type);
 }
 
+// Such a hook serves the handle, and not the whole library.
+[[gnu::noinline]] inline bool is_handles_hook(const signature& type) {
+  return is_allocator_hook(type) && type.find_handle([](const shape&) { return true; }) != nullptr;
+}
+
 inline bool keeps_answers(const signature& type) {
   const auto is_kept = [](const field& item) { return item.means.is_kept; };
   return is_kept(type.result) || type.parameters.any(is_kept);
@@ -93,6 +98,12 @@ inline bool has_own_callback(ledger& ledger, const siblings& around) {
   const signature& type = *what.means.called;
   const bool is_applications = ledger.made_by == caller::application;
   const bool needs_grant = memory.is_isolated() || (type.handles_errors && is_applications);
+  if (ledger.resources != nullptr && (function == 0 || ledger.created.what == nullptr) &&
+      is_handles_hook(type)) {
+    // A hook is left out, or comes to a handle that has blocks already.
+    ledger.resources->mixes_allocators = true;
+    if (frees_blocks(type)) ledger.resources->free_hook = {};
+  }
   if (function == 0) return needs_grant ? add_grant(ledger, what, 0) : void(), library_address{};
   if (!is_applications && !type.returns) {
     os::die(

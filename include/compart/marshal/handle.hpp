@@ -77,6 +77,7 @@ inline void find_handles(ledger& ledger) {
     const shape& means = kept.argument->means;
     loan& first = *find_in(
         kept.loans, [&](const loan& lent) { return lent.what == kept.argument || lent.next == nullptr; });
+    if (first.is.freed) continue;
     ledger.argument = kept.argument;
     if (means.stays_in_place && first.of == loan::type::rows) {
       if (first.used == 0 || (what.means.may_pin && what.means.decides({ledger.values, 0}) > 0))
@@ -175,8 +176,10 @@ inline void show_fields_of_handles(ledger& ledger) {
 [[gnu::cold, gnu::noinline]] inline void settle_kept(ledger& ledger, const handle_record& handle) {
   for (const kept_argument* each = handle.kept; each != nullptr; each = each->next) {
     for (loan* lent = each->shared->loans; lent != nullptr && each->shared->argument->means.stays_in_place;
-         lent = lent->next)
+         lent = lent->next) {
+      if (lent->is.freed) continue;
       lent->of == loan::type::rows ? copy_rows_out(ledger, *lent) : copy_output(ledger, *lent, lent->size);
+    }
   }
 }
 
@@ -219,9 +222,15 @@ inline void show_fields_of_handles(ledger& ledger) {
       return each.address;
   }
   if (ledger.memory->is_isolated()) {
-    if (ledger.created.what == nullptr || !is_of_type(ledger.created))
-      ledger.bad_result("{} is a handle that the call was not given", label(what).c_str());
-    return accept_new_handle(ledger, what, pointer);
+    if (ledger.created.what != nullptr && is_of_type(ledger.created))
+      return accept_new_handle(ledger, what, pointer);
+    for (const used_handle& each : ledger.handles()) {
+      if (!what.means.can_move || each.record == nullptr || !each.record->is_stand_in || !is_of_type(each))
+        continue;
+      each.record->in_library = pointer.bits;
+      return each.address;
+    }
+    ledger.bad_result("{} is a handle that the call was not given", label(what).c_str());
   }
   word shown = within_loan(ledger, what, pointer, around, callback != nullptr);
   if (shown == 0) shown = ledger.memory->import(what, pointer, around, callback);

@@ -6,6 +6,50 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+// The call's handle of the type that a hook takes. Zero if it takes none, or the call has none.
+[[gnu::cold]] inline word handle_for_hook(ledger& ledger, const known_callback& hook) {
+  const field* wanted = hook.handle_parameter();
+  for (const used_handle& each : ledger.handles()) {
+    if (wanted != nullptr && std::strcmp(each.what->means.layout->name, wanted->means.layout->name) == 0)
+      return each.address;
+  }
+  return 0;
+}
+
+// Null unless one starts there, and this call may dispose of it.
+[[gnu::cold]] inline hook_block* hook_block_at(ledger& ledger, library_address start) {
+  hook_block* found = find_hook_block(ledger.memory->hook_key(start));
+  if (found == nullptr || found->view != start) return nullptr;
+  bool is_its = !ledger.memory->is_isolated() || found->owner == ledger.resources;
+  for (const used_handle& each : ledger.handles())
+    is_its |= found->is_from_handles_hook && each.record != nullptr && each.record->resources == found->owner;
+  return is_its ? found : nullptr;
+}
+
+// A result that the application is to free. If a handle's hook gave the block, that is what it gets.
+[[gnu::cold, gnu::noinline]] inline word accept_owned(ledger& ledger, const field& what,
+                                                      library_address pointer, const siblings& around,
+                                                      const signature* callback) {
+  hook_block* block = hook_block_at(ledger, pointer);
+  if (block == nullptr || !block->is_from_handles_hook || what.means.behind == indirection::array)
+    return ledger.memory->import(what, pointer, around, callback);
+  const address_range original{block->original, block->size};
+  const bool has_stand_in = block->has_stand_in;
+  destroy_hook_block(*block);
+  ledger.result_is_hooks = true;
+  const word copy = ledger.memory->import(what, pointer, around, callback);
+  if (!has_stand_in) return copy;
+  const std::size_t described = is_text(what.means.is) ? std::strlen(reinterpret_cast<const char*>(copy)) + 1
+                                : what.means.is == kind::buffer ? around.size(what, what.means.length)
+                                                                : what.element.size;
+  const std::size_t size = described == words::unknown_length ? original.size : described;
+  std::memcpy(original.data(), bytes_at(copy), std::min(size, original.size));
+  std::free(bytes_at(copy));
+  if (size > original.size)
+    ledger.bad_result("it gave a block of {} bytes as one of {}", original.size, size);
+  return original.begin;
+}
+
 // One call of a library to an allocator hook of the application's. The hook runs as it would, but the library
 // gets a stand-in from its own heap for a block that it could not reach.
 class hook_call {
@@ -57,24 +101,42 @@ class hook_call {
   }
 
   [[gnu::cold, gnu::noinline]] word accept_block(const field& what, library_address block) {
-    old_ = find_hook_block(memory_.hook_key(block));
-    if (old_ != nullptr &&
-        (old_->view != block ||
-         (memory_.is_isolated() && (old_->owner != ledger_.resources || old_->user_data != user_data_))))
-      old_ = nullptr;
+    old_ = hook_block_at(ledger_, block);
+    if (old_ != nullptr && memory_.is_isolated() && old_->user_data != user_data_) old_ = nullptr;
     // What the application was shown, it frees itself or has the library free.
     if (memory_.is_isolated() && old_ != nullptr && old_->is_shown && !memory_.is_being_freed(old_->original))
       ledger_.bad_result("it freed {:#x}, which it had given to the application", block.bits);
     if (old_ != nullptr) return old_->original;
+    if (const word original = given_to_free(block)) return original;
     // An application may set only the free hook, and count on the library having used malloc.
     const auto is_allocator = [](const grant& each) {
       return each.what->means.is == kind::callback && each.value != 0 &&
              each.what->means.called->result.means.is == kind::allocation;
     };
-    if (memory_.is_isolated() && ledger_.find_grant(is_allocator) != nullptr)
+    if (memory_.is_isolated() && !ledger_.resources->mixes_allocators &&
+        ledger_.find_grant(is_allocator) != nullptr)
       ledger_.bad_result("it freed or resized {:#x}, which is not a live block", block.bits);
     if (!memory_.is_isolated() && in_safe(block.bits)) ledger_.points_into_safe(what, block.bits);
     return is_called() ? memory_.take_over(block) : (memory_.release(block, 0), 0);
+  }
+
+  // Zero unless the application told the library to free it, in this call or by handing it over.
+  word given_to_free(library_address block) {
+    if (ledger_.function == nullptr || !frees_blocks(*hook_.type)) return 0;
+    const auto is_it = [&](const field& item) {
+      return item.means.is == kind::deallocation && ledger_.values[item.index] == block.bits;
+    };
+    if (!memory_.is_isolated() && in_safe(block.bits) && ledger_.made_by == caller::application &&
+        ledger_.function->parameters.any(is_it))
+      return block.bits;
+    for (const used_handle& each : ledger_.handles()) {
+      for (const kept_argument* kept = each.record != nullptr ? each.record->kept : nullptr; kept != nullptr;
+           kept = kept->next) {
+        loan& lent = *kept->shared->loans;
+        if (const word original = lent.is.handed_over ? lent.take_original(block) : 0) return original;
+      }
+    }
+    return 0;
   }
 
   stand_in forget_old() {
@@ -106,11 +168,17 @@ class hook_call {
     added.user_data = user_data_;
     added.size = size;
     added.has_stand_in = has_stand_in;
+    added.is_from_handles_hook = is_handles_hook(*hook_.type);
     added.account = memory_.hook_account();
     if (added.account != nullptr) *added.account += added.cost();
     process().handles->insert(added);
     added.owner = ledger_.resources;
     if (added.owner == nullptr) return added;
+    // The block may go to another of the call's handles, and outlive this one.
+    for (const used_handle& each : ledger_.handles()) {
+      if (added.is_from_handles_hook && each.record != nullptr && each.record->resources != added.owner)
+        added.owner->is_in_use_elsewhere = true;
+    }
     const os::locked lock{added.owner->mutex()};
     added.owner->hook_blocks.add(added);
     return added;
@@ -135,9 +203,13 @@ class hook_call {
     if (!view) return {};
     if (moved_here != 0)
       memory_.write(hook_.type->result, view, bytes_in(bytes_at(block), moved_here), false);
-    const hook_block* twin = find_hook_block(memory_.hook_key(view));
-    if (memory_.is_isolated() && twin != nullptr && twin != &held && twin->owner == ledger_.resources)
-      ledger_.bad_result("it gave the block {:#x} twice", view.bits);
+    hook_block* twin = find_hook_block(memory_.hook_key(view));
+    if (memory_.is_isolated() && twin != nullptr && twin != &held && twin->owner == ledger_.resources) {
+      if (!ledger_.resources->mixes_allocators)
+        ledger_.bad_result("it gave the block {:#x} twice", view.bits);
+      // The library has freed it without the hook.
+      destroy_hook_block(*twin);
+    }
     destroy_hook_block(held);
     return record_block(block, view, size, true).view;
   }

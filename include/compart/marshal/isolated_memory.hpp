@@ -96,9 +96,14 @@ class isolated_memory : public library_memory {
               source_in(static_cast<isolated_memory*>(its)->for_callback_, pointer, frees))
         return source;
     }
-    if (frees && ledger_.made_by == caller::application)
+    if (!frees) return {pointer};
+    if (ledger_.made_by != caller::application) return {};
+    if (!what.means.skips_hook && handle_for_hook(ledger_, ledger_.resources->free_hook) != 0) {
+      to_hook_ = pointer;
+    } else {
       std::free(bytes_at(std::exchange(to_free_, pointer)));
-    return {frees ? 0 : pointer};
+    }
+    return {};
   }
 
   void export_changes(const siblings& callback) final { for_callback_.export_changes(*this, &callback); }
@@ -137,6 +142,7 @@ class isolated_memory : public library_memory {
   // Only once the call has returned, since it may be made again.
   void drop_what_was_freed() {
     if (to_free_ != 0) std::free(bytes_at(std::exchange(to_free_, 0)));
+    if (to_hook_ != 0) give_to_hook(std::exchange(to_hook_, 0));
     for (const used_handle& each : ledger_.handles()) {
       if (given_up_ != 0 && each.record != nullptr && each.record->resources != nullptr)
         mirrors_of(*each.record->resources).remove_if([&](const mirror_group& group) {
@@ -161,8 +167,9 @@ class isolated_memory : public library_memory {
       if (size > budget_ || budget_ - size < sizeof(mirror))
         ledger_.bad_result("what it gave is larger than COMPART_MEMORY_LIMIT allows");
       budget_ -= size + sizeof(mirror);
-      std::byte* hooks =
-          what.means.is_given_away && last_ == nullptr ? memory_.block_of_hook(source, size) : nullptr;
+      // While the library may free a block, the application must not hold the hook's.
+      const bool is_given = what.means.is_given_away && !what.means.is_transferable;
+      std::byte* hooks = is_given && last_ == nullptr ? memory_.block_of_hook(source, size) : nullptr;
       last_ = hooks != nullptr
                   ? &group_.place_in(hooks, what, source, size)
                   : &group_.place_for(what, source, size,
@@ -215,6 +222,17 @@ class isolated_memory : public library_memory {
                  const siblings& around, const signature* callback) {
     copies store{*this, group, budget, callback};
     return data_walk{ledger_, store}.take(what, source, around);
+  }
+
+  // As the library would have, had it been able to reach the block.
+  void give_to_hook(word block) {
+    const known_callback hook = ledger_.resources->free_hook;
+    word values[most_parameters] = {};
+    for (const field& item : hook.type->parameters) {
+      if (item.means.is == kind::deallocation) values[item.index] = block;
+      if (item.means.is == kind::handle) values[item.index] = handle_for_hook(ledger_, hook);
+    }
+    call_application(*hook.type, hook.function, values);
   }
 
   // Null unless the pointer is into one of the group's copies.
@@ -295,6 +313,7 @@ class isolated_memory : public library_memory {
   mirror_group for_callback_, flat_;
   word given_up_ = 0;  // a mirror whose original the call frees
   word to_free_ = 0;   // a block of malloc's
+  word to_hook_ = 0;   // a block of the application's allocator hook
 };
 
 }  // namespace compart::detail

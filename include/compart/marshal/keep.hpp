@@ -120,6 +120,19 @@ inline void retire_grants(ledger& ledger, handle_record& handle, grant* replaced
   }));
 }
 
+// If the handle itself is a stand-in for a hook's block, so is the memory that it holds.
+[[gnu::cold]] inline void warn_of_stand_ins(const ledger& ledger, const used_handle& used) {
+  static constinit std::atomic<bool> is_said;
+  const bool is_stand_in = used.record != nullptr && used.record->is_stand_in;
+  const hook_block* block =
+      find_hook_block(ledger.memory->hook_key({is_stand_in ? used.record->in_library.load() : used.address}));
+  if (block == nullptr || !block->has_stand_in || is_said.exchange(true)) return;
+  os::say(
+      "{} hands over memory that is not the allocator hook's own, since the library cannot reach that. "
+      "Free it with the library's function, not with the hook. This is said once.",
+      site_of(ledger.frame).function);
+}
+
 // What the wrapper's own functions say of a call.
 [[gnu::cold, gnu::noinline]] inline void ask_wrapper(ledger& ledger, used_handle& used, bool is_subject,
                                                      word result) {
@@ -137,6 +150,7 @@ inline void retire_grants(ledger& ledger, handle_record& handle, grant* replaced
   const int decided = means.may_hand_over ? std::clamp(means.decides(call), -1, 2) : -1;
   const auto owner = static_cast<new_owner>(decided);
   if (owner != new_owner::unchanged) ledger.memory->hand_over(used.record, owner);
+  if (owner != new_owner::unchanged && owner != new_owner::library) warn_of_stand_ins(ledger, used);
   if (used.record == nullptr || (owner != new_owner::application && owner != new_owner::library)) return;
   for (const kept_argument* each = used.record->kept; each != nullptr; each = each->next) {
     if (each->shared->argument->means.stays_in_place)

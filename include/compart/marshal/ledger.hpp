@@ -94,6 +94,7 @@ class ledger final : public call_records {
   std::vector<unread_structs> unread;
   std::vector<std::byte> one_struct;
   bool has_kept = false, needs_record = false;
+  bool result_is_hooks = false;  // an owned result is a block of an allocator hook's, not of malloc's
 
   // In `fail` mode, and for an isolated library.
   handle_resources* resources = nullptr;
@@ -217,7 +218,7 @@ class ledger final : public call_records {
     unread.clear();
     function = nullptr;
     memory = nullptr;
-    has_kept = needs_record = false;
+    has_kept = needs_record = result_is_hooks = false;
     if (resources != nullptr) leave(resources, &spare_resources);
     if (state != nullptr) std::exchange(state, nullptr)->destroy();
   }

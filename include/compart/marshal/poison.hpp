@@ -70,8 +70,32 @@ inline bool has_poisoned_handle(ledger& ledger) {
   known.resources->poisoned = true;
 }
 
+// A free hook that is given the handle may ask the library about it, so it runs before the handle ends.
+[[gnu::cold]] inline void reclaim_with_handle(ledger& ledger) {
+  const used_handle* first = ledger.first_handle();
+  handle_resources* held = first != nullptr && first->record != nullptr ? first->record->resources : nullptr;
+  if (held == nullptr || !held->is_lost() || held->is_in_use_elsewhere) return;
+  const word handle = handle_for_hook(ledger, held->free_hook);
+  unsigned leaving = ledger.resources == held ? 1 : 0;
+  for (const used_handle& each : ledger.handles()) {
+    if (each.what->means.part == role::destroys && each.record != nullptr && each.record->resources == held)
+      ++leaving;
+  }
+  if (handle == 0 || held->members != leaving) return;
+  hook_block* last = nullptr;
+  while (auto* block = held->take<hook_block>(held->hook_blocks)) {
+    if (block->view.bits == handle && last == nullptr) {
+      last = block;
+    } else {
+      reclaim(*held, *block, handle);
+    }
+  }
+  if (last != nullptr) reclaim(*held, *last, handle);
+}
+
 // Does for a function that destroys handles what the library would have done.
 [[gnu::cold]] inline void discard_handles(ledger& ledger) {
+  reclaim_with_handle(ledger);
   for (const used_handle& each : ledger.handles()) {
     const shape& means = each.what->means;
     if (means.part != role::destroys) continue;
