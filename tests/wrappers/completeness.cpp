@@ -59,7 +59,28 @@ TEST_CASE("every function of zstd_errors.h and of the stable part of zstd.h is w
 
 TEST_CASE("the comparison notices a function that is not wrapped", "[once]") {
   const auto names = declared_functions("libzstd.so.1", {ZSTD_INCLUDE_DIR "/zdict.h"});
-  CHECK(unwrapped_among(names).find("ZDICT_trainFromBuffer") != std::string::npos);
+  CHECK(names.size() >= 6);
+  // It takes a struct by value.
+  CHECK(unwrapped_among(names) == "ZDICT_finalizeDictionary ");
+}
+
+TEST_CASE("of zstd's experimental functions, only the listed ones are not wrapped", "[once]") {
+  const auto names =
+      declared_functions("libzstd.so.1", {"-DZSTD_STATIC_LINKING_ONLY", "-DZDICT_STATIC_LINKING_ONLY",
+                                          ZSTD_INCLUDE_DIR "/zstd.h", ZSTD_INCLUDE_DIR "/zdict.h"});
+  std::set<std::string> rest = names;
+  std::ifstream list{SOURCE_DIR "/tests/wrappers/zstd_undescribed.txt"};
+  for (std::string name; std::getline(list, name);) {
+    if (rest.erase(name) != 0) CHECK(unwrapped_among({name}) == name + " ");
+  }
+  CHECK(rest.size() >= 120);
+  CHECK(unwrapped_among(rest).empty());
+}
+
+TEST_CASE("every function of png.h is wrapped", "[once]") {
+  const auto names = declared_functions("libpng16.so.16", {"-include", "png.h", "/dev/null"});
+  CHECK(names.size() >= 245);
+  CHECK(unwrapped_among(names).empty());
 }
 
 TEST_CASE("every function of expat.h is wrapped", "[once]") {
@@ -72,8 +93,9 @@ TEST_CASE("every function of zip.h and unzip.h is wrapped, but for minizip's own
   const auto names = declared_functions(
       "libminizip.so.1", {"-include", "minizip/zip.h", "-include", "minizip/unzip.h", "/dev/null"});
   CHECK(names.size() >= 55);
-  CHECK(unwrapped_among(names) ==
-        "call_zopen64 call_zseek64 call_ztell64 fill_zlib_filefunc64_32_def_from_filefunc32 ");
+  CHECK(unwrapped_among(names) == "call_zopen64 call_zseek64 call_ztell64 ");
+  // No header of minizip 1.1 declares it.
+  CHECK(unwrapped_among({"zipOpen3"}).empty());
 }
 
 TEST_CASE("every function of stb_image.h is wrapped", "[once]") {

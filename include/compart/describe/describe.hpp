@@ -43,7 +43,7 @@ struct verdict {
 consteval mistake check_buffer(const field& item) {
   using enum type_facts::category;
   const shape& means = item.means;
-  if (item.element.is == pointer) return mistake::pointer_undescribed;
+  if (item.element.is == pointer && !means.has_record) return mistake::pointer_undescribed;
   if (item.element.is == incomplete ||
       (item.element.is == aggregate && !means.has_record && !means.holds_own_type)) {
     return mistake::struct_undescribed;

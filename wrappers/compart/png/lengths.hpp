@@ -6,12 +6,21 @@
 #include <png.h>
 
 #include <compart/wrap.hpp>
+#include <ctime>
 
 #pragma GCC visibility push(hidden)
 namespace compart::words::library_png {
 
 // Sizes are zero where they are not known.
-enum note : std::uint8_t { row_bytes, rows, is_resized, unpacked_row_bytes, filled_row_bytes };
+enum note : std::uint8_t {
+  row_bytes,
+  rows,
+  is_resized,
+  unpacked_row_bytes,
+  filled_row_bytes,
+  own_depth,
+  own_channels
+};
 
 inline std::size_t row_size_in_info(const arguments& call) {
   return png_get_rowbytes(call.get<png_structp>(0), call.get<png_infop>(1));
@@ -63,6 +72,25 @@ inline void rows_filled(const arguments& call, handle_notes& notes) {
   grow_rows(call, notes, filled_row_bytes);
 }
 
+// For png_set_user_transform_info. Its sizes mean nothing to a writer, and zero is for no change.
+inline void transform_announced(const arguments& call, handle_notes& notes) {
+  notes.values[own_depth] = call.get<png_byte>(2);
+  notes.values[own_channels] = call.get<png_byte>(3);
+  const bool is_writing = notes.values[unpacked_row_bytes] != 0;
+  if (!is_writing && notes.values[own_depth] + notes.values[own_channels] != 0) rows_resized(call, notes);
+}
+
+// A reader's own transformation may widen the row in place, to the size that it announced.
+template <bool Reads>
+std::size_t row_to_transform(const arguments& call) {
+  const auto* given = call.get<png_row_infop>(1);
+  if (given == nullptr) return 0;
+  const handle_notes notes = Reads ? notes_of(call.get<png_structp>(0)) : handle_notes{};
+  const std::size_t depth = notes.values[own_depth] != 0 ? notes.values[own_depth] : given->bit_depth;
+  const std::size_t channels = notes.values[own_channels] != 0 ? notes.values[own_channels] : given->channels;
+  return std::max<std::size_t>(given->rowbytes, (given->width * depth * channels + 7) / 8);
+}
+
 inline std::size_t row_count(const arguments& call) {
   return notes_of(call.get<png_structp>(0)).values[rows];
 }
@@ -101,6 +129,44 @@ inline std::size_t transparent_count(const arguments& call) {
     png_get_tRNS(call.get<png_structp>(0), call.get<png_infop>(1), nullptr, &count, nullptr);
   return static_cast<std::size_t>(std::max(count, 0));
 }
+
+inline std::size_t palette_size(const arguments& call) {
+  png_colorp palette = nullptr;
+  int count = 0;
+  png_get_PLTE(call.get<png_structp>(0), call.get<png_infop>(1), &palette, &count);
+  return static_cast<std::size_t>(std::clamp(count, 0, PNG_MAX_PALETTE_LENGTH));
+}
+
+// libpng allocates the most, and the palette may have been dropped since.
+inline std::size_t histogram_size(const arguments& call) {
+  const std::size_t count = palette_size(call);
+  return count != 0 ? count : PNG_MAX_PALETTE_LENGTH;
+}
+
+inline std::size_t gray_levels(const arguments& call) {
+  const int depth = call.get<int>(0);
+  return depth == 1 || depth == 2 || depth == 4 || depth == 8 ? std::size_t{1} << depth : 0;
+}
+
+// An element of pCAL's array of strings.
+struct calibration_parameter {
+  char* digits;
+};
+
+// libpng refuses any other number before it looks at the array.
+inline std::size_t calibration_count(const arguments& call) {
+  const int count = call.get<int>(6);
+  return count >= 0 && count <= 255 ? static_cast<std::size_t>(count) : 0;
+}
+
+// With the null that ends libpng's own array.
+inline std::size_t calibration_size(const arguments& call) {
+  const auto* count = call.get<const int*>(6);
+  return count != nullptr ? static_cast<std::size_t>(std::max(*count, 0)) + 1 : 0;
+}
+
+inline constexpr std::uint32_t date_size = 29;
+inline std::size_t date_written(const arguments& call) { return call.result<int>() != 0 ? date_size : 0; }
 
 inline std::size_t signature_size(const arguments& call) {
   constexpr std::size_t whole = 8;
