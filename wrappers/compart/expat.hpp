@@ -4,6 +4,7 @@
 
 #include <expat.h>
 
+#include <compart/added.hpp>
 #include <compart/wrap.hpp>
 
 #if XML_MAJOR_VERSION * 100 + XML_MINOR_VERSION < 202 || defined(XML_UNICODE)
@@ -169,3 +170,5 @@ COMPART_WRAP(expat, XML_MemRealloc,       (uses(parser))(deallocation)(value), r
 COMPART_WRAP(expat, XML_MemFree,          (uses(parser))(deallocation),        fails_quietly);
 COMPART_WRAP(expat, XML_FreeContentModel, (uses(parser))(deallocation),        fails_quietly);
 // clang-format on
+
+#define COMPART_DETAIL_HAS_EXPAT

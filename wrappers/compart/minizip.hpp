@@ -7,6 +7,7 @@
 #include <minizip/unzip.h>
 #include <minizip/zip.h>
 
+#include <compart/added.hpp>
 #include <compart/minizip/files.hpp>
 
 // minizip 1.1 exports this and does not declare it.
@@ -15,6 +16,7 @@ extern "C" zipFile zipOpen3(const void*, int, zipcharpc*, zlib_filefunc64_32_def
 // clang-format off
 COMPART_LIBRARY(minizip, "libminizip.so.1", separates_user_data);
 
+COMPART_DETAIL_ADDS_TYPES(minizip);
 COMPART_HANDLE(minizip, writer, std::remove_pointer_t<zipFile>);
 COMPART_HANDLE(minizip, reader, std::remove_pointer_t<unzFile>);
 
@@ -36,7 +38,7 @@ COMPART_CALLBACK(minizip, status_hook, close_file_func,  (user_data)(user_data),
   (zclose_file, callback(status_hook).like<stdio::close>()) (zerror_file, callback(status_hook).like<stdio::error>()) (opaque, user_data)
 COMPART_STRUCT(minizip, hooks,   zlib_filefunc_def,   COMPART_DETAIL_HOOKS(zopen_file, ztell_file, zseek_file, , const char*, long, uLong));
 COMPART_STRUCT(minizip, hooks64, zlib_filefunc64_def, COMPART_DETAIL_HOOKS(zopen64_file, ztell64_file, zseek64_file, 64, const void*, ZPOS64_T, ZPOS64_T));
-COMPART_STRUCT(minizip, all_hooks, hooks_of_either_size,
+COMPART_STRUCT(minizip_added, all_hooks, hooks_of_either_size,
   COMPART_DETAIL_HOOKS(zopen64_file, ztell64_file, zseek64_file, 64, const void*, ZPOS64_T, ZPOS64_T)
   (zopen32_file, callback(open_hook).like<stdio::open<const char*>>().only_if(lacks_open64))
   (ztell32_file, callback(tell_hook).like<stdio::tell<long>>().only_if(lacks_seek64))
@@ -125,3 +127,5 @@ COMPART_WRAP(minizip, unztell64,                     (uses(reader)),            
 COMPART_WRAP(minizip, unzeof,                        (uses(reader)),                                fails_with(UNZ_BADZIPFILE));
 COMPART_WRAP(minizip, unzCloseCurrentFile,           (uses(reader)),                                fails_with(UNZ_BADZIPFILE));
 // clang-format on
+
+#define COMPART_DETAIL_HAS_MINIZIP

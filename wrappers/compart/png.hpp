@@ -4,6 +4,7 @@
 
 #include <png.h>
 
+#include <compart/added.hpp>
 #include <compart/png/lengths.hpp>
 #include <compart/zlib.hpp>
 
@@ -40,6 +41,7 @@ void png_set_mDCV_fixed(png_const_structrp, png_inforp, png_fixed_point, png_fix
 // clang-format off
 COMPART_LIBRARY(png, "libpng16.so.16", version_from("png_get_libpng_ver"), separates_user_data);
 
+COMPART_DETAIL_ADDS_TYPES(png);
 COMPART_HANDLE(png, png,  png_struct);
 COMPART_HANDLE(png, info, png_info);
 
@@ -48,19 +50,19 @@ COMPART_STRUCT(png, color_8,  png_color_8,  (red, value) (green, value) (blue, v
 COMPART_STRUCT(png, color_16, png_color_16, (index, value) (red, value) (green, value) (blue, value) (gray, value));
 COMPART_STRUCT(png, moment,   png_time,     (year, value) (month, value) (day, value) (hour, value) (minute, value) (second, value));
 COMPART_STRUCT(png, chunk,    png_unknown_chunk, (name, value) (data, in(length_at(size))) (size, value) (location, value));
-COMPART_STRUCT(png, swatch,   png_sPLT_entry, (red, value) (green, value) (blue, value) (alpha, value) (frequency, value));
-COMPART_STRUCT(png, swatches, png_sPLT_t,   (name, c_string) (depth, value) (entries, in(length_at(nentries)).of(swatch)) (nentries, value));
-COMPART_STRUCT(png, row_info, png_row_info, (width, value) (rowbytes, value) (color_type, value) (bit_depth, value) (channels, value) (pixel_depth, value));
-COMPART_STRUCT(png, calibration, calibration_parameter, (digits, c_string));
-COMPART_STRUCT(png, calendar, std::tm,
-  (tm_sec, value) (tm_min, value) (tm_hour, value) (tm_mday, value) (tm_mon, value) (tm_year, value) (tm_wday, value) (tm_yday, value)
-  (tm_isdst, value) (tm_gmtoff, value) (tm_zone, opaque));
 COMPART_STRUCT(png, text,     png_text,
   (compression, value) (key, c_string) (text, c_string) (text_length, value) (itxt_length, value)
   (lang, c_string.only_if(is_international)) (lang_key, c_string.only_if(is_international)));
 COMPART_STRUCT(png, image,    png_image,
   (opaque, compart::words::opaque) (version, value) (width, value) (height, value) (format, value) (flags, value)
   (colormap_entries, value) (warning_or_error, value) (message, value));
+COMPART_STRUCT(png_added, swatch, png_sPLT_entry, (red, value) (green, value) (blue, value) (alpha, value) (frequency, value));
+COMPART_STRUCT(png_added, swatches, png_sPLT_t,   (name, c_string) (depth, value) (entries, in(length_at(nentries)).of(swatch)) (nentries, value));
+COMPART_STRUCT(png_added, row_info, png_row_info, (width, value) (rowbytes, value) (color_type, value) (bit_depth, value) (channels, value) (pixel_depth, value));
+COMPART_STRUCT(png_added, calibration, calibration_parameter, (digits, c_string));
+COMPART_STRUCT(png_added, calendar, std::tm,
+  (tm_sec, value) (tm_min, value) (tm_hour, value) (tm_mday, value) (tm_mon, value) (tm_year, value) (tm_wday, value) (tm_yday, value)
+  (tm_isdst, value) (tm_gmtoff, value) (tm_zone, opaque));
 
 COMPART_CALLBACK(png, jump,       png_longjmp_ptr,          (jump_buffer)(value),                            never_returns);
 COMPART_CALLBACK(png, on_error,   png_error_ptr,            (uses(png))(c_string),                           handles_errors);
@@ -73,11 +75,11 @@ COMPART_CALLBACK(png, on_info,    png_progressive_info_ptr, (uses(png).noting(he
 COMPART_CALLBACK(png, on_end,     png_progressive_end_ptr,  (uses(png))(uses(info)),                         cannot_fail);
 COMPART_CALLBACK(png, on_row,     png_progressive_row_ptr,  (uses(png))(in(computed(row_size)))(value)(value), cannot_fail);
 COMPART_CALLBACK(png, on_chunk,   png_user_chunk_ptr,       (uses(png))(in(chunk)),                          cannot_fail);
-COMPART_CALLBACK(png, on_row_read,    png_user_transform_ptr, (uses(png))(inout(row_info))(inout(computed(row_to_transform<true>))),  cannot_fail);
-COMPART_CALLBACK(png, on_row_written, png_user_transform_ptr, (uses(png))(inout(row_info))(inout(computed(row_to_transform<false>))), cannot_fail);
+COMPART_CALLBACK(png_added, on_row_read, png_user_transform_ptr, (uses(png))(inout(row_info))(inout(computed(row_to_transform<true>))),  cannot_fail);
+COMPART_CALLBACK(png_added, on_row_written, png_user_transform_ptr, (uses(png))(inout(row_info))(inout(computed(row_to_transform<false>))), cannot_fail);
 // To free a png struct, libpng gives the hook a copy of it.
-COMPART_CALLBACK(png, malloc_hook, png_malloc_ptr, (uses(png))(value),                   returns(allocation(length_at(1))).fails_with(nullptr));
-COMPART_CALLBACK(png, free_hook,   png_free_ptr,   (uses(png).may_move())(deallocation), cannot_fail);
+COMPART_CALLBACK(png_added, malloc_hook, png_malloc_ptr, (uses(png))(value),                   returns(allocation(length_at(1))).fails_with(nullptr));
+COMPART_CALLBACK(png_added, free_hook, png_free_ptr,   (uses(png).may_move())(deallocation), cannot_fail);
 
 namespace compart::words::library_png {
 inline constexpr auto row = computed(row_size), all_rows = computed(row_count);
@@ -374,3 +376,5 @@ COMPART_WRAP(png, png_image_write_to_file,          (inout(image))(path)(value)(
 COMPART_WRAP(png, png_image_write_to_stdio,         (inout(image))(file)(value)(in(computed(pixels_size<4>)))(value)(in(computed(colormap_size))), image_error);
 COMPART_WRAP(png, png_image_write_to_memory,        (inout(image))(out(length_at(2)).used(computed(encoded_size)))(inout)(value)(in(computed(pixels_size<5>)))(value)(in(computed(colormap_size))), image_error);
 // clang-format on
+
+#define COMPART_DETAIL_HAS_PNG

@@ -4,6 +4,7 @@
 
 #include <zlib.h>
 
+#include <compart/added.hpp>
 #include <compart/wrap.hpp>
 
 #if ZLIB_VERNUM < 0x1290 || defined(Z_PREFIX) || defined(Z_SOLO)
@@ -252,3 +253,5 @@ COMPART_WRAP(zlib, gzclose_w,   (destroys(gz).unless_result(Z_STREAM_ERROR)),   
 #pragma pop_macro("adler32_combine")
 #pragma pop_macro("crc32_combine")
 #pragma pop_macro("crc32_combine_gen")
+
+#define COMPART_DETAIL_HAS_ZLIB

@@ -20,6 +20,7 @@
 #endif
 #include <zstd_errors.h>
 
+#include <compart/added.hpp>
 #include <compart/wrap.hpp>
 
 #if ZSTD_VERSION_NUMBER < 10500
@@ -39,6 +40,7 @@ extern "C" void ZSTD_CCtxParams_registerSequenceProducer(ZSTD_CCtx_params*, void
 // clang-format off
 COMPART_LIBRARY(zstd, "libzstd.so.1", version_from("ZSTD_versionString"));
 
+COMPART_DETAIL_ADDS_TYPES(zstd);
 COMPART_HANDLE(zstd, cctx,   ZSTD_CCtx);
 COMPART_HANDLE(zstd, dctx,   ZSTD_DCtx);
 COMPART_HANDLE(zstd, cdict,  ZSTD_CDict, remade_from_arguments);
@@ -49,7 +51,7 @@ COMPART_HANDLE(zstd, pool,   ZSTD_threadPool, remade_from_arguments);
 COMPART_STRUCT(zstd, input,  ZSTD_inBuffer,  (src, in(length_at(size)).from_position(pos))  (size, value) (pos, value));
 COMPART_STRUCT(zstd, output, ZSTD_outBuffer, (dst, out(length_at(size)).from_position(pos)) (size, value) (pos, value));
 COMPART_STRUCT(zstd, bounds, ZSTD_bounds,    (error, value) (lowerBound, value) (upperBound, value));
-COMPART_STRUCT(zstd, sequence, ZSTD_Sequence, (offset, value) (litLength, value) (matchLength, value) (rep, value));
+COMPART_STRUCT(zstd_added, sequence, ZSTD_Sequence, (offset, value) (litLength, value) (matchLength, value) (rep, value));
 
 namespace compart::words::library_zstd {
 
@@ -229,7 +231,7 @@ COMPART_WRAP(zstd, ZSTD_compressSequences,                   (uses(cctx))(out(le
 COMPART_WRAP(zstd, ZSTD_compressSequencesAndLiterals,        (uses(cctx))(out(length_at(2)).used(result))(value)(in(length_at(4)).of(sequence))(value)(in(length_at(7)))(value)(value)(value), encodes);
 #endif
 #if ZSTD_VERSION_NUMBER >= 10504
-COMPART_CALLBACK(zstd, producer, ZSTD_sequenceProducer_F,
+COMPART_CALLBACK(zstd_added, producer, ZSTD_sequenceProducer_F,
   (user_data)(out(length_at(2)).of(sequence).used(result))(value)(in(length_at(4)))(value)(in(length_at(6)))(value)(value)(value), fails_with(SIZE_MAX));
 COMPART_WRAP(zstd, ZSTD_sequenceBound,                       (value), cannot_fail);
 COMPART_WRAP(zstd, ZSTD_registerSequenceProducer,            (uses(cctx))(user_data.kept())(callback(producer)), fails_quietly);
@@ -246,9 +248,9 @@ COMPART_WRAP(zstd, ZDICT_isError,                           (value), cannot_fail
 COMPART_WRAP(zstd, ZDICT_getErrorName,                      (value), returns(constant(c_string)));
 // An older zdict.h cannot be included again for its experimental part.
 #ifdef ZSTD_ZDICT_H_STATIC
-COMPART_STRUCT(zstd, cover, ZDICT_cover_params_t,
+COMPART_STRUCT(zstd_added, cover, ZDICT_cover_params_t,
   (k, value) (d, value) (steps, value) (nbThreads, value) (splitPoint, value) (shrinkDict, value) (shrinkDictMaxRegression, value) (zParams, value));
-COMPART_STRUCT(zstd, fast_cover, ZDICT_fastCover_params_t,
+COMPART_STRUCT(zstd_added, fast_cover, ZDICT_fastCover_params_t,
   (k, value) (d, value) (f, value) (steps, value) (nbThreads, value) (splitPoint, value) (accel, value)
   (shrinkDict, value) (shrinkDictMaxRegression, value) (zParams, value));
 COMPART_WRAP(zstd, ZDICT_optimizeTrainFromBuffer_cover,     (out(length_at(1)).used(result))(value)(in(computed(samples_size<2>)))(in(length_at(4)))(value)(inout(cover)), encodes);
@@ -256,3 +258,5 @@ COMPART_WRAP(zstd, ZDICT_optimizeTrainFromBuffer_fastCover, (out(length_at(1)).u
 COMPART_WRAP(zstd, ZDICT_addEntropyTablesFromBuffer,        (inout(length_at(2)))(value)(value)(in(computed(samples_size<3>)))(in(length_at(5)))(value), encodes);
 #endif
 // clang-format on
+
+#define COMPART_DETAIL_HAS_ZSTD
