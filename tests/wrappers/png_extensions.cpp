@@ -131,6 +131,9 @@ void use_blocks(script& s, codec& own) {
   s.note("is the hook's", own.blocks.live.contains(block));
   s.note_memory("cleared", block, size);
   s.one_in(3) ? release(own.png, block) : CALL(png_free)(own.png, block);
+  block = static_cast<png_bytep>((s.one_in(2) ? CALL(png_malloc) : CALL(png_malloc_warn))(own.png, size));
+  s.note_memory("as the hook left it", block, size);
+  CALL(png_free)(own.png, block);
   CALL(png_free)(own.png, allocate(own.png, size));
   void* plain = CALL(png_malloc_default)(own.png, size);
   s.one_in(2) ? std::free(plain) : CALL(png_free_default)(own.png, plain);
@@ -339,7 +342,7 @@ void write_chunks(script& s, codec& own) {
     CALL(png_set_cHRM_XYZ)(own.png, own.info, 0.41, 0.21, 0.02, 0.36, 0.72, 0.12, 0.18, 0.07, 0.95);
   else if (s.one_in(2))
     CALL(png_set_cHRM_XYZ_fixed)
-    (own.png, own.info, 41'000, 21'000, 2'000, 36'000, 72'000, 12'000, 18'000, 7'000, 95'000);
+  (own.png, own.info, 41'000, 21'000, 2'000, 36'000, 72'000, 12'000, 18'000, 7'000, 95'000);
   if (s.one_in(2)) CALL(png_set_pHYs)(own.png, own.info, 300, 200, PNG_RESOLUTION_METER);
   if (s.one_in(2)) CALL(png_set_oFFs)(own.png, own.info, -70'000, 9, PNG_OFFSET_MICROMETER);
   CALL(png_set_text_compression_mem_level)(own.png, s.between(1, 4));

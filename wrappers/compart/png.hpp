@@ -355,9 +355,9 @@ COMPART_WRAP(png, png_set_mDCV_fixed,             (uses(png))(uses(info))(value)
 #endif
 
 // Memory. Programs give what png_malloc returns to free as well as to png_free.
-COMPART_WRAP(png, png_malloc,      (uses(png))(value),                    returns(owned(out(length_at(1)))).fails_by_handler());
+COMPART_WRAP(png, png_malloc,      (uses(png))(value),                    returns(owned(out(length_at(1)).uninitialised())).fails_by_handler());
 COMPART_WRAP(png, png_calloc,      (uses(png))(value),                    returns(owned(out(length_at(1)))).fails_by_handler());
-COMPART_WRAP(png, png_malloc_warn, (uses(png))(value),                    returns(owned(out(length_at(1)))).fails_with(nullptr));
+COMPART_WRAP(png, png_malloc_warn, (uses(png))(value),                    returns(owned(out(length_at(1)).uninitialised())).fails_with(nullptr));
 COMPART_WRAP(png, png_free,        (uses(png))(deallocation),                   fails_quietly);
 COMPART_WRAP(png, png_free_data,   (uses(png))(uses(info))(value)(value), fails_quietly);
 COMPART_WRAP(png, png_data_freer,  (uses(png))(uses(info).hands_over_if(who_frees))(value)(value), fails_quietly);

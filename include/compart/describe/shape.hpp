@@ -90,7 +90,7 @@ struct shape {
   bool stays_in_place = false, holds_own_type = false, has_notes = false, only_reads_file = false;
   bool is_supplied = false, must_be_passed = false, is_conditional = false, may_hand_over = false;
   bool may_be_file = false, names_descriptor = false, mixes_handle_and_data = false, is_given_away = false;
-  bool is_transferable = false, can_move = false, skips_hook = false;
+  bool is_transferable = false, can_move = false, skips_hook = false, is_uninitialised = false;
   std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling, whole = no_sibling,
                file_mode = no_sibling;
   int survives_on = 0;
@@ -169,6 +169,7 @@ struct shape {
   }
   [[nodiscard]] constexpr shape may_move() const { return with(&shape::can_move, true); }
   [[nodiscard]] constexpr shape without_hook() const { return with(&shape::skips_hook, true); }
+  [[nodiscard]] constexpr shape uninitialised() const { return with(&shape::is_uninitialised, true); }
   [[nodiscard]] constexpr shape as_passed() const { return with(&shape::must_be_passed, true); }
   template <auto Function>
   [[nodiscard]] constexpr shape like() const {

@@ -43,7 +43,8 @@ namespace compart::detail {
                                 : what.means.is == kind::buffer ? around.size(what, what.means.length)
                                                                 : what.element.size;
   const std::size_t size = described == words::unknown_length ? original.size : described;
-  std::memcpy(original.data(), bytes_at(copy), std::min(size, original.size));
+  if (!what.means.is_uninitialised)
+    std::memcpy(original.data(), bytes_at(copy), std::min(size, original.size));
   std::free(bytes_at(copy));
   if (size > original.size)
     ledger.bad_result("it gave a block of {} bytes as one of {}", original.size, size);
