@@ -8,6 +8,8 @@ from support.driving import Case
 
 
 class Suite(Case):
+    backends = ("pkey", "mprotect", "process")
+
     def source(self, package):
         folder = Path(os.environ.get("COMPART_SOURCES", "build/sources"), package).resolve()
         if not folder.is_dir():
@@ -21,7 +23,7 @@ class Suite(Case):
     def on_each_backend(self, check, counting=True):
         """Gives `check` the words that go before a command."""
         stats = self.folder / "stats"
-        for backend in ("pkey", "mprotect", "process"):
+        for backend in self.backends:
             with self.subTest(backend):
                 if backend == "pkey" and not has_protection_keys():
                     self.skipTest("this CPU has no protection keys")
