@@ -26,6 +26,9 @@ target_compile_options(compart_tests PRIVATE -O1 -U_FORTIFY_SOURCE -D_FORTIFY_SO
 target_link_libraries(compart_tests PRIVATE test_main test_children compart::zlib compart::zstd
   compart::minizip compart::png compart::expat compart::stb_image compart::openssl compart::control OpenSSL::SSL)
 compart_link_wrapped(compart_tests PRIVATE faulty hostile filing tally tuned)
+add_library(keeper SHARED helper/keeper.c)
+never_sanitize(keeper)
+compart_link_wrapped(compart_tests PRIVATE keeper)
 target_compile_definitions(compart_tests PRIVATE
   "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"" "BUILD_DIR=\"${PROJECT_BINARY_DIR}\"" "C_COMPILER=\"${CMAKE_C_COMPILER}\""
   "ZLIB_INCLUDE_DIR=\"${COMPART_zlib_INCLUDE_DIR}\"" "ZSTD_INCLUDE_DIR=\"${COMPART_zstd_INCLUDE_DIR}\"")

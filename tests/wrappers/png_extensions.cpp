@@ -456,6 +456,45 @@ TEST_CASE("a poisoned png struct's blocks go back to its hook, but for those of 
       GENERATE(0, 1), failing));
 }
 
+// Two rows in SAFE, so that libpng has a copy, which it takes to be its own.
+png_bytepp hand_over_rows(png_structp png, png_infop info) {
+  png_set_IHDR(png, info, 4, 2, 8, PNG_COLOR_TYPE_GRAY, 0, 0, 0);
+  auto* rows = static_cast<png_bytepp>(png_malloc(png, 2 * sizeof(png_bytep)));
+  for (png_bytep& row : std::span{rows, 2}) row = static_cast<png_bytep>(png_malloc(png, 4));
+  png_set_rows(png, info, rows);
+  png_data_freer(png, info, PNG_DESTROY_WILL_FREE_DATA, PNG_FREE_ROWS);
+  return rows;
+}
+
+TEST_CASE("rows that a poisoned png struct was to free go to its hook") {
+  check_passed(in_child(
+      [] {
+        static counter blocks{true};
+        static png_structp png = writer_with_hooks(&blocks);
+        static png_infop info = png_create_info_struct(png);
+        hand_over_rows(png, info);
+        png_set_write_fn(
+            png, nullptr, [](png_structp, png_bytep, std::size_t) {}, nullptr);
+        if (setjmp(png_jmpbuf(png)) == 0) png_write_chunk_data(png, unreadable(), 100), EXPECT(false);
+        EXPECT(compart::is_poisoned(png) && blocks.live == 5);
+        png_destroy_write_struct(&png, &info);
+        EXPECT(blocks.live == 0);
+      },
+      failing));
+}
+
+TEST_CASE("setting the same rows again is refused where libpng would give them to its hook") {
+  const auto set_twice = [] {
+    counter blocks{true};
+    png_structp png = writer_with_hooks(&blocks);
+    png_infop info = png_create_info_struct(png);
+    png_set_rows(png, info, hand_over_rows(png, info));
+    EXPECT(blocks.live == 5);
+  };
+  check_passed(in_child(set_twice, unprotected));
+  check_aborted(in_child(set_twice), "it has been handed over already");
+}
+
 TEST_CASE("taking over what stands in for a hook's blocks gets a message") {
   const int in_safe = GENERATE(0, 1);
   const ending end = in_child(

@@ -153,7 +153,7 @@ COMPART_WRAP(png, png_read_row,                (uses(png))(inout(row))(inout(row
 COMPART_WRAP(png, png_read_rows,               (uses(png))(array_of(inout(row), length_at(3)))(array_of(inout(row), length_at(3)))(value), fails_by_handler);
 COMPART_WRAP(png, png_read_image,              (uses(png))(array_of(inout(row), all_rows)),      fails_by_handler);
 COMPART_WRAP(png, png_read_end,                (uses(png))(uses(info)),                          fails_by_handler);
-COMPART_WRAP(png, png_read_png,                (uses(png))(all_its_rows(inout))(value)(opaque), fails_by_handler);
+COMPART_WRAP(png, png_read_png,                (uses(png))(all_its_rows(inout).may_free())(value)(opaque), fails_by_handler);
 COMPART_WRAP(png, png_process_data,            (uses(png))(uses(info))(in(length_at(3)))(value), fails_by_handler);
 COMPART_WRAP(png, png_process_data_pause,      (uses(png))(value),                               fails_by_handler);
 COMPART_WRAP(png, png_process_data_skip,       (uses(png)),                                      fails_by_handler);
@@ -278,7 +278,7 @@ COMPART_WRAP(png, png_get_valid,              (uses(png))(uses(info))(value), fa
 COMPART_WRAP(png, png_set_invalid,            (uses(png))(uses(info))(value), fails_quietly);
 COMPART_WRAP(png, png_get_signature,          (uses(png))(uses(info)),        returns(borrowed(in(fixed(8)))).fails_with(nullptr));
 COMPART_WRAP(png, png_get_rows,               (uses(png))(uses(info)),        returns(borrowed(array_of(inout(computed(row_size_in_info)).transferable(), computed(row_count_in_info)))).fails_by_handler());
-COMPART_WRAP(png, png_set_rows,               (uses(png))(uses(info))(array_of(inout(computed(row_size_in_info)).in_place(), computed(row_count_in_info))), fails_quietly);
+COMPART_WRAP(png, png_set_rows,               (uses(png))(uses(info).may_free())(array_of(inout(computed(row_size_in_info)).in_place(), computed(row_count_in_info))), fails_quietly);
 
 // Other chunks
 COMPART_WRAP(png, png_get_PLTE,                   (uses(png))(uses(info))(yields(borrowed(in(fixed(PNG_MAX_PALETTE_LENGTH)).of(color).transferable())))(inout), fails_with(0));
@@ -359,7 +359,7 @@ COMPART_WRAP(png, png_malloc,      (uses(png))(value),                    return
 COMPART_WRAP(png, png_calloc,      (uses(png))(value),                    returns(owned(out(length_at(1)))).fails_by_handler());
 COMPART_WRAP(png, png_malloc_warn, (uses(png))(value),                    returns(owned(out(length_at(1)).uninitialised())).fails_with(nullptr));
 COMPART_WRAP(png, png_free,        (uses(png))(deallocation),                   fails_quietly);
-COMPART_WRAP(png, png_free_data,   (uses(png))(uses(info))(value)(value), fails_quietly);
+COMPART_WRAP(png, png_free_data,   (uses(png))(uses(info).may_free_if(frees_rows))(value)(value), fails_quietly);
 COMPART_WRAP(png, png_data_freer,  (uses(png))(uses(info).hands_over_if(who_frees))(value)(value), fails_quietly);
 COMPART_WRAP(png, png_malloc_default, (uses(png))(value), returns(owned(out(length_at(1)))).fails_by_handler());
 COMPART_WRAP(png, png_free_default, (uses(png))(deallocation.without_hook()), fails_quietly);

@@ -57,7 +57,8 @@ consteval mistake check_buffer(const field& item) {
 consteval mistake check_type(const field& item, const type_chain& chain) {
   using enum type_facts::category;
   const shape& means = item.means;
-  if ((means.may_pin && means.may_hand_over) || (means.is_conditional && means.may_be_file))
+  if ((means.may_pin && means.may_hand_over) ||
+      (means.is_conditional && (means.may_be_file || means.frees_handed_over)))
     return mistake::two_conditions;
   if (means.is == kind::value || means.is == kind::descriptor) {
     if (item.type.is == pointer) return mistake::pointer_undescribed;

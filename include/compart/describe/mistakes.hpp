@@ -46,7 +46,7 @@ consteval bool declaration_is_right() {
   static_assert(Found != setting_takes_pointer,
                 "compart: a function that sets something may take only numbers");
   static_assert(Found != two_conditions,
-                "compart: pins_buffers_if excludes hands_over_if, and only_if excludes file_if");
+                "compart: pins_buffers_if excludes hands_over_if, and only_if excludes file_if and may_free");
   static_assert(Found != too_large,
                 "compart: the limits are 20 parameters, and 32 fields or 256 bytes in a struct");
   return true;

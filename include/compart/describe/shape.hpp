@@ -91,6 +91,7 @@ struct shape {
   bool is_supplied = false, must_be_passed = false, is_conditional = false, may_hand_over = false;
   bool may_be_file = false, names_descriptor = false, mixes_handle_and_data = false, is_given_away = false;
   bool is_transferable = false, can_move = false, skips_hook = false, is_uninitialised = false;
+  bool frees_handed_over = false;
   std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling, whole = no_sibling,
                file_mode = no_sibling;
   int survives_on = 0;
@@ -98,7 +99,7 @@ struct shape {
   const record* layout = nullptr;
   const signature* called = nullptr;
   int (*decides)(const arguments&) = nullptr;  // for may_pin or may_hand_over
-  bool (*tests)(const arguments&) = nullptr;   // for is_conditional or may_be_file
+  bool (*tests)(const arguments&) = nullptr;   // for is_conditional, may_be_file or frees_handed_over
   void (*take_notes)(const arguments&, handle_notes&) = nullptr;
   word (*equivalent)() = nullptr;
 
@@ -152,6 +153,10 @@ struct shape {
   }
   [[nodiscard]] constexpr shape hands_over_if(int (*test)(const arguments&)) const {
     return with(&shape::decides, test).with(&shape::may_hand_over, true);
+  }
+  [[nodiscard]] constexpr shape may_free() const { return with(&shape::frees_handed_over, true); }
+  [[nodiscard]] constexpr shape may_free_if(bool (*test)(const arguments&)) const {
+    return may_free().with(&shape::tests, test);
   }
   [[nodiscard]] constexpr shape only_if(bool (*test)(const arguments&)) const {
     return with(&shape::tests, test).with(&shape::is_conditional, true);

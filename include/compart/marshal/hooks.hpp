@@ -134,10 +134,25 @@ class hook_call {
       for (const kept_argument* kept = each.record != nullptr ? each.record->kept : nullptr; kept != nullptr;
            kept = kept->next) {
         loan& lent = *kept->shared->loans;
-        if (const word original = lent.is.handed_over ? lent.take_original(block) : 0) return original;
+        if (!lent.is.handed_over || !lent.shows(block)) continue;
+        require_freeing_call(*each.what, lent);
+        return lent.take_original(block);
       }
     }
     return 0;
+  }
+
+  // Until such a call the application goes on using what it has handed over.
+  void require_freeing_call(const field& handle, const loan& lent) const {
+    const shape& means = handle.means;
+    if (means.part != role::destroys &&
+        !(means.frees_handed_over && (means.tests == nullptr || means.tests({ledger_.values, 0}))))
+      ledger_.bad_result("it freed a buffer of the application's in a call that frees none");
+    // The new copy has another address, so the library takes it for other memory.
+    if (const loan* again = find_in(ledger_.loans, [&](const loan& each) {
+          return each.what == lent.what && each.original == lent.original;
+        }))
+      ledger_.refuse(*again->what, "it has been handed over already, and the free hook would get it now");
   }
 
   stand_in forget_old() {

@@ -70,6 +70,23 @@ inline bool has_poisoned_handle(ledger& ledger) {
   known.resources->poisoned = true;
 }
 
+// Without a hook they go to free() when their loan ends.
+[[gnu::cold]] inline void give_handed_over_to_hook(ledger& ledger, const handle_record& ended) {
+  const known_callback hook = ended.resources != nullptr ? ended.resources->free_hook : known_callback{};
+  if (hook.handle_parameter() == nullptr) return;
+  const word handle = handle_for_hook(ledger, hook);
+  const auto give = [&](word block) {
+    if (block == 0 || handle == 0) return;
+    hook.call([&](kind is) { return is == kind::deallocation ? block : is == kind::handle ? handle : 0; });
+  };
+  for (const kept_argument* kept = ended.kept; kept != nullptr; kept = kept->next) {
+    loan& lent = *kept->shared->loans;
+    if (!std::exchange(lent.is.handed_over, false)) continue;
+    std::ranges::for_each(lent.rows, give);
+    give(lent.original);
+  }
+}
+
 // A free hook that is given the handle may ask the library about it, so it runs before the handle ends.
 [[gnu::cold]] inline void reclaim_with_handle(ledger& ledger) {
   const used_handle* first = ledger.first_handle();
@@ -95,6 +112,10 @@ inline bool has_poisoned_handle(ledger& ledger) {
 
 // Does for a function that destroys handles what the library would have done.
 [[gnu::cold]] inline void discard_handles(ledger& ledger) {
+  for (const used_handle& each : ledger.handles()) {
+    if (each.what->means.part == role::destroys && each.record != nullptr)
+      give_handed_over_to_hook(ledger, *each.record);
+  }
   reclaim_with_handle(ledger);
   for (const used_handle& each : ledger.handles()) {
     const shape& means = each.what->means;

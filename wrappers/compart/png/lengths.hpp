@@ -115,6 +115,9 @@ inline int who_frees(const arguments& call) {
   return has_rows ? 0 : 2;
 }
 
+// For png_free_data.
+inline bool frees_rows(const arguments& call) { return (call.get<png_uint_32>(2) & PNG_FREE_ROWS) != 0; }
+
 // Without a function of the application's, libpng takes its data to be a FILE.
 inline bool uses_stdio(const arguments& call) { return call.get<png_rw_ptr>(2) == nullptr; }
 
