@@ -96,7 +96,9 @@ word follower_call::serve_hook(const signature& type) {
   type.parameters.for_each_pointer([&](const field& item) {
     if (item.means.is == kind::deallocation) old = values[item.index];
   });
-  if (type.result.means.is != kind::allocation) return ask_for(wire::service::release, old);
+  // The library may have been told that it owns a buffer of which it has only a copy.
+  if (type.result.means.is != kind::allocation)
+    return is_mirrored(old) ? 0 : ask_for(wire::service::release, old);
   if (refused_allocations.contains(++allocations_)) return 0;
   return ask_for(wire::service::reallocate, old,
                  std::max<std::size_t>(parameters_of(type, values).count(type.result.means.length), 1));
