@@ -83,6 +83,12 @@ inline library_address lend_user_data(ledger& ledger, const field& what, word po
   ledger.bad_result("{} is user data that the application did not pass", label(what).c_str());
 }
 
+[[gnu::cold]] inline bool has_granted_hook(ledger& ledger) {
+  return ledger.find_grant([](const grant& each) {
+    return each.what->means.is == kind::callback && is_handles_hook(*each.what->means.called);
+  }) != nullptr;
+}
+
 // Whether the application has put a function of its own beside the library's.
 inline bool has_own_callback(ledger& ledger, const siblings& around) {
   return around.fields.any([&](const field& item) {
@@ -97,7 +103,10 @@ inline bool has_own_callback(ledger& ledger, const siblings& around) {
   library_memory& memory = *ledger.memory;
   const signature& type = *what.means.called;
   const bool is_applications = ledger.made_by == caller::application;
-  const bool needs_grant = memory.is_isolated() || (type.handles_errors && is_applications);
+  // lend_rows asks whether there is such a hook.
+  const bool may_get_safe_rows = process().access == library_access::read && is_handles_hook(type);
+  const bool needs_grant =
+      memory.is_isolated() || ((type.handles_errors || may_get_safe_rows) && is_applications);
   if (ledger.resources != nullptr && (function == 0 || ledger.created.what == nullptr) &&
       is_handles_hook(type)) {
     // A hook is left out, or comes to a handle that has blocks already.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compart/marshal/copying.hpp>
+#include <compart/marshal/function.hpp>
 #include <compart/marshal/marker.hpp>
 
 // An array of buffers, such as an image's rows, in one copy: a mapping for each would soon reach the kernel's
@@ -55,8 +56,9 @@ void for_each_row(const loan& lent, Visit visit) {
                                                               const siblings& around) {
   const shape& means = what.means;
   const word pointer = address_of(rows.data());
-  word copied =
-      is_hidden(ledger, what, pointer, flow::in) ? pointer : 0;  // one that has to be, hidden if any is
+  // A free hook gets a block of SAFE only by way of its copy, even if the library may read the original.
+  const flow use = means.stays_in_place && has_granted_hook(ledger) ? flow::both : flow::in;
+  word copied = is_hidden(ledger, what, pointer, use) ? pointer : 0;  // one that has to be, hidden if any is
   for (const word row : rows) {
     if (row != 0 && needs_copy(ledger, what, row, means.way) &&
         (copied == 0 || ledger.memory->can_reach(copied)))
