@@ -24,6 +24,24 @@ void read_symbols(std::string_view input) {
   });
 }
 
+bool lies_in(std::string_view text, std::string_view input) {
+  return text.empty() || (text.begin() >= input.begin() && text.end() <= input.end());
+}
+
+void read_exports(std::string_view input) {
+  const elf_file file{input, true};
+  require(!file.is_library() || accepts([&] { elf_file{input}; }), "a library is a shared object");
+  for (const Elf64_Sxword tag : {DT_NEEDED, DT_RPATH, DT_RUNPATH}) {
+    for (const std::string_view each : file.dynamic_texts(tag))
+      require(lies_in(each, input) && each.size() <= PATH_MAX, "a dynamic entry's text lies in the file");
+  }
+  std::size_t count = 0;
+  file.for_each_exported_function([&](std::string_view name, const Elf64_Sym&) {
+    require(lies_in(name, input), "an export's name lies in the file");
+    require(++count <= input.size() / sizeof(Elf64_Sym), "each export lies in the file");
+  });
+}
+
 void read_patch(std::string_view input) {
   const patch_manifest manifest{elf_file{input}};
   require(is_printable(manifest.library + manifest.versions + manifest.build_ids), "its text is printable");
@@ -52,6 +70,7 @@ void read_program(std::string_view input) {
 
 void fuzz(std::string_view input) {
   accepts([&] { read_symbols(input); });
+  accepts([&] { read_exports(input); });
   accepts([&] { read_patch(input); });
   read_program(input);
 }

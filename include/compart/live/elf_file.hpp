@@ -29,6 +29,7 @@ class elf_file {
       segments_.push_back(read<Elf64_Phdr>(header.e_phoff + index * sizeof(Elf64_Phdr)));
       (void)part(segments_.back().p_offset, segments_.back().p_filesz);
     }
+    read_dynamic_entries();
   }
 
   template <class Visit>
@@ -70,16 +71,50 @@ class elf_file {
     });
   }
 
+  // Calls visit(name, symbol) for each function that the loader can find in it. That needs no sections.
+  template <class Visit>
+  void for_each_exported_function(Visit visit) const {
+    const auto symbols = table(DT_SYMTAB), names = table(DT_STRTAB);
+    const std::size_t count = hashed_symbols();
+    for (std::size_t index = 1; index < count; ++index) {
+      const auto symbol = item<Elf64_Sym>(symbols, index);
+      if (is_defined_function(symbol) && ELF64_ST_BIND(symbol.st_info) != STB_LOCAL)
+        visit(text_at(names, symbol.st_name), symbol);
+    }
+  }
+
+  static bool is_defined_function(const Elf64_Sym& symbol) {
+    const int type = ELF64_ST_TYPE(symbol.st_info);
+    return (type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF;
+  }
+
+  // Some libraries can be run too, so a PT_INTERP does not tell.
+  [[nodiscard]] bool is_library() const {
+    return read<Elf64_Ehdr>(0).e_type == ET_DYN && (dynamic_entry(DT_FLAGS_1) & DF_1_PIE) == 0;
+  }
+
   // Empty if it has none.
   [[nodiscard]] std::string soname() const {
-    const Elf64_Xword name = dynamic_entry(DT_SONAME), address = dynamic_entry(DT_STRTAB) + name;
-    for (const Elf64_Phdr& each : segments_) {
-      const std::size_t offset = address - each.p_vaddr;
-      if (name == 0 || each.p_type != PT_LOAD || offset >= each.p_filesz) continue;
-      const auto* text = reinterpret_cast<const char*>(bytes_.data()) + each.p_offset + offset;
-      return {text, strnlen(text, std::min<std::size_t>(each.p_filesz - offset, NAME_MAX))};
+    const Elf64_Xword name = dynamic_entry(DT_SONAME);
+    return std::string{name != 0 ? text_at(table(DT_STRTAB), name).substr(0, NAME_MAX) : ""};
+  }
+
+  // Of a tag such as DT_NEEDED or DT_RUNPATH.
+  [[nodiscard]] std::vector<std::string_view> dynamic_texts(Elf64_Sxword tag) const {
+    const auto names = table(DT_STRTAB);
+    std::vector<std::string_view> texts;
+    for (const Elf64_Dyn& each : dynamic_) {
+      if (each.d_tag == tag) texts.push_back(text_at(names, each.d_un.d_val));
     }
-    return {};
+    return texts;
+  }
+
+  // Zero if it has none.
+  [[nodiscard]] Elf64_Xword dynamic_entry(Elf64_Sxword tag) const {
+    for (const Elf64_Dyn& each : dynamic_) {
+      if (each.d_tag == tag) return each.d_un.d_val;
+    }
+    return 0;
   }
 
  private:
@@ -95,19 +130,59 @@ class elf_file {
     return value;
   }
 
-  [[nodiscard]] Elf64_Xword dynamic_entry(Elf64_Sxword tag) const {
+  template <class T>
+  [[nodiscard]] static T item(std::string_view table, std::size_t index) {
+    if (index >= table.size() / sizeof(T)) refuse("its dynamic tables are damaged");
+    T value;
+    std::memcpy(&value, table.data() + index * sizeof value, sizeof value);
+    return value;
+  }
+
+  // With no limit, many names that never end would take hours to read.
+  [[nodiscard]] static std::string_view text_at(std::string_view names, std::size_t offset) {
+    if (offset >= names.size()) return {};
+    const char* text = names.data() + offset;
+    return {text, strnlen(text, std::min<std::size_t>(names.size() - offset, PATH_MAX))};
+  }
+
+  // From the address in a dynamic entry to the end of its segment. Empty if there is none.
+  [[nodiscard]] std::string_view table(Elf64_Sxword tag) const {
+    const Elf64_Xword address = dynamic_entry(tag);
+    for (const Elf64_Phdr& each : segments_) {
+      const std::size_t offset = address - each.p_vaddr;
+      if (address != 0 && each.p_type == PT_LOAD && offset < each.p_filesz)
+        return {reinterpret_cast<const char*>(bytes_.data()) + each.p_offset + offset,
+                each.p_filesz - offset};
+    }
+    return {};
+  }
+
+  // Only the hash table says where the dynamic symbols end.
+  [[nodiscard]] std::size_t hashed_symbols() const {
+    const auto hash = table(DT_GNU_HASH);
+    if (hash.empty()) return table(DT_HASH).empty() ? 0 : item<Elf64_Word>(table(DT_HASH), 1);
+    const auto number = [&](std::size_t index) -> std::size_t { return item<Elf64_Word>(hash, index); };
+    const std::size_t buckets = 4 + 2 * number(2), chains = buckets + number(0), first = number(1);
+    std::size_t last = 0;
+    for (std::size_t index = buckets; index < chains; ++index) last = std::max(last, number(index));
+    if (last == 0 || last < first) return 0;
+    while ((number(chains + last - first) & 1) == 0) ++last;
+    return last + 1;
+  }
+
+  void read_dynamic_entries() {
     const auto dynamic = std::ranges::find(segments_, Elf64_Word{PT_DYNAMIC}, &Elf64_Phdr::p_type);
     for (std::size_t index = 0; dynamic != segments_.end() && index < dynamic->p_filesz / sizeof(Elf64_Dyn);
          ++index) {
-      if (const auto entry = read<Elf64_Dyn>(dynamic->p_offset + index * sizeof(Elf64_Dyn));
-          entry.d_tag == tag)
-        return entry.d_un.d_val;
+      const auto entry = read<Elf64_Dyn>(dynamic->p_offset + index * sizeof(Elf64_Dyn));
+      if (entry.d_tag == DT_NULL) break;
+      dynamic_.push_back(entry);
     }
-    return 0;
   }
 
   std::span<const std::byte> bytes_;
   std::vector<Elf64_Phdr> segments_;
+  std::vector<Elf64_Dyn> dynamic_;
 };
 
 }  // namespace compart::detail
