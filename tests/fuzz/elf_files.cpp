@@ -42,6 +42,18 @@ void read_exports(std::string_view input) {
   });
 }
 
+void read_data(std::string_view input) {
+  const elf_file file{input, true};
+  std::size_t count = 0;
+  file.for_each_relocation([&](const Elf64_Rela& relocation, std::string_view name, const Elf64_Sym&) {
+    require(lies_in(name, input), "an import's name lies in the file");
+    require(lies_in(file.loaded_from(relocation.r_offset), input), "what is loaded lies in the file");
+    require(++count <= 2 * input.size() / sizeof(Elf64_Rela), "no relocation is in more than two tables");
+  });
+  require(lies_in(file.loaded_from(file.section_named(".rodata").sh_addr), input),
+          "a section lies in the file");
+}
+
 void read_patch(std::string_view input) {
   const patch_manifest manifest{elf_file{input}};
   require(is_printable(manifest.library + manifest.versions + manifest.build_ids), "its text is printable");
@@ -71,6 +83,7 @@ void read_program(std::string_view input) {
 void fuzz(std::string_view input) {
   accepts([&] { read_symbols(input); });
   accepts([&] { read_exports(input); });
+  accepts([&] { read_data(input); });
   accepts([&] { read_patch(input); });
   read_program(input);
 }

@@ -45,9 +45,6 @@ class elf_file {
   template <class Visit>
   void for_each_symbol(Visit visit) const {
     const auto header = read<Elf64_Ehdr>(0);
-    const auto section = [&](std::size_t index) {
-      return read<Elf64_Shdr>(header.e_shoff + index * sizeof(Elf64_Shdr));
-    };
     int tables = 0;
     for (std::size_t index = 0; index < header.e_shnum; ++index) {
       const Elf64_Shdr table = section(index);
@@ -81,6 +78,41 @@ class elf_file {
       if (is_defined_function(symbol) && ELF64_ST_BIND(symbol.st_info) != STB_LOCAL)
         visit(text_at(names, symbol.st_name), symbol);
     }
+  }
+
+  // Calls visit(relocation, name, symbol) for each one that the loader applies, but for packed ones.
+  template <class Visit>
+  void for_each_relocation(Visit visit) const {
+    const auto symbols = table(DT_SYMTAB), names = table(DT_STRTAB);
+    for (const auto& [start, size] : {std::pair{DT_RELA, DT_RELASZ}, std::pair{DT_JMPREL, DT_PLTRELSZ}}) {
+      const auto relocations = table(start);
+      const std::size_t count = dynamic_entry(size) / sizeof(Elf64_Rela);
+      for (std::size_t index = 0; index < count; ++index) {
+        const auto relocation = item<Elf64_Rela>(relocations, index);
+        const auto symbol = item<Elf64_Sym>(symbols, ELF64_R_SYM(relocation.r_info));
+        visit(relocation, text_at(names, symbol.st_name), symbol);
+      }
+    }
+  }
+
+  // All zeros if it has none of that name.
+  [[nodiscard]] Elf64_Shdr section_named(std::string_view name) const {
+    const auto header = read<Elf64_Ehdr>(0);
+    for (std::size_t index = 0; index < header.e_shnum; ++index) {
+      const Elf64_Shdr names = section(header.e_shstrndx), each = section(index);
+      if (text_at(as_text(part(names.sh_offset, names.sh_size)), each.sh_name) == name) return each;
+    }
+    return {};
+  }
+
+  // What would be loaded from the address to the end of its segment. Empty if nothing would.
+  [[nodiscard]] std::string_view loaded_from(Elf64_Addr address) const {
+    for (const Elf64_Phdr& each : segments_) {
+      const std::size_t offset = address - each.p_vaddr;
+      if (address != 0 && each.p_type == PT_LOAD && offset < each.p_filesz)
+        return as_text(part(each.p_offset + offset, each.p_filesz - offset));
+    }
+    return {};
   }
 
   static bool is_defined_function(const Elf64_Sym& symbol) {
@@ -145,17 +177,15 @@ class elf_file {
     return {text, strnlen(text, std::min<std::size_t>(names.size() - offset, PATH_MAX))};
   }
 
-  // From the address in a dynamic entry to the end of its segment. Empty if there is none.
-  [[nodiscard]] std::string_view table(Elf64_Sxword tag) const {
-    const Elf64_Xword address = dynamic_entry(tag);
-    for (const Elf64_Phdr& each : segments_) {
-      const std::size_t offset = address - each.p_vaddr;
-      if (address != 0 && each.p_type == PT_LOAD && offset < each.p_filesz)
-        return {reinterpret_cast<const char*>(bytes_.data()) + each.p_offset + offset,
-                each.p_filesz - offset};
-    }
-    return {};
+  static std::string_view as_text(std::span<const std::byte> bytes) {
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
   }
+
+  [[nodiscard]] Elf64_Shdr section(std::size_t index) const {
+    return read<Elf64_Shdr>(read<Elf64_Ehdr>(0).e_shoff + index * sizeof(Elf64_Shdr));
+  }
+
+  [[nodiscard]] std::string_view table(Elf64_Sxword tag) const { return loaded_from(dynamic_entry(tag)); }
 
   // Only the hash table says where the dynamic symbols end.
   [[nodiscard]] std::size_t hashed_symbols() const {
