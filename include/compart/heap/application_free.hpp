@@ -27,7 +27,7 @@ inline void free_from_either_heap(void* block) {
       // Bound to the real one, or not bound yet. A wrapped library has one of its own.
       const bool is_usual =
           *imported.slot == address_of(real_free) || module.extent().contains(*imported.slot);
-      if (imported.own_definition == 0 && is_usual && std::strcmp(imported.name, "free") == 0)
+      if (!imported.is_own && is_usual && std::strcmp(imported.name, "free") == 0)
         symbols.rebind(imported, reinterpret_cast<word>(free_from_either_heap));
     });
   });

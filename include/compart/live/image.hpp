@@ -32,7 +32,7 @@ class image final : public code_image {
           import_name == "pthread_create" || import_name.starts_with("_ZNSt6thread15_M_start_thread");
       // The loader has bound these to the first copy's data, and perhaps round the gates of a plug-in.
       if (imported.own_object != 0 && !is_patch(module())) symbols.rebind(imported, imported.own_object);
-      if (imported.own_definition != 0) return;
+      if (imported.is_own) return;
       if (const word gate = gate_named(imported.name)) symbols.rebind(imported, gate);
     });
     rebind_imports(compartment, symbols);
@@ -95,7 +95,8 @@ class image final : public code_image {
   static std::string fresh_path(int descriptor) {
     // Not /proc/self, which a debugger would take for itself.
     std::error_code error;
-    std::string path = "/proc/" + std::filesystem::read_symlink("/proc/self", error).string() + "/fd/";
+    std::string path = std::string{loaded_code_folder} +
+                       std::filesystem::read_symlink("/proc/self", error).string() + "/fd/";
     // After chroot, anyone who can write there could have made that folder.
     if (struct statfs kind{}; error || statfs("/proc", &kind) != 0 || kind.f_type != PROC_SUPER_MAGIC)
       refuse("it cannot be loaded without /proc");

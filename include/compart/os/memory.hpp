@@ -141,6 +141,14 @@ inline address_range map_guarded(std::size_t size, std::size_t guard = arch::pag
   return pages;
 }
 
+// For pages that are all about to be written, which saves a fault for each.
+[[gnu::cold]] inline address_range map_filled(std::size_t size) {
+  constexpr int populate_write = 23;  // a MADV_ name that older headers lack
+  const address_range pages = map_guarded(size);
+  advise(pages, populate_write);
+  return pages;
+}
+
 inline void unmap_guarded(address_range usable, std::size_t guard = arch::page_size) {
   munmap(usable.data() - guard, usable.size + 2 * guard);
 }

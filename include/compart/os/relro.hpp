@@ -26,9 +26,7 @@ class read_only_data_opened {
           "-z relro.",
           self.path());
     }
-    // The loader leaves a last, partial page writable.
-    pages_.begin = round_down(relro.begin, arch::page_size);
-    pages_.size = round_down(relro.end(), arch::page_size) - pages_.begin;
+    pages_ = self.sealed_pages();
     while (is_open.exchange(true)) sched_yield();
     if (pages_.size != 0) must_protect(pages_, read_write);
   }

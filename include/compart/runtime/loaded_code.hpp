@@ -8,6 +8,9 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+// Their paths start so, which tells them from other modules while they are being loaded.
+inline constexpr std::string_view loaded_code_folder = "/proc/./";
+
 // Where patches and further copies of libraries lie. Their code counts as a library's, and the gate notes
 // when a pointer into one reaches the application, which may keep it for good.
 struct loaded_code_registry {

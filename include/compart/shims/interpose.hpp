@@ -14,8 +14,9 @@ namespace compart::detail {
 
 // Null if the module lacks it.
 [[gnu::cold]] inline void* function_in(const os::elf_module& module, const char* name) {
-  const Elf64_Sym* symbol = os::dynamic_symbols{module}.exported_function(name);
-  return symbol != nullptr ? bytes_at(module.base() + symbol->st_value) : nullptr;
+  const os::dynamic_symbols symbols{module};
+  const Elf64_Sym* symbol = symbols.exported_function(name);
+  return symbol != nullptr ? bytes_at(symbols.address_for(*symbol)) : nullptr;
 }
 
 [[gnu::cold]] inline void* function_in_libc(const char* name) {

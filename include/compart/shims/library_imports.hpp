@@ -8,11 +8,16 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-[[gnu::cold]] inline void rebind_imports(const compartment& compartment, const os::dynamic_symbols& symbols) {
-  // The library's calls to its own exports would otherwise arrive at our gates.
+// A library's calls to its own exports would otherwise arrive at our gates.
+[[gnu::cold]] inline void bind_to_itself(const os::dynamic_symbols& symbols) {
+  os::module_writer writer{symbols.module()};
   symbols.for_each_import([&](const os::dynamic_symbols::import& imported) {
-    if (imported.own_definition != 0) symbols.rebind(imported, imported.own_definition);
+    if (imported.is_own) writer.store(imported.slot, symbols.address_for(*imported.symbol));
   });
+}
+
+[[gnu::cold]] inline void rebind_imports(const compartment& compartment, const os::dynamic_symbols& symbols) {
+  bind_to_itself(symbols);
   symbols.rebind({{"pthread_create", create_thread}});
   // AddressSanitizer's longjmp warns of a stack that it does not know.
   if (os::has_address_sanitizer()) {
