@@ -7,6 +7,7 @@
 #endif
 
 #include <compart/arch/x86_64/calling_convention.hpp>
+#include <compart/arch/x86_64/export_stub.hpp>
 #include <compart/arch/x86_64/float_mode.hpp>
 #include <compart/arch/x86_64/key_rights.hpp>
 #include <compart/arch/x86_64/own_stack.hpp>
@@ -17,6 +18,7 @@
 
 // These refer to functions of later layers, which include them.
 #define COMPART_DETAIL_CALLBACK_STUBS <compart/arch/x86_64/callback_stubs.hpp>
+#define COMPART_DETAIL_NAMED_CALL <compart/arch/x86_64/named_call.hpp>
 #define COMPART_DETAIL_PLAIN_CALL <compart/arch/x86_64/plain_call.hpp>
 #define COMPART_DETAIL_TIMER_STUBS <compart/arch/x86_64/timer_stubs.hpp>
 #define COMPART_DETAIL_LOOKUP_STUBS <compart/arch/x86_64/lookup_stubs.hpp>
