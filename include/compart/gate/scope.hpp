@@ -6,6 +6,15 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+// Needs the key open.
+inline level& take_level(const call_site& site) {
+  level& outer = innermost_level();
+  level* inner = outer.inner.load(std::memory_order_relaxed);
+  level& taken = inner != nullptr ? *inner : make_inner_level(outer, site);
+  push_level(taken, site);
+  return taken;
+}
+
 // Takes the next level for one call, and gives it back however the call is left.
 class call_scope {
  public:
@@ -20,14 +29,6 @@ class call_scope {
   }
 
  private:
-  static level& take_level(const call_site& site) {
-    level& outer = innermost_level();
-    level* inner = outer.inner.load(std::memory_order_relaxed);
-    level& taken = inner != nullptr ? *inner : make_inner_level(outer, site);
-    push_level(taken, site);
-    return taken;
-  }
-
   level& frame_;
   call_guard guard_;
 };

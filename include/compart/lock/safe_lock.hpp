@@ -61,10 +61,14 @@ inline inside unlock() {
   return was;
 }
 
+inline void relock_key() {
+  if (uses_keys()) close_key();
+}
+
 inline void relock(inside was) {
   if (was == inside::call) lock_pages_for_call();
   this_thread().library = was;
-  if (uses_keys()) close_key();
+  relock_key();
 }
 
 [[gnu::noinline]] inline void hold_safe_open() {

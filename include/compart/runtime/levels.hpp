@@ -19,10 +19,18 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+enum class gating : std::uint8_t {
+  described,
+  by_name,
+  exempt,        // by name, and COMPART_ALLOW_UNGATED leaves SAFE open for it
+  returns_twice  // not the library's: setjmp or its kin, which an export may end in
+};
+
 struct call_site {
   const char* library;
   const char* function;
   const std::atomic<const struct compartment*>* home;  // filled in before the library's first call
+  gating is = gating::described;
 
   [[nodiscard]] const struct compartment& compartment() const {
     return *home->load(std::memory_order_relaxed);
@@ -46,6 +54,17 @@ class call_records {
   ~call_records() = default;
 };
 
+// A call by name runs on its caller's stack, where the library could change all of this.
+struct named_call {
+  // All zero if only a key was closed, and has to be opened again.
+  struct alignas(word) lock_state {
+    bool is_unusual, was_locked, stays_open;
+    inside mark_before, mark_during;
+  } lock;
+  arch::caller_registers caller;
+  word arguments[arch::integer_argument_registers];
+};
+
 // One wrapped call on one thread. Each has its own stack, so a call made from a callback, a signal handler or
 // another fiber need not know how much of the last one is in use. A thread's outermost level stands for the
 // thread itself, and has none. Those in use come first in the thread's list, and the running one last of
@@ -62,11 +81,17 @@ struct level {
   call_guard* guard;                // null while the call takes the short cut
   address_range stack;
   call_records* loans;
-  recovery_point* recovery;      // null unless the call is in `fail` mode
-  const level* suspect;          // whom to blame if compart's own code faults now
-  route* ending;                 // of the handle that the call destroys
+  recovery_point* recovery;  // null unless the call is in `fail` mode
+  const level* suspect;      // whom to blame if compart's own code faults now
+  route* ending;             // of the handle that the call destroys
+  named_call named;
   address_range spare_pages[8];  // for copies; each ends at a guard page
   counter_table counters;
+
+  [[nodiscard]] bool is_by_name() const {
+    const call_site* call = site.load(std::memory_order_relaxed);
+    return depth != 0 && call != nullptr && call->is != gating::described;
+  }
 
   library_counters& counters_of(const call_site& call) {
     return counters[call.home != nullptr ? call.compartment().index : most_libraries];
@@ -221,6 +246,12 @@ void for_each_level(Visit visit) {
   for (const thread_record* thread = process().threads->first; thread != nullptr; thread = thread->next) {
     for (const level* each = &thread->outermost; each != nullptr; each = each->inner.load()) visit(*each);
   }
+}
+
+[[gnu::cold]] inline bool has_been_called(const compartment& library) {
+  bool found = false;
+  for_each_level([&](const level& each) { found |= each.counters[library.index].calls.value() != 0; });
+  return found || process().threads->of_ended_threads[library.index].calls.value() != 0;
 }
 
 // Null if the thread has made no call.

@@ -28,6 +28,15 @@ struct handle_registry;
 struct callback_registry;
 struct library_registry;
 struct loaded_code_registry;
+struct library_declaration;
+
+// Every COMPART_LIBRARY adds a pointer to this section.
+extern "C" {
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
+[[gnu::weak, gnu::visibility("hidden")]] extern const library_declaration* const __start_compart_libraries[];
+[[gnu::weak, gnu::visibility("hidden")]] extern const library_declaration* const __stop_compart_libraries[];
+// NOLINTEND(bugprone-reserved-identifier)
+}
 
 // The part of SAFE's window that is mapped. It only grows, and lies in a read-only page.
 struct safe_extent {
@@ -43,12 +52,13 @@ struct safe_extent {
 struct process_state {
   arch::anchor anchor;
   os::window safe;
+  unsigned needs_xsave;
   safe_extent* safe_mapped;
   word heap_origin;
   policy defaults;
   library_access access;
   bool locks_pages, uses_helpers;  // for any library
-  bool checks_lock_order;
+  bool checks_lock_order, forbids_weakening;
   int key;
   unsigned saved_rights_offset;
   pthread_key_t thread_exit;
@@ -76,6 +86,8 @@ struct alignas(arch::page_size) module_page {
   process_state process{};
   std::atomic<bool> started{};
   const settings* settings_in_code = &compart_settings;
+  const library_declaration* const* first_declared = __start_compart_libraries;
+  const library_declaration* const* last_declared = __stop_compart_libraries;
 };
 
 extern "C" {
@@ -129,6 +141,7 @@ struct thread_slot {
   bool in_hook;
   bool has_fibers;  // its calls have been seen out of turn
   bool serves_control;
+  bool looks_at_modules;      // so a lookup is compart's own
   checked<unsigned> sharing;  // scopes in which operator new gives SHARED memory
   bool in_allocator;          // a lock of malloc's or ours may be held
   std::uint32_t held_locks;   // a bit for each rank

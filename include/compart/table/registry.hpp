@@ -33,8 +33,19 @@ struct library_registry {
   std::atomic<bool (*)(pause_reason why)> pause_control;
   void (*resume_control)(pause_reason);
   std::atomic<std::size_t> copies_made;
-  router routes_calls;  // set before any library has a second copy
+  std::atomic<word> said[256];  // what has been said about a module
+  std::atomic<std::uint64_t> modules_seen;
+  bool is_watching;       // the C library's functions in start/watchers.hpp
+  void (*after_loads)();  // compart run's
+  router routes_calls;    // set before any library has a second copy
 };
+
+// Null if that code has not been registered.
+inline library* library_at(address_range code) {
+  library* each = process().libraries->first;
+  while (each != nullptr && each->compartment.code.begin != code.begin) each = each->next;
+  return each;
+}
 
 // A writable copy of a library's table, until it is published.
 class table_draft {

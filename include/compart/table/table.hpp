@@ -86,6 +86,10 @@ struct library {
   library_copy* first_copy;  // the one that the loader gave
   setting_log* settings;
   library* next;
+  std::atomic<const struct compartment*> home = &compartment;  // for the sites of calls by name
+  const struct named_exports* named = nullptr;                 // null until it has stubs
+  bool is_described = false;                                   // in part, at least
+  bool is_linked = false;                                      // a module names it that is no preload library
 };
 
 // Keeps a slot, and all that it refers to, alive until the level is popped. There is no fence here: the
