@@ -50,18 +50,28 @@ inline void safe_free(void* block) noexcept {
   return detail::in_safe_heap(detail::address_of(pointer));
 }
 
-/// Keeps SAFE open for this thread while it lives. Needed only round system calls on SAFE memory, which fail
-/// with EFAULT where the program's own code would wait. Wrapped calls inside it still lock SAFE.
+/// Keeps SAFE open for this thread while it lives. It is needed round system calls on SAFE memory, which fail
+/// with EFAULT where the program's own code would wait, and in a callback of a function that is gated by
+/// name. Wrapped calls inside it still lock SAFE.
 class [[gnu::visibility("default")]] safe_access {
  public:
   safe_access() {
     detail::start();
+    is_in_callback_ = detail::inside_library();
+    if (is_in_callback_) mark_ = static_cast<std::uint8_t>(detail::unlock());
     detail::open_key();
     detail::hold_safe_open();
   }
   safe_access(const safe_access&) = delete;
   safe_access& operator=(const safe_access&) = delete;
-  ~safe_access() { detail::release_safe(); }
+  ~safe_access() {
+    detail::release_safe();
+    if (is_in_callback_) detail::relock(static_cast<detail::inside>(mark_));
+  }
+
+ private:
+  bool is_in_callback_ = false;
+  std::uint8_t mark_ = 0;
 };
 
 template <class T>

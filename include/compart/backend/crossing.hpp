@@ -90,7 +90,9 @@ inline inside leave_for_other_library() {
   } else {
     outside_work request{work, argument, frame};
     frame.calls_library = is_for_library;
-    arch::compart_call_application(&frame.stacks, do_outside, &request);
+    // A call by name has not left its caller's stack.
+    frame.is_by_name() ? do_outside(&request)
+                       : arch::compart_call_application(&frame.stacks, do_outside, &request);
     frame.calls_library = false;
   }
   resume_call(frame);

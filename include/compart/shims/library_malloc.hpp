@@ -84,17 +84,25 @@ class library_service {
   return 0;
 }
 
+// A function with no description may return a block for the application to free.
+inline bool uses_own_heap() {
+  if (!inside_library()) return false;
+  const key_opened open;
+  const level* running = this_thread().innermost;
+  return running == nullptr || !running->is_by_name();
+}
+
 inline void* library_malloc(std::size_t size) {
-  return inside_library() ? allocate_for_library(size, 0) : std::malloc(size);
+  return uses_own_heap() ? allocate_for_library(size, 0) : std::malloc(size);
 }
 
 inline void* library_calloc(std::size_t count, std::size_t size) {
-  return inside_library() ? allocate_for_library(saturated_product(count, size), 0, true)
-                          : std::calloc(count, size);
+  return uses_own_heap() ? allocate_for_library(saturated_product(count, size), 0, true)
+                         : std::calloc(count, size);
 }
 
 inline void* library_aligned_alloc(std::size_t alignment, std::size_t size) {
-  if (!inside_library()) return memalign(alignment, size);
+  if (!uses_own_heap()) return memalign(alignment, size);
   return allocate_for_library(size, std::bit_ceil(std::min(alignment, SIZE_MAX / 2)));
 }
 

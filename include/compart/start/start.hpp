@@ -45,6 +45,8 @@ inline bool is_patch(const os::elf_module& module) {
 }
 
 [[gnu::cold]] inline void on_thread_exit(void* /*unused*/) {
+  // A thread may end in a callback of a call by name.
+  if (this_thread().library == inside::call) unlock();
   const key_opened open;
   release_levels();
   release_cache();
