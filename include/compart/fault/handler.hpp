@@ -39,6 +39,19 @@ inline bool admit_application(const fault& event) {
   fail_interrupted_call(event, culprit, found);
 }
 
+// The callbacks of a call by name run with the library's rights, and may count on a handler of the program's,
+// as a garbage collector does.
+[[gnu::cold]] inline bool is_for_applications_handler(const fault& event) {
+  const level* running = this_thread().innermost;
+  if (running == nullptr || !running->is_by_name() ||
+      (event.is_memory_access() && in_safe(event.address())) ||
+      !has_handler(application_action(event.signal)))
+    return false;
+  bool is_in_callback = false;
+  until_fault([&] { is_in_callback = module_of_callback(*running, event.context.native()).found(); });
+  return is_in_callback;
+}
+
 // False unless compart faulted while it followed a library's pointer.
 [[gnu::cold]] inline bool blame_suspect(const fault& event) {
   const level* frame = this_thread().innermost;
@@ -75,10 +88,13 @@ inline bool admit_application(const fault& event) {
     const os::errno_keeper keeper;
     if (signal == SIGTRAP && finish_step(event)) return;
     void** const escape = this_thread().fault_escape;
-    if (escape == nullptr && event.in_library()) return on_library_fault(event);
-    if (admit_application(event) || blame_suspect(event)) return;
-    if (escape != nullptr) return event.context.resume_at(*escape);
-    explain_read_past_copy(event);
+    if (escape == nullptr && event.in_library()) {
+      if (!is_for_applications_handler(event)) return on_library_fault(event);
+    } else {
+      if (admit_application(event) || blame_suspect(event)) return;
+      if (escape != nullptr) return event.context.resume_at(*escape);
+      explain_read_past_copy(event);
+    }
   }
   pass_to_application(signal, info, context);
 }

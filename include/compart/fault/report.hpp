@@ -1,6 +1,6 @@
 #pragma once
 
-#include <compart/fault/backtrace.hpp>
+#include <compart/fault/advice.hpp>
 #include <compart/fault/hook.hpp>
 #include <compart/heap/allocator.hpp>
 #include <compart/lock/safe_lock.hpp>
@@ -18,6 +18,7 @@ struct incident {
   violation_kind kind{};
   word address = 0;
   os::text<320> what;
+  address_range block{};  // of SAFE, if the address lies in one
 };
 
 // Hostile input can cause violations as fast as it arrives, so after a burst there is one report a second.
@@ -67,7 +68,7 @@ struct violation_log {
   if (needs_turn && !process().pages->enter(page_lock::users, os::now() + patience)) {
     return found.what.add(", in a block that another call keeps locked");
   }
-  const address_range block = block_containing(found.address);
+  const address_range block = found.block = block_containing(found.address);
   if (needs_turn) process().pages->leave(page_lock::users);
   if (block.begin == 0) {
     found.what.add(", outside any live block");
@@ -99,6 +100,10 @@ bool until_fault(Work work) {
 
 [[gnu::cold]] inline void print_report(const incident& found, ucontext_t* interrupted) {
   os::say("violation in {}:{}: {}", found.site.library, found.site.function, found.what.c_str());
+  const level* culprit = this_thread().innermost;
+  if (found.kind == violation_kind::safe_access && interrupted != nullptr && culprit != nullptr &&
+      culprit->is_by_name())
+    until_fault([&] { advise_on_named_call(*culprit, found.block, interrupted); });
   finish_report(interrupted);
 }
 

@@ -64,6 +64,30 @@ inline void regain_rights() {
   if (bring_to_front(ended)) abandon_innermost_call();
 }
 
+// Gives the thread the rights that a call by name runs with.
+inline void lock_as_in(named_call::lock_state lock) {
+  if (!lock.stays_open || lock.was_locked) relock(lock.mark_during);
+}
+
+// Gives it the rights that it had before that call.
+[[gnu::noinline]] inline void unlock_as_before(named_call::lock_state lock) {
+  if (lock.was_locked && lock.mark_before == this_thread().library) return relock_key();
+  unlock();
+  if (lock.was_locked) relock(lock.mark_before);
+}
+
+// A jump or an exception has left what ran in the middle of a call. A call by name is on the same stack as
+// its caller, so the way may lead back into it; it sees its own end.
+[[gnu::cold, gnu::noinline]] inline void leave_guard(level& frame) {
+  open_key();
+  if (!frame.is_by_name()) return abandon_call(frame);
+  const os::errno_keeper keeper;
+  regain_rights();
+  frame.guard = nullptr;
+  frame.calls_library = false;
+  lock_as_in(frame.named.lock);
+}
+
 // Abandons a level's call if an exception, cancellation or longjmp leaves the enclosing frame, which must be
 // no_sanitize_address.
 class call_guard {
@@ -72,7 +96,7 @@ class call_guard {
   call_guard(const call_guard&) = delete;
   call_guard& operator=(const call_guard&) = delete;
   ~call_guard() {
-    if (frame_ != nullptr) abandon_call(*frame_);
+    if (frame_ != nullptr) leave_guard(*frame_);
     if (this_thread().has_fibers) [[unlikely]]
       find_next();
   }
@@ -85,12 +109,13 @@ class call_guard {
   static void on_jump(void* pointer) {
     auto& self = *static_cast<call_guard*>(pointer);
     if (self.frame_ == nullptr) return;
-    abandon_call(*std::exchange(self.frame_, nullptr));
+    leave_guard(*std::exchange(self.frame_, nullptr));
     self.find_next();
   }
 
   // The guard of the call around this one is the nearest above it in memory, whichever came before it.
   [[gnu::cold, gnu::noinline]] void find_next() {
+    const key_opened open;
     call_guard *nearest = nullptr, *latest = nullptr;
     for (const level* each = this_thread().innermost; each != nullptr; each = each->outer) {
       if (latest == nullptr) latest = each->guard;

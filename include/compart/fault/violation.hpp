@@ -37,6 +37,7 @@ inline bool can_fail_call(const level* frame) {
 
 [[gnu::cold]] inline const char* why_call_cannot_fail(const level* culprit) {
   if (this_thread().in_allocator) return "malloc found its own heap damaged";
+  if (culprit != nullptr && culprit->is_by_name()) return "no description says how this function fails";
   if (culprit == nullptr || culprit->recovery == nullptr) return "it happened outside the caller's own call";
   return "this function has no way to say that it failed";
 }
