@@ -26,9 +26,10 @@ namespace compart::detail {
 
 [[gnu::noinline]] inline result_words call_library_formatted(level& frame, const continuation& call,
                                                              const word* arguments) {
+  if (call.made_by == caller::library) return call_library(frame, call, arguments);
   // Formatting with SAFE open would let the calling library read it through %s.
   if (call.made_by != caller::application)
-    os::die("{} takes printf arguments, so another wrapped library cannot call it.",
+    os::die("{} takes printf arguments, so a replacement cannot pass on another library's call to it.",
             call.function.site.function);
   return with_format_applied(call.function.type, arguments,
                              [&](word* formatted) { return call_library(frame, call, formatted); });
@@ -101,10 +102,13 @@ inline result_words proceed(level& frame, const continuation& call, const word* 
 // One wrapped library calls another: out through the gate, and in again.
 [[gnu::noinline]] inline result_words call_from_library(const wrapped_function& function,
                                                         const word* arguments) {
-  result_words result{};
-  auto make = [&] { result = begin_call(function, arguments, caller::library); };
-  run_outside([](void* pointer) { (*static_cast<decltype(make)*>(pointer))(); }, &make, true);
-  return result;
+  // A format is applied here, with the caller's rights.
+  return with_format_applied(function.type, arguments, [&](const word* formatted) {
+    result_words result{};
+    auto make = [&] { result = begin_call(function, formatted, caller::library); };
+    run_outside([](void* pointer) { (*static_cast<decltype(make)*>(pointer))(); }, &make, true);
+    return result;
+  });
 }
 
 inline result_words call_bound(const wrapped_function& function, const word* arguments) {

@@ -70,7 +70,7 @@ inline word accept(ledger& ledger, const field& what, library_address pointer, c
     case kind::handle: return accept_handle(ledger, what, pointer, around, callback);
     case kind::callback: return accept_function(ledger, what, pointer);
     case kind::user_data: return accept_user_data(ledger, what, pointer);
-    case kind::jump_buffer: return accept_jump_buffer(ledger);
+    case kind::jump_buffer: return accept_jump_buffer(ledger, what, pointer, callback == nullptr);
     case kind::file:
     case kind::deallocation:
       if (!ledger.memory->is_isolated()) break;

@@ -98,6 +98,13 @@ inline bool has_own_callback(ledger& ledger, const siblings& around) {
   });
 }
 
+// By way of other libraries, from one that is gated by name. A jump to that finds the guards of all between.
+inline bool is_called_from_applications_stack(const level& call) {
+  const level* each = call.outer;
+  while (!each->is_by_name() && each->depth != 0 && each->outer->calls_library) each = each->outer;
+  return each->is_by_name();
+}
+
 [[gnu::noinline]] inline library_address lend_callback(ledger& ledger, const field& what, word function,
                                                        const siblings& around) {
   library_memory& memory = *ledger.memory;
@@ -114,7 +121,7 @@ inline bool has_own_callback(ledger& ledger, const siblings& around) {
     if (frees_blocks(type)) ledger.resources->free_hook = {};
   }
   if (function == 0) return needs_grant ? add_grant(ledger, what, 0) : void(), library_address{};
-  if (!is_applications && !type.returns) {
+  if (!is_applications && !type.returns && !is_called_from_applications_stack(*ledger.frame)) {
     os::die(
         "{} takes a function that jumps, so another wrapped library cannot call it: the jump would cross the "
         "gate.",

@@ -238,11 +238,22 @@ inline void show_fields_of_handles(ledger& ledger) {
   return shown;
 }
 
-// The application's setjmp fills it in, so it is ours and not the library's.
-inline word accept_jump_buffer(ledger& ledger) {
+// The application's setjmp fills it in, so it is ours and not the library's. A locked caller could not write
+// ours, and needs no protection from the library.
+inline word accept_jump_buffer(ledger& ledger, const field& what, library_address pointer, bool is_result) {
   used_handle* used = ledger.first_handle() != nullptr ? ledger.first_handle() : ledger.subject();
   if (used == nullptr || used->address == 0) ledger.bad_result("it jumps in a call that has no handle");
-  return record_of(ledger, *used).jump_buffer();
+  handle_record& handle = record_of(ledger, *used);
+  if (!is_result || ledger.made_by == caller::application || ledger.memory->is_isolated())
+    return handle.jump_buffer();
+  if (handle.jump != nullptr) {
+    os::die(
+        "{} is called with SAFE locked for a handle whose setjmp was the application's. Hold a "
+        "compart::safe_access.",
+        site_of(ledger.frame).function);
+  }
+  if (in_safe(pointer.bits)) ledger.points_into_safe(what, pointer.bits);
+  return pointer.bits;
 }
 
 }  // namespace compart::detail
