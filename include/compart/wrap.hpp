@@ -19,14 +19,18 @@
 #include <compart/replace.hpp>
 #include <compart/start/entry.hpp>
 
-/// Names a library, and the shared object that holds it. Options may follow.
+/// Names a library, and the shared object that holds it. Options may follow. Each of its functions
+/// that has no COMPART_WRAP is gated by name.
 #define COMPART_LIBRARY(library, soname, ...)                                                             \
   COMPART_DETAIL_IN(                                                                                      \
       library, COMPART_DETAIL_READ_ONLY(                                                                  \
                    library_##library) inline constinit std::atomic<const ::compart::detail::compartment*> \
                    compart_home;                                                                          \
       inline constexpr auto compart_library =                                                             \
-          ::compart::detail::library_declaration{#library, soname, &compart_home}.with({__VA_ARGS__});)   \
+          ::compart::detail::library_declaration{#library, soname, &compart_home}.with({__VA_ARGS__});    \
+      [[gnu::used, gnu::retain,                                                                           \
+        gnu::section("compart_libraries")]] static const ::compart::detail::library_declaration* const    \
+          compart_library_listed = &compart_library;)                                                     \
   static_assert(true)
 
 /// Declares a type that the library allocates and the application only passes back. `remade_from_arguments`

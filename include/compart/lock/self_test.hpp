@@ -12,7 +12,7 @@
 #include <compart/os/memory.hpp>
 #include <compart/os/message.hpp>
 #include <compart/runtime/helpers.hpp>
-#include <compart/runtime/options.hpp>
+#include <compart/runtime/policy.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -94,9 +94,22 @@ struct backend_chooser {
   int key = -1;
   bool chose_pages = false, chose_helpers = false;
 
-  // The first back end of the list that passes its self-test.
-  [[gnu::cold]] backend_kind choose(const option& setting) {
+  bool has_undescribed_libraries = false;
+
+  // The first back end of the list that passes its self-test; and the first that needs no descriptions.
+  [[gnu::cold]] void choose(const option& setting, policy& chosen) {
     const backend_list list = setting.checked(parse_backends);
+    chosen.kind = chosen.kind_by_name = first_working(setting, list);
+    backend_list local;
+    for (const backend_kind kind : list) {
+      if (kind != backend_kind::process) local.add(kind);
+    }
+    if (chosen.kind == backend_kind::process && local.count != 0 && has_undescribed_libraries)
+      chosen.kind_by_name = first_working(setting, local);
+  }
+
+ private:
+  backend_kind first_working(const option& setting, const backend_list& list) {
     os::line reasons;
     for (const backend_kind kind : list) {
       if (reasons.size() != 0) reasons.add(", and ");
@@ -107,7 +120,6 @@ struct backend_chooser {
         list.contains(backend_kind::mprotect) ? "" : " The value auto takes what works here.");
   }
 
- private:
   bool works(backend_kind kind, os::line& reason) {
     switch (kind) {
       case backend_kind::none: return true;

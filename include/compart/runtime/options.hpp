@@ -42,6 +42,17 @@ inline bool same_name(std::string_view a, std::string_view b) {
   return a.size() == b.size() && strncasecmp(a.data(), b.data(), a.size()) == 0;
 }
 
+// A library's name may have characters that a variable's cannot.
+constexpr char letter_in_variable(char letter) {
+  if (letter >= 'a' && letter <= 'z') return static_cast<char>(letter - 'a' + 'A');
+  return (letter >= 'A' && letter <= 'Z') || (letter >= '0' && letter <= '9') ? letter : '_';
+}
+
+inline bool same_library(std::string_view a, std::string_view b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [](char x, char y) { return letter_in_variable(x) == letter_in_variable(y); });
+}
+
 // One setting, as the code and the environment give it.
 class option {
  public:

@@ -12,6 +12,7 @@ inline constexpr std::size_t most_libraries = 32;
 struct policy {
   backend_kind kind;
   violation_mode on_violation;
+  backend_kind kind_by_name;  // for a library with no descriptions; `process` if the list has nothing else
 };
 
 // Of the libraries that the settings name, loaded or not. Read-only once started.
@@ -23,7 +24,7 @@ struct policy_table {
 
   [[nodiscard]] const policy* find(std::string_view name) const {
     for (const entry& each : std::span{entries, count}) {
-      if (same_name(each.name.c_str(), name)) return &each.chosen;
+      if (same_library(each.name.c_str(), name)) return &each.chosen;
     }
     return nullptr;
   }

@@ -5,6 +5,7 @@
 #include <compart/lock/self_test.hpp>
 #include <compart/os/elf_module.hpp>
 #include <compart/runtime/process.hpp>
+#include <compart/start/declarations.hpp>
 
 // Turns the settings in the code and the environment into what is in force.
 
@@ -35,8 +36,7 @@ struct library_options {
   static os::text<96> variable_for(std::string_view name, const char* setting) {
     os::text<96> variable;
     variable.add("COMPART_");
-    for (const char letter : name)
-      variable.add("{}", letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter);
+    for (const char letter : name) variable.add("{}", letter_in_variable(letter));
     variable.add("_{}", setting);
     return variable;
   }
@@ -46,7 +46,7 @@ struct library_options {
 
   static library_settings settings_for(std::string_view name, const settings& code) {
     for (const library_settings& each : code.libraries) {
-      if (each.name != nullptr && same_name(each.name, name)) return each;
+      if (each.name != nullptr && same_library(each.name, name)) return each;
     }
     return {};
   }
@@ -77,8 +77,9 @@ struct library_options {
       os::refuse_to_start("the settings name more than {} libraries.", most_libraries);
     policy_table::entry& added = table->entries[table->count++];
     added.name.add("{}", name);
-    added.chosen = {own.has_backend() ? chooser.choose(own.backends) : defaults.kind,
-                    own.has_mode() ? own.on_violation.checked(parse_violation_mode) : defaults.on_violation};
+    added.chosen = defaults;
+    if (own.has_backend()) chooser.choose(own.backends, added.chosen);
+    if (own.has_mode()) added.chosen.on_violation = own.on_violation.checked(parse_violation_mode);
   };
   for (const library_settings& each : code.libraries) add(each.name != nullptr ? each.name : "");
   for (char** each = environ; each != nullptr && *each != nullptr; ++each) add(library_named_by(*each));
@@ -96,16 +97,19 @@ struct library_options {
 [[gnu::cold]] inline void apply_settings(process_state& state, const settings& code) {
   const options chosen{code};
   backend_chooser chooser;
+  chooser.has_undescribed_libraries = gates_whole_libraries();
   state.access = chosen.access.checked(parse_access);
   state.defaults.on_violation = chosen.on_violation.checked(parse_violation_mode);
   state.allow_ungated = read_only_copy(checked_exemptions(chosen, code));
   state.helper_milliseconds = chosen.time_limit.checked(parse_limit).value;
   state.helper_mebibytes = chosen.memory_limit.checked(parse_limit).value;
-  state.defaults.kind = chooser.choose(chosen.backends);
+  chooser.choose(chosen.backends, state.defaults);
   state.policies = choose_policies(state.defaults, code, chooser);
   state.locks_pages = chooser.chose_pages;
   state.uses_helpers = chooser.chose_helpers;
   state.checks_lock_order = secure_getenv("COMPART_DETAIL_CHECK_LOCKS") != nullptr;
+  state.forbids_weakening = code.forbid_weakening;
+  state.needs_xsave = arch::needs_xsave() ? 1 : 0;
   state.key = chooser.key;
   if (state.key < 0) return;
   state.anchor.key_bits = arch::access_disabled(state.key) | arch::write_disabled(state.key);
@@ -115,7 +119,7 @@ struct library_options {
 }
 
 inline policy policy_of(std::string_view library) {
-  const policy* own = process().policies->find(library);
+  const policy* own = process().policies->find(without_wheels_hash(library));
   return own != nullptr ? *own : process().defaults;
 }
 
