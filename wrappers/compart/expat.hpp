@@ -46,7 +46,7 @@ inline std::size_t character_size(const arguments& call) {
 }  // namespace compart::words::library_expat
 
 // clang-format off
-COMPART_LIBRARY(expat, "libexpat.so.1", version_from("XML_ExpatVersion"), separates_user_data);
+COMPART_LIBRARY(expat, "libexpat.so.1", version_from("XML_ExpatVersion"), separates_user_data, keeps_own_heap);
 
 COMPART_HANDLE_WITH_FIELDS(expat, parser, parser_start, (application_data, user_data));
 

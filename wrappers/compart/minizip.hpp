@@ -14,7 +14,7 @@
 extern "C" zipFile zipOpen3(const void*, int, zipcharpc*, zlib_filefunc64_32_def*);
 
 // clang-format off
-COMPART_LIBRARY(minizip, "libminizip.so.1", separates_user_data);
+COMPART_LIBRARY(minizip, "libminizip.so.1", separates_user_data, keeps_own_heap);
 
 COMPART_DETAIL_ADDS_TYPES(minizip);
 COMPART_HANDLE(minizip, writer, std::remove_pointer_t<zipFile>);

@@ -39,7 +39,7 @@ void png_set_mDCV_fixed(png_const_structrp, png_inforp, png_fixed_point, png_fix
 #endif
 
 // clang-format off
-COMPART_LIBRARY(png, "libpng16.so.16", version_from("png_get_libpng_ver"), separates_user_data);
+COMPART_LIBRARY(png, "libpng16.so.16", version_from("png_get_libpng_ver"), separates_user_data, keeps_own_heap);
 
 COMPART_DETAIL_ADDS_TYPES(png);
 COMPART_HANDLE(png, png,  png_struct);

@@ -56,7 +56,7 @@ int deflateUsed(z_streamp, int*);
 #endif
 
 // clang-format off
-COMPART_LIBRARY(zlib, "libz.so.1", version_from("zlibVersion"), separates_user_data);
+COMPART_LIBRARY(zlib, "libz.so.1", version_from("zlibVersion"), separates_user_data, keeps_own_heap);
 
 COMPART_CALLBACK(zlib, alloc_hook, alloc_func, (user_data)(value)(value), returns(allocation(product(1, 2))).fails_with(nullptr));
 COMPART_CALLBACK(zlib, free_hook,  free_func,  (user_data)(deallocation), cannot_fail);

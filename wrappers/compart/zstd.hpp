@@ -38,7 +38,7 @@ extern "C" void ZSTD_CCtxParams_registerSequenceProducer(ZSTD_CCtx_params*, void
 #endif
 
 // clang-format off
-COMPART_LIBRARY(zstd, "libzstd.so.1", version_from("ZSTD_versionString"));
+COMPART_LIBRARY(zstd, "libzstd.so.1", version_from("ZSTD_versionString"), keeps_own_heap);
 
 COMPART_DETAIL_ADDS_TYPES(zstd);
 COMPART_HANDLE(zstd, cctx,   ZSTD_CCtx);

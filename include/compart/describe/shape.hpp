@@ -321,7 +321,7 @@ struct outcome {
 };
 
 struct library_option {
-  bool shares_malloc = false, separates_user_data = false;
+  bool shares_malloc = false, separates_user_data = false, keeps_own_heap = false;
   const char* version_function = nullptr;
   const char* system_calls = nullptr;
 };

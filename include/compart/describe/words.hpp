@@ -60,6 +60,7 @@ namespace compart::words {
 // For COMPART_LIBRARY.
 inline constexpr detail::library_option shares_malloc{.shares_malloc = true};
 inline constexpr detail::library_option separates_user_data{.separates_user_data = true};
+inline constexpr detail::library_option keeps_own_heap{.keeps_own_heap = true};
 constexpr detail::library_option version_from(const char* function) { return {.version_function = function}; }
 
 constexpr detail::library_option allows_system_calls(const char* names) { return {.system_calls = names}; }

@@ -14,7 +14,7 @@ struct library_declaration {
   const char* name;
   const char* soname;
   std::atomic<const compartment*>* home;
-  bool shares_malloc = false, separates_user_data = false;
+  bool shares_malloc = false, separates_user_data = false, keeps_own_heap = false;
   const char* version_function = nullptr;
   const char* system_calls = "";
 
@@ -23,6 +23,7 @@ struct library_declaration {
     for (const library_option& each : options) {
       changed.shares_malloc |= each.shares_malloc;
       changed.separates_user_data |= each.separates_user_data;
+      changed.keeps_own_heap |= each.keeps_own_heap;
       if (each.version_function != nullptr) changed.version_function = each.version_function;
       if (each.system_calls != nullptr) changed.system_calls = each.system_calls;
     }
