@@ -46,6 +46,9 @@ int main(int argc, char** argv) {
   compart::safe_vector<char> secrets(std::size_t{2} << 20, 1);
   if (task == "reach") return stops_stray_read(secrets.data()) ? 0 : 1;
   if (task != "time") return 2;
-  auto* const plain = reinterpret_cast<decltype(adler32)*>(dlsym(dlopen("libz.so.1", RTLD_NOW), "adler32"));
+  const compart::detail::library& zlib =
+      compart::detail::library_of(*compart::detail::wrapper_of<&adler32>::function);
+  auto* const plain = reinterpret_cast<decltype(adler32)*>(compart::detail::function_in(
+      compart::detail::os::module_containing(zlib.compartment.code.data()), "adler32"));
   fmt::print("{:.0f}\n", std::max(nanoseconds_each(adler32) - nanoseconds_each(plain), 0.0));
 }

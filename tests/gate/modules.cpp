@@ -30,15 +30,14 @@ TEST_CASE("a vendored copy of a function is refused at start, unless it is allow
   check_passed(run({program("vendored")}, {"COMPART_ALLOW_UNGATED=other, vendored"}));
 }
 
-TEST_CASE("a module that has its own copy, or imports what the wrapper lacks, is refused",
+TEST_CASE("a module that has its own copy is refused, and one that imports what the wrapper lacks is not",
           "[once][preload]") {
   const auto with = [](const std::string& module, const std::string& allowed) {
     return run({built("examples/round_trip"), "/dev/null"},
                {"LD_PRELOAD=" + program(module), "COMPART_ALLOW_UNGATED=" + allowed});
   };
   check_refused(with("libvendored_module.so", ""), "libvendored_module.so has a definition of its own");
-  check_refused(with("libtrainer.so", ""), "calls to zstd:ZDICT_isError would go round the gate: " +
-                                               program("libtrainer.so") + " imports it");
+  check_passed(with("libtrainer.so", ""));
   check_passed(with("libtrainer.so", "libtrainer.so"));
 }
 

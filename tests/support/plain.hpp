@@ -4,13 +4,22 @@
 
 #include <dlfcn.h>
 
+#include <compart/shims/interpose.hpp>
 #include <stdexcept>
 
 namespace support {
 
+// dlsym would give the gate.
+inline void* own_function(const char* soname, const char* name) {
+  link_map* library = nullptr;
+  void* handle = dlopen(soname, RTLD_NOW);
+  if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &library) != 0) return nullptr;
+  return compart::detail::function_in(compart::detail::os::module_containing(library->l_ld), name);
+}
+
 template <auto Function>
 decltype(Function) plain(const char* soname, const char* name) {
-  static void* const found = dlsym(dlopen(soname, RTLD_NOW), name);
+  static void* const found = own_function(soname, name);
   if (found == nullptr || found == reinterpret_cast<void*>(Function)) {
     throw std::logic_error{"the plain function is missing, or is the gate"};
   }

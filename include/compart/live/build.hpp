@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compart/live/repair.hpp>
+#include <compart/start/imports.hpp>
 
 // What repairs put in memory: copies of a library, and the layers of patches on each.
 
@@ -22,6 +23,9 @@ struct build {
   // With no upgrade it is the file that the loader gave.
   build(library& of, repair_pointer upgrade, backend_kind kind)
       : owner{of}, source{std::move(upgrade)}, version{build{of}.version} {
+    if (!owner.is_described)
+      refuse("{} is gated by name, and another copy needs descriptions of its functions", owner.name);
+    if (kind == backend_kind::process) check_all_imports_described();
     compartment compartment = owner.compartment;
     compartment.kind = kind;
     compartment.number = ++process().libraries->copies_made;
@@ -94,6 +98,21 @@ struct build {
   table_span tables;
 
  private:
+  // A program that starts so gets a warning. One that is running would end at its next such call.
+  void check_all_imports_described() const {
+    if (this_thread().looks_at_modules || owner.compartment.remote != nullptr) return;
+    os::line found;
+    {
+      const os::locked lock{process().libraries->mutex};
+      os::for_each_module([&](const os::elf_module& user) {
+        if (const auto names = undescribed_imports(owner, user); names.size() != 0 && found.size() == 0)
+          found.add("{} imports {}", user.path(), names.c_str());
+      });
+    }
+    if (found.size() != 0)
+      refuse("a helper cannot run functions that have no description, and {}", found.c_str());
+  }
+
   void start_in_helper() {
     remote_order order{owner.name, owner.system_calls, owner.compartment.code};
     std::vector<variant_order> variants;

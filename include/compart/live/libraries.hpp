@@ -4,7 +4,7 @@
 #include <vector>
 
 #include <compart/live/refusal.hpp>
-#include <compart/start/preloads.hpp>
+#include <compart/start/bind.hpp>
 
 // The wrapped libraries, as repairs look them up.
 

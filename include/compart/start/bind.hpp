@@ -8,32 +8,21 @@
 #include <compart/gate/short_cut.hpp>
 #include <compart/shared.hpp>
 #include <compart/shims/library_imports.hpp>
-#include <compart/start/coverage.hpp>
 #include <compart/start/hardening.hpp>
 #include <compart/start/remote_start.hpp>
-#include <compart/start/start.hpp>
+#include <compart/start/watchers.hpp>
 #include <compart/table/registry.hpp>
 
 // Connects the functions that this module wraps with their libraries.
 
-// Every COMPART_WRAP adds a pointer to this section, so the list is whole before any constructor runs. Each
-// file that includes a wrapper repeats its pointers.
-extern "C" {
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
-[[gnu::weak,
-  gnu::visibility(
-      "hidden")]] extern const compart::detail::wrapped_function* const __start_compart_functions[];
-[[gnu::weak, gnu::visibility(
-                 "hidden")]] extern const compart::detail::wrapped_function* const __stop_compart_functions[];
-// NOLINTEND(bugprone-reserved-identifier)
-}
-
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-inline std::span<const wrapped_function* const> functions_of_module() {
-  return {__start_compart_functions, __stop_compart_functions};
-}
+#ifdef COMPART_DETAIL_PRELOAD
+inline constexpr bool is_preload = true;
+#else
+inline constexpr bool is_preload = false;
+#endif
 
 [[gnu::cold]] inline os::elf_module load_library(const library_declaration& declared) {
   const shared_scope for_constructors;
@@ -51,21 +40,53 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   os::refuse_to_start("{} is set to run in a helper process, but {}.", declared.name, problem.c_str());
 }
 
+// Nobody has said who frees what such a function returns.
+[[gnu::cold]] inline bool has_undescribed_import(const library_declaration& declared,
+                                                 const os::dynamic_symbols& exports) {
+  bool found = false;
+  os::for_each_module([&](const os::elf_module& user) {
+    for_each_undescribed_import(
+        exports, user, [&](const char* name) { return found || is_described(declared, name); },
+        [&](const char*) { found = true; });
+  });
+  return found;
+}
+
+[[gnu::cold]] inline backend_kind backend_for(const library_declaration& declared) {
+  const policy chosen = policy_of(declared.name);
+  if (declared.soname == nullptr) return backend_kind::none;
+  if (is_described(declared)) return chosen.kind;
+  if (chosen.kind_by_name == backend_kind::process) {
+    os::refuse_to_start(
+        "{} has no descriptions, and the process back end cannot work without them. Add pkey or mprotect to "
+        "the list of back ends, or set {}.",
+        declared.name, library_options::variable_for(without_wheels_hash(declared.name), "BACKEND").c_str());
+  }
+  return chosen.kind_by_name;
+}
+
+[[gnu::cold]] inline void check_can_be_gated(const os::dynamic_symbols& exports) {
+  if (is_under_compart(exports.soname()) || exports.exported_function("malloc") != nullptr)
+    os::refuse_to_start("{} cannot be gated, since the gate itself runs on it.", exports.soname());
+}
+
 // Needs the registry's mutex. The application's own functions have no code apart, and no lock.
 [[gnu::cold]] inline library& register_library(const library_declaration& declared, address_range code) {
   library_registry& registry = *process().libraries;
-  for (library* known = registry.first; known != nullptr; known = known->next) {
-    if (known->compartment.code.begin == code.begin) return *known;
-  }
-  const auto [kind, on_violation] = policy_of(declared.name);
-  compartment compartment{code.size != 0 ? kind : backend_kind::none,
-                          on_violation,
-                          registry.first != nullptr ? registry.first->compartment.index + 1 : 0,
-                          code,
-                          declared.shares_malloc,
-                          nullptr,
-                          nullptr,
-                          ++registry.copies_made};
+  if (library* known = library_at(code)) return *known;
+  const os::dynamic_symbols exports{os::module_containing(code.data())};
+  const bool is_whole = code.size != 0 && !is_described(declared);
+  if (is_whole) check_can_be_gated(exports);
+  compartment compartment{
+      backend_for(declared),
+      policy_of(declared.name).on_violation,
+      registry.first != nullptr ? registry.first->compartment.index + 1 : 0,
+      code,
+      declared.shares_malloc || is_whole ||
+          (code.size != 0 && !declared.keeps_own_heap && has_undescribed_import(declared, exports)),
+      nullptr,
+      nullptr,
+      ++registry.copies_made};
   if (compartment.index == most_libraries)
     os::refuse_to_start("more than {} libraries are wrapped.", most_libraries);
   if (compartment.kind == backend_kind::process) {
@@ -76,7 +97,8 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   }
   compartment.backend =
       compartment.remote != nullptr ? &compartment.remote->runner() : &local_backend_for(compartment.kind);
-  if (code.size != 0) rebind_imports(compartment, os::dynamic_symbols{os::module_containing(code.data())});
+  if (is_whole && compartment.is_protected()) exports.rebind({{"pthread_create", create_thread}});
+  if (!is_whole && code.size != 0) rebind_imports(compartment, exports);
 
   auto* first_copy = make_private<library_copy>();
   first_copy->compartment = compartment;
@@ -123,8 +145,8 @@ inline std::span<const wrapped_function* const> functions_of_module() {
 // Returns whether no module had bound it before.
 [[gnu::cold]] inline bool bind_library(const library_declaration& declared) {
   const address_range code = declared.soname != nullptr ? load_library(declared).extent() : address_range{};
-  if (os::line problem; code.size != 0 && policy_of(declared.name).kind == backend_kind::process &&
-                        start_remote_services(problem) == nullptr)
+  if (os::line problem;
+      backend_for(declared) == backend_kind::process && start_remote_services(problem) == nullptr)
     refuse_process_back_end(declared, problem);
   const auto is_wanted = [&](const wrapped_function* each) {
     return each->declared_in == &declared && each->bound->owner == nullptr;
@@ -133,6 +155,9 @@ inline std::span<const wrapped_function* const> functions_of_module() {
   const os::locked lock{process().libraries->mutex};
   library& owner = register_library(declared, code);
   const bool is_new = owner.current == nullptr;
+  const bool gains_descriptions = !is_new && !owner.is_described && is_described(declared);
+  if (gains_descriptions && code.size != 0)
+    bind_to_itself(os::dynamic_symbols{os::module_containing(code.data())});
   const os::read_only_data_opened writable;
   *declared.home = &owner.compartment;
   const auto functions = functions_of_module();
@@ -157,47 +182,40 @@ inline std::span<const wrapped_function* const> functions_of_module() {
     each->bound->owner = &owner;
     each->bound->cross = cross;
   }
+  gate_exports(owner, !is_preload);
   return is_new;
 }
 
-[[gnu::cold]] inline void check_coverage() {
+[[gnu::cold]] inline void check_own_definitions() {
   const os::elf_module self = os::module_containing(&compart_module);
   const os::dynamic_symbols own_exports{self};
-  os::for_each_module([&](const os::elf_module& module) {
-    const os::locked lock{process().libraries->mutex};
-    if (is_patch(module) || process().loaded_code->containing(module.extent().begin) != nullptr) return;
-    if (module.base() == self.base()) {
-      for (const wrapped_function* each : functions_of_module()) {
-        if (each->bound->owner != nullptr) check_own_definition(*each, self, own_exports);
-      }
-    }
-    for (const library* owner = process().libraries->first; owner != nullptr; owner = owner->next) {
-      if (!owner->compartment.is_protected() || owner->compartment.code.begin == module.extent().begin)
-        continue;
-      check_module(*owner, os::dynamic_symbols{os::module_containing(owner->compartment.code.data())},
-                   module);
-    }
-  });
+  const os::locked lock{process().libraries->mutex};
+  for (const wrapped_function* each : functions_of_module()) {
+    if (each->bound->owner != nullptr) check_own_definition(*each, self, own_exports);
+  }
+}
+
+// For a module that is about to bind a library.
+[[gnu::cold]] inline void prepare_to_bind() {
+  find_pthread_create();
+  // The tables will point into this module.
+  os::module_containing(&compart_module).pin();
+  watch_c_library();
 }
 
 // Binds the libraries that `is_wanted`. It may run twice, or within itself from a library's constructor, so
 // each step can be repeated.
 template <class Choice>
 [[gnu::cold]] void bind_libraries(Choice is_wanted) {
-  const os::errno_keeper keeper;
-  const key_opened open;
-  find_pthread_create();
-  // The tables will point into this module.
-  os::module_containing(&compart_module).pin();
-  const library_declaration* passed_over = nullptr;
-  for (const wrapped_function* each : functions_of_module()) {
-    if (each->bound->owner != nullptr || each->declared_in == passed_over) continue;
-    if (is_wanted(*each->declared_in)) {
-      if (bind_library(*each->declared_in)) harden_if_set(each->declared_in->name);
-    } else {
-      passed_over = each->declared_in;
-    }
+  const looking_at_modules ours;
+  prepare_to_bind();
+  for (const library_declaration* each : libraries_of(compart_module)) {
+    // The application's own functions are declared for every program.
+    if (*each->home != nullptr || (each->soname == nullptr && !is_described(*each)) || !is_wanted(*each))
+      continue;
+    if (bind_library(*each)) harden_if_set(each->name);
   }
+  check_own_definitions();
   check_coverage();
 }
 
@@ -209,7 +227,7 @@ inline constinit std::atomic<bool> module_is_bound;
 
 [[gnu::cold, gnu::noinline]] inline void bind_module(const library_declaration* /*called*/ = nullptr) {
   start();
-  if (module_is_bound || functions_of_module().empty()) return;
+  if (module_is_bound || libraries_of(compart_module).empty()) return;
   bind_libraries([](const library_declaration&) { return true; });
   module_is_bound = true;
 }

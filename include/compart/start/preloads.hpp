@@ -1,6 +1,6 @@
 #pragma once
 
-#include <compart/start/bind.hpp>
+#include <compart/start/start.hpp>
 
 // Preload libraries bind a library only once the program has it, so they are told when that may have changed.
 

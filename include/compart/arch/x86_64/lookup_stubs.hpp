@@ -2,35 +2,32 @@
 
 #include <compart/arch/x86_64/calling_convention.hpp>
 
-// dlsym and dlvsym, for a preload library. The real ones go by their return address, so these jump to
-// whichever function compart_choose_lookup(handle, name, has_version, return address) gives.
+#pragma GCC visibility push(hidden)
+namespace compart::detail::arch {
+
+// dlsym and dlvsym go by their return address, so these jump to the function that
+// compart_before_lookup(handle, has_version) gives.
+extern "C" void compart_dlsym();
+extern "C" void compart_dlvsym();
+
+}  // namespace compart::detail::arch
+#pragma GCC visibility pop
 
 // clang-format off
-asm(R"(
-  .pushsection .text
-  .macro compart_lookup name,has_version
-  .globl \name
-  .type \name,@function
-\name:
-  .cfi_startproc
-  endbr64
-  mov (%rsp),%rcx
-  .irp kept,rdi,rsi,rdx
-  push %\kept
-  .cfi_adjust_cfa_offset 8
-  .endr
-  mov $\has_version,%edx
-  call compart_choose_lookup
-  .irp kept,rdx,rsi,rdi
-  pop %\kept
-  .cfi_adjust_cfa_offset -8
-  .endr
-  jmp *%rax
-  .cfi_endproc
-  .size \name,.-\name
-  .endm
-  compart_lookup dlsym,0
-  compart_lookup dlvsym,1
-  .popsection
-)");
+#define COMPART_DETAIL_LOOKUP_STUB(has_version) \
+  "endbr64\n" \
+  ".irp kept,rdi,rsi,rdx\n" \
+  "push %\\kept\n" \
+  ".cfi_adjust_cfa_offset 8\n" \
+  ".endr\n" \
+  "mov $" #has_version ",%esi\n" \
+  "call compart_before_lookup\n" \
+  ".irp kept,rdx,rsi,rdi\n" \
+  "pop %\\kept\n" \
+  ".cfi_adjust_cfa_offset -8\n" \
+  ".endr\n" \
+  "jmp *%rax\n"
+
+COMPART_DETAIL_ASM_FUNCTION(compart_dlsym, COMPART_DETAIL_LOOKUP_STUB(0));
+COMPART_DETAIL_ASM_FUNCTION(compart_dlvsym, COMPART_DETAIL_LOOKUP_STUB(1));
 // clang-format on
