@@ -77,8 +77,8 @@ foreach(wrapper IN ITEMS zlib zstd minizip png expat stb_image)
   endif()
 endforeach()
 compart_add_preload(compart_preload HEADERS ${preloaded_headers} LIBRARIES ${preloaded_targets})
-target_sources(compart_preload PRIVATE preload/children.cpp preload/lookups.cpp preload/openssl.cpp preload/start.cpp
-  preload/users.cpp)
+target_sources(compart_preload PRIVATE preload/children.cpp preload/gates.cpp preload/notice.cpp preload/openssl.cpp
+  preload/start.cpp preload/users.cpp)
 set_target_properties(compart_preload PROPERTIES UNITY_BUILD ON)
 # Most programs have no C++ library, and loading the whole of one would take a megabyte of each.
 target_compile_options(compart_preload PRIVATE -O2 -ffunction-sections -fdata-sections -fno-sanitize=all)

@@ -2,8 +2,9 @@
 
 #include <compart/monitor.hpp>
 #include <compart/runtime/helpers.hpp>
-#include <compart/start/preloads.hpp>
+#include <compart/start/watchers.hpp>
 
+#include "gates.hpp"
 #include "openssl.hpp"
 #include "variables.hpp"
 
@@ -12,10 +13,7 @@ namespace {
 
 constinit path_text statistics_file;
 
-bool is_first_process() {
-  const char* number = std::getenv(run_variables::first_process);
-  return number != nullptr && std::strtol(number, nullptr, 10) == getpid();
-}
+using run_variables::is_first_process;
 
 void start_openssl() {
   os::for_each_module([](const os::elf_module& module) {
@@ -41,7 +39,12 @@ void start_control() {
 }
 
 [[gnu::constructor(102)]] void start_run() {
-  const os::errno_keeper keeper;
+  const looking_at_modules ours;
+  process().libraries->after_loads = [] {
+    gate_what_is_loaded();
+    keep_loaded_openssl_in_safe();
+  };
+  gate_what_is_loaded();
   if (const char* file = std::getenv(run_variables::statistics_file)) statistics_file.add("{}", file);
   if (std::getenv(run_variables::safe_openssl) != nullptr) start_openssl();
   if (std::getenv(run_variables::control) != nullptr) start_control();

@@ -1,5 +1,10 @@
 #pragma once
 
+#include <unistd.h>
+
+#include <compart/runtime/sonames.hpp>
+#include <cstdlib>
+
 // How compart run tells the preload library what to do. The program's children inherit them. The preload
 // libraries of earlier releases read them too, so none may change its meaning.
 
@@ -7,8 +12,13 @@ namespace compart::detail::run_variables {
 
 inline constexpr char first_process[] = "COMPART_RUN_PID";
 inline constexpr char control[] = "COMPART_RUN_CONTROL";
-inline constexpr char gated[] = "COMPART_RUN_GATE";  // sonames, with commas
+inline constexpr auto& gated = gated_variable;
 inline constexpr char safe_openssl[] = "COMPART_RUN_SAFE_OPENSSL";
 inline constexpr char statistics_file[] = "COMPART_RUN_STATS";
+
+inline bool is_first_process() {
+  const char* number = std::getenv(first_process);
+  return number != nullptr && std::strtol(number, nullptr, 10) == getpid();
+}
 
 }  // namespace compart::detail::run_variables

@@ -2,7 +2,7 @@
 
 // What makes wrappers a preload library. compart_add_preload includes it.
 
-#include <compart/start/preloads.hpp>
+#include <compart/start/bind.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -23,38 +23,75 @@ namespace compart::detail {
          });
 }
 
+// Visits the module's imports that lead to one of our gates, or will when they are first called.
+template <class Visit>
+void for_each_import_of_gate(const os::elf_module& module, Visit visit) {
+  const os::dynamic_symbols gates{os::module_containing(&compart_module)};
+  os::dynamic_symbols{module}.for_each_import([&](const os::dynamic_symbols::import& imported) {
+    const Elf64_Sym* symbol = gates.exported_function(imported.name);
+    if (symbol == nullptr) return;
+    const word gate = gates.address_for(*symbol);
+    const bool is_unbound =
+        arch::may_be_lazy(*imported.relocation) && module.extent().contains(*imported.slot);
+    if ((is_unbound || *imported.slot == gate) &&
+        std::ranges::any_of(functions_of_module(),
+                            [&](const wrapped_function* each) { return each->gate() == gate; }))
+      visit(imported, gate);
+  });
+}
+
+[[gnu::cold]] inline bool imports_gates(const os::elf_module& module) {
+  bool found = false;
+  if (page_of(module) == nullptr && !is_loaded_by_compart(module))
+    for_each_import_of_gate(module, [&](const auto&, word) { found = true; });
+  return found;
+}
+
+// To what the loader would have chosen without us. Where that is a wrapped library, it is the gate again.
+[[gnu::cold]] inline void give_back_imports(const os::elf_module& module, void* handle) {
+  for_each_import_of_gate(module, [&](const os::dynamic_symbols::import& imported, word gate) {
+    if (address_of(dlsym(RTLD_DEFAULT, imported.name)) != gate) return;
+    void* usual = dlsym(RTLD_NEXT, imported.name);
+    if (usual == nullptr) usual = dlsym(handle, imported.name);
+    const os::locked lock{process().libraries->mutex};
+    if (usual != nullptr) os::module_writer{module}.store(imported.slot, address_of(usual));
+  });
+}
+
+// Whether it has a function with the name of one of our gates, without being that gate's library.
+[[gnu::cold]] inline bool check_namesakes(const os::elf_module& module) {
+  if (page_of(module) != nullptr || is_loaded_by_compart(module)) return false;
+  const os::dynamic_symbols symbols{module};
+  bool found = false;
+  for (const wrapped_function* each : functions_of_module()) {
+    const library_declaration& declared = *each->declared_in;
+    if (declared.soname == nullptr || symbols.exported_function(each->site.function) == nullptr) continue;
+    const compartment* home = *declared.home;
+    if (home != nullptr ? home->code.begin == module.extent().begin
+                        : symbols.soname() == os::file_name(declared.soname))
+      continue;
+    found = true;
+    if (symbols.soname() != os::file_name(declared.soname) && is_gated_by_option(symbols.soname())) continue;
+    report_copy({declared.name, declared.soname, false}, each->site.function, module.path(), module.base(),
+                "has a definition of its own", "Use a build that is linked to the shared library");
+  }
+  return found;
+}
+
 // Our gates come first, so they take calls that were meant for another module's function of the same name: a
 // vendored copy of the library, or something else altogether.
-[[gnu::cold]] inline void check_namesakes(const os::elf_module& module) {
-  if (page_of(module) != nullptr || is_patch(module) ||
-      process().loaded_code->containing(module.extent().begin) != nullptr)
-    return;
-  const os::dynamic_symbols symbols{module};
-  for (const wrapped_function* each : functions_of_module()) {
-    const char* name = each->site.function;
-    if (symbols.exported_function(name) == nullptr ||
-        symbols.soname() == os::file_name(each->declared_in->soname))
-      continue;
-    if (policy_of(each->site.library).kind != backend_kind::none)
-      refuse_ungated(each->site.library, name, module, "has a definition of its own",
-                     "Use a build that is linked to the shared library");
-    os::for_each_module([&](const os::elf_module& user) {
-      if (user.base() != module.base() && each->bound->owner != nullptr) return;
-      const os::dynamic_symbols imports{user};
-      imports.for_each_import([&](const os::dynamic_symbols::import& imported) {
-        if (std::strcmp(imported.name, name) == 0)
-          imports.rebind(imported, address_of(function_in(module, name)));
-      });
-    });
-  }
+[[gnu::cold]] inline void give_way_to_namesakes() {
+  bool has_namesakes = false;
+  os::for_each_module([&](const os::elf_module& module) { has_namesakes |= check_namesakes(module); });
+  if (has_namesakes) os::for_each_module_unlocked(imports_gates, give_back_imports);
 }
 
 template <class Choice>
 [[gnu::cold]] void bind_what_is_loaded(Choice is_wanted_too) {
   start();
+  const looking_at_modules ours;
   bind_libraries([&](const library_declaration& each) { return is_wanted_too(each) || is_loaded(each); });
-  const key_opened open;
-  os::for_each_module(check_namesakes);
+  give_way_to_namesakes();
 }
 
 [[gnu::cold]] inline void bind_module(const library_declaration* called) {

@@ -1,0 +1,65 @@
+// Gates the libraries that --gate names, each as soon as the program has it.
+
+#include "gates.hpp"
+
+#include <compart/start/bind.hpp>
+
+namespace compart::detail {
+namespace {
+
+// A wrapper knows more, and its name wins.
+bool has_wrapper(std::string_view soname) {
+  bool found = false;
+  os::for_each_module([&](const os::elf_module& module) {
+    const module_page* page = page_of(module);
+    if (page == nullptr) return;
+    for (const library_declaration* each : libraries_of(*page))
+      found |= each->soname != nullptr && os::file_name(each->soname) == soname;
+  });
+  return found;
+}
+
+bool is_asked_for(const os::elf_module& module) {
+  const std::string_view soname = os::dynamic_symbols{module}.soname();
+  return !module.is_executable() && is_gated_by_option(soname) && !has_wrapper(soname) &&
+         !is_loaded_by_compart(module);
+}
+
+void gate(const os::elf_module& module) {
+  const std::string_view soname = os::dynamic_symbols{module}.soname();
+  start();
+  const looking_at_modules ours;
+  prepare_to_bind();
+  module.pin();
+  {
+    const os::locked lock{process().libraries->mutex};
+    if (library_at(module.extent()) != nullptr) return;
+    // The library's record keeps both texts.
+    library& owner = register_library(
+        {read_only_copy(name_for_soname(soname)), read_only_copy(soname), nullptr}, module.extent());
+    table_draft{owner}.publish();
+    gate_exports(owner, false);
+  }
+  check_coverage();
+}
+
+}  // namespace
+
+void gate_what_is_loaded() {
+  if (gated_sonames().empty()) return;
+  const looking_at_modules ours;
+  os::for_each_module_unlocked([](const os::elf_module& module) { return is_asked_for(module); },
+                               [](const os::elf_module& module, void* /*handle*/) { gate(module); });
+}
+
+// Each module's first initialiser calls this if anything defines it, for the sake of gprof. That is before
+// any constructor can call the library, or keep the address of one of its functions.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" [[gnu::visibility("default")]] void __gmon_start__() {
+  if (gated_sonames().empty()) return;
+  if (const os::elf_module caller = os::module_containing(__builtin_return_address(0));
+      caller.found() && is_asked_for(caller))
+    gate(caller);
+}
+
+}  // namespace compart::detail

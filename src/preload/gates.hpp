@@ -1,0 +1,8 @@
+#pragma once
+
+namespace compart::detail {
+
+// Gates each loaded library that --gate names, if that has not been done.
+void gate_what_is_loaded();
+
+}  // namespace compart::detail

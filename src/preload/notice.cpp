@@ -1,0 +1,54 @@
+// Tells a person at a terminal that the program ended without compart having protected anything.
+
+#include <compart/monitor.hpp>
+#include <compart/runtime/helpers.hpp>
+
+#include "variables.hpp"
+
+namespace compart::detail {
+namespace {
+
+constinit char terminal[128];
+
+[[gnu::constructor(102)]] void remember_terminal() {
+  const os::errno_keeper keeper;
+  if (run_variables::is_first_process() && ttyname_r(STDERR_FILENO, terminal, sizeof terminal) != 0)
+    *terminal = '\0';
+}
+
+// Null if something was protected.
+const char* what_was_missing() {
+  bool has_calls = false;
+  for (const library* each = process().libraries->first; each != nullptr; each = each->next) {
+    if (each->soname == nullptr || stats(each->name).calls == 0) continue;
+    // Whoever chose `none` knows what it does, and a helper keeps all memory from its library.
+    if (each->compartment.kind == backend_kind::none || each->compartment.remote != nullptr ||
+        process().libraries->remote != nullptr)
+      return nullptr;
+    has_calls = true;
+  }
+  if (!has_calls)
+    return "made no call through a gate, so nothing was protected. compart doctor shows what --gate can take";
+  return process().heap->committed.size != 0
+             ? nullptr
+             : "had nothing in SAFE, so no secret was protected. Try --safe openssl, or --backend process";
+}
+
+[[gnu::destructor(102)]] void say_if_nothing_was_protected() {
+  if (*terminal == '\0' || !run_variables::is_first_process()) return;
+  const os::errno_keeper keeper;
+  const key_opened open;
+  const char* missing = what_was_missing();
+  if (missing == nullptr) return;
+  os::line line;
+  line.add("compart: {:?} {}.\n", program_invocation_short_name, missing);
+  // Many programs close their standard error before they end.
+  const int file =
+      isatty(STDERR_FILENO) != 0 ? dup(STDERR_FILENO) : ::open(terminal, O_WRONLY | O_NOCTTY | O_CLOEXEC);
+  if (file < 0) return;
+  os::write_without_signals(file, line.c_str(), line.size());
+  close(file);
+}
+
+}  // namespace
+}  // namespace compart::detail
