@@ -94,6 +94,9 @@ struct command_line {
     command->add_flag("--control", running.control, "Start the control server");
     command->add_option("--safe", running.safe, "Keep this library's memory in SAFE")
         ->check(CLI::IsMember({"openssl"}));
+    command->add_option("--gate", running.gates, "Gate this library by name; a path stands for its soname")
+        ->type_name("SONAME")
+        ->allow_extra_args(false);
     command->add_option("--preload", running.preloads, "More wrappers, from compart_add_preload")
         ->type_name("FILE")
         ->allow_extra_args(false);

@@ -5,8 +5,10 @@
 
 #include "../preload/obstacles.hpp"
 #include "../preload/variables.hpp"
+#include "gates.hpp"
 #include "layouts.hpp"
 #include "places.hpp"
+#include "scripts.hpp"
 #include "subprocess.hpp"
 #include "system_calls.hpp"
 
@@ -63,6 +65,22 @@ void make_absolute(const char* variable) {
   if (path != nullptr && *path != '\0') setenv(variable, fs::absolute(path).c_str(), 1);
 }
 
+// Those of an outer compart run stay.
+void add_gates(const run_options& options, const std::string& program, unsigned layout) {
+  if (options.gates.empty()) return;
+  check_layout_can_gate(layout);
+  const char* outer = std::getenv(variables::gated);
+  std::string sonames = outer != nullptr ? outer : "";
+  const bool has_safe_openssl = !options.safe.empty() || std::getenv(variables::safe_openssl) != nullptr;
+  linked_modules modules{file_that_runs(program)};
+  for (const std::string& each : options.gates) {
+    const std::string soname = library_to_gate(each, modules, has_safe_openssl)->soname();
+    if (("," + sonames + ",").find("," + soname + ",") == std::string::npos)
+      sonames += (sonames.empty() ? "" : ",") + soname;
+  }
+  setenv(variables::gated, sonames.c_str(), 1);
+}
+
 void set_variables(const run_options& options, unsigned layout) {
   setenv(variables::first_process, std::to_string(getpid()).c_str(), 1);
   if (options.control) setenv(variables::control, "1", 1);
@@ -99,7 +117,9 @@ void run(const run_options& options) {
     refuse("COMPART_PATCH_DIR is set, but nothing would watch it. Add --control");
   const auto policy =
       options.policy_file.empty() ? std::nullopt : std::optional{read_policy(options.policy_file)};
-  set_variables(options, layout_for(path, options.preloads));
+  const unsigned layout = layout_for(path, options.preloads);
+  add_gates(options, path, layout);
+  set_variables(options, layout);
   const std::vector<char*> words = c_strings(options.command);
   if (policy) enforce(*policy, options.log_only);
   execv(path.c_str(), words.data());

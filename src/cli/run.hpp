@@ -6,7 +6,7 @@
 namespace compart::cli {
 
 struct run_options {
-  std::vector<std::string> command, preloads;
+  std::vector<std::string> command, preloads, gates;
   std::string safe, statistics_file, policy_file;
   bool control = false, log_only = false;
 };
