@@ -40,6 +40,8 @@ std::string path_for_name(const std::string& value, linked_modules& modules) {
           modules.find([&](const module_file& each) { return each.answers_to(value); });
       copy != nullptr && copy != modules.program())
     return copy->path();
+  if (exact.empty() && value.find(',') != std::string::npos)
+    detail::refuse("write one --gate for each library");
   const auto versions = versions_of(name, modules.search());
   if (versions.size() == 1 && !has_version) return versions.begin()->second;
   std::string choices;
@@ -129,8 +131,7 @@ void check_layout_can_gate(unsigned layout) {
   if (layout == detail::own_layout) return;
   detail::refuse(
       "--gate needs layout {}, and the program, a --preload file or COMPART_HELPER_DIR has layout {} of "
-      "another "
-      "release of compart. Rebuild that file, or leave out --gate",
+      "another release of compart. Rebuild that file, or leave out --gate",
       detail::own_layout, layout);
 }
 

@@ -44,17 +44,16 @@ std::vector<std::string> libraries_of(const std::string& program) try {
   return {};
 }
 
-}  // namespace
-
-unsigned layout_for(const std::string& program, const std::vector<std::string>& preloads) {
+// A file of each layout.
+std::map<unsigned, std::string> layouts_among(const std::string& program,
+                                              const std::vector<std::string>& others) {
   std::map<unsigned, std::string> files{{detail::inspect_program(program.c_str()).layout, program}};
-  const auto add = [&](const std::vector<std::string>& paths) {
-    for (const std::string& each : paths) files.emplace(detail::layout_of(each.c_str()), each);
-    files.erase(0);
-  };
-  add(preloads);
-  // That takes a process, so only where there is a choice.
-  if (files.empty() && has_earlier_layouts()) add(libraries_of(program));
+  for (const std::string& each : others) files.emplace(detail::layout_of(each.c_str()), each);
+  files.erase(0);
+  return files;
+}
+
+unsigned shared_layout(const std::map<unsigned, std::string>& files) {
   if (files.empty()) {
     // COMPART_HELPER_DIR may name the helpers of one other release.
     const unsigned only = detail::layout_of((helper_folder() / "compart-preload.so").c_str());
@@ -70,6 +69,19 @@ unsigned layout_for(const std::string& program, const std::vector<std::string>& 
   if (layout != detail::own_layout && !has_preload_library(layout))
     detail::refuse("{}", detail::helpers_are_gone(file.c_str(), layout, helper_folder().c_str()).c_str());
   return layout;
+}
+
+}  // namespace
+
+unsigned layout_for(const std::string& program, const std::vector<std::string>& preloads) {
+  const auto files = layouts_among(program, preloads);
+  // Asking the loader takes a process, so only where there is a choice.
+  return shared_layout(files.empty() && has_earlier_layouts() ? layouts_among(program, libraries_of(program))
+                                                              : files);
+}
+
+unsigned layout_for_modules(const std::string& program, const std::vector<std::string>& modules) {
+  return shared_layout(layouts_among(program, modules));
 }
 
 }  // namespace compart::cli

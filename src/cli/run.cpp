@@ -1,16 +1,18 @@
 #include "run.hpp"
 
-#include <compart/live/elf_file.hpp>
 #include <optional>
+#include <sstream>
 
-#include "../preload/obstacles.hpp"
 #include "../preload/variables.hpp"
+#include "backend_lists.hpp"
 #include "gates.hpp"
 #include "layouts.hpp"
 #include "places.hpp"
 #include "scripts.hpp"
+#include "start_checks.hpp"
 #include "subprocess.hpp"
 #include "system_calls.hpp"
+#include "wrappers.hpp"
 
 namespace compart::cli {
 namespace {
@@ -24,45 +26,34 @@ void put_first_in(const char* variable, const std::string& item) {
   setenv(variable, (rest != nullptr && *rest != '\0' ? item + ":" + rest : item).c_str(), 1);
 }
 
-// The loader only warns of a preload library that it cannot use, and runs the program all the same.
 void preload(const fs::path& file, bool has_gates) {
-  const std::string content = detail::read_file(file, std::size_t{1} << 30);
-  try {
-    bool is_preload = !has_gates;
-    detail::elf_file{content}.for_each_function(
-        [&](std::string_view name, const Elf64_Sym&) { is_preload |= name == "compart_catch_up"; });
-    if (!is_preload) refuse("it was not built by compart_add_preload");
-  } catch (const std::runtime_error& error) {
-    refuse("{:?} cannot be preloaded: {}", file.string(), error.what());
-  }
-  const fs::path whole = fs::absolute(file).lexically_normal();
-  if (whole.string().find_first_of(":;$") != std::string::npos ||
-      whole.filename().string().find(' ') != std::string::npos)
-    refuse(
-        "the loader cannot be given {:?}. Move it to a path with no colon, semicolon or dollar sign, and no "
-        "space in its name",
-        whole.string());
+  const fs::path whole = checked_preload(file, has_gates);
   // A space separates the items of LD_PRELOAD, but not those of LD_LIBRARY_PATH.
   const bool has_space = whole.string().find(' ') != std::string::npos;
   if (has_space) put_first_in("LD_LIBRARY_PATH", whole.parent_path());
   put_first_in("LD_PRELOAD", has_space ? whole.filename() : whole);
 }
 
-std::string checked_program(const std::string& name) {
-  std::string path = detail::find_program(name.c_str()).c_str();
-  if (path.empty()) refuse("there is no program {:?} on the PATH", name);
-  if (access(path.c_str(), X_OK) != 0) refuse("cannot start {:?}: {}", path, detail::last_error());
-  if (const detail::os::line obstacle = detail::inspect_program(path.c_str()).obstacle; obstacle.size() != 0)
-    refuse("{}. It was not started", obstacle.c_str());
-  if (getuid() != geteuid() || getgid() != getegid())
-    refuse("the real and effective user or group differ, so the loader would not preload");
-  return path;
-}
-
 // The program may change its folder.
 void make_absolute(const char* variable) {
   const char* path = std::getenv(variable);
   if (path != nullptr && *path != '\0') setenv(variable, fs::absolute(path).c_str(), 1);
+}
+
+void check_backends(const std::string& soname, linked_modules& modules, std::vector<std::string> preloads) {
+  // Reading every library would slow the start, and only the rare case needs it.
+  if (backends_by_name(soname, {}).count != 0) return;
+  preloads.push_back(helper_file("compart-preload.so"));
+  for (const std::string& each : preloads) checked_preload(each, true);
+  // An outer compart run may have brought wrappers too.
+  if (const char* outer = std::getenv("LD_PRELOAD")) {
+    std::istringstream items{outer};
+    for (std::string each; std::getline(items, each, ':');)
+      preloads.push_back(modules.search().path_of(each));
+  }
+  const process_wrappers wrappers{modules, preloads};
+  if (wrappers.find(soname) == nullptr && backends_by_name(soname, wrappers.settings_in_code()).count == 0)
+    refuse("{}", why_no_backend(soname, wrappers.settings_in_code()));
 }
 
 // Those of an outer compart run stay.
@@ -75,6 +66,7 @@ void add_gates(const run_options& options, const std::string& program, unsigned 
   linked_modules modules{file_that_runs(program)};
   for (const std::string& each : options.gates) {
     const std::string soname = library_to_gate(each, modules, has_safe_openssl)->soname();
+    check_backends(soname, modules, options.preloads);
     if (("," + sonames + ",").find("," + soname + ",") == std::string::npos)
       sonames += (sonames.empty() ? "" : ",") + soname;
   }
@@ -111,7 +103,8 @@ void set_variables(const run_options& options, unsigned layout) {
 }  // namespace
 
 void run(const run_options& options) {
-  const std::string path = checked_program(options.command.front());
+  const std::string path = path_of_program(options.command.front());
+  check_program(path);
   const char* folder = std::getenv("COMPART_PATCH_DIR");
   if (!options.control && folder != nullptr && *folder != '\0')
     refuse("COMPART_PATCH_DIR is set, but nothing would watch it. Add --control");

@@ -1,0 +1,45 @@
+#include "start_checks.hpp"
+
+#include <compart/live/elf_file.hpp>
+
+#include "../preload/obstacles.hpp"
+
+namespace compart::cli {
+
+std::string path_of_program(const std::string& name) {
+  std::string path = detail::find_program(name.c_str()).c_str();
+  if (path.empty()) detail::refuse("there is no program {:?} on the PATH", name);
+  if (access(path.c_str(), F_OK) != 0) detail::refuse("cannot start {:?}: {}", path, detail::last_error());
+  return path;
+}
+
+void check_program(const std::string& path) {
+  if (access(path.c_str(), X_OK) != 0) detail::refuse("cannot start {:?}: {}", path, detail::last_error());
+  if (const detail::os::line obstacle = detail::inspect_program(path.c_str()).obstacle; obstacle.size() != 0)
+    detail::refuse("{}. It was not started", obstacle.c_str());
+  if (getuid() != geteuid() || getgid() != getegid())
+    detail::refuse("the real and effective user or group differ, so the loader would not preload");
+}
+
+// The loader only warns of a preload library that it cannot use, and runs the program all the same.
+std::filesystem::path checked_preload(const std::filesystem::path& file, bool has_gates) {
+  const std::string content = detail::read_file(file, std::size_t{1} << 30);
+  try {
+    bool is_preload = !has_gates;
+    detail::elf_file{content}.for_each_function(
+        [&](std::string_view name, const Elf64_Sym&) { is_preload |= name == "compart_catch_up"; });
+    if (!is_preload) detail::refuse("it was not built by compart_add_preload");
+  } catch (const std::runtime_error& error) {
+    detail::refuse("{:?} cannot be preloaded: {}", file.string(), error.what());
+  }
+  std::filesystem::path whole = std::filesystem::absolute(file).lexically_normal();
+  if (whole.string().find_first_of(":;$") != std::string::npos ||
+      whole.filename().string().find(' ') != std::string::npos)
+    detail::refuse(
+        "the loader cannot be given {:?}. Move it to a path with no colon, semicolon or dollar sign, and no "
+        "space in its name",
+        whole.string());
+  return whole;
+}
+
+}  // namespace compart::cli

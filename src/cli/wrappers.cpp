@@ -1,0 +1,41 @@
+#include "wrappers.hpp"
+
+#include "declarations.hpp"
+
+namespace compart::cli {
+
+process_wrappers::process_wrappers(linked_modules& modules, const std::vector<std::string>& preloads) {
+  for (const module_pointer& each : modules.all()) add(each, true);
+  for (const std::string& path : preloads) {
+    if (const module_pointer file = module_or_null(path)) add(file, false);
+  }
+}
+
+const process_wrappers::wrapper* process_wrappers::find(const std::string& soname) const {
+  const auto found = wrappers_.find(soname);
+  return found != wrappers_.end() ? &found->second : nullptr;
+}
+
+void process_wrappers::add(const module_pointer& module, bool is_linked) {
+  if (!includes_compart(*module)) return;
+  files_.push_back(module);
+  if (const auto declared = settings_declared_in(*module); declared && !std::exchange(has_settings_, true))
+    settings_ = *declared;
+  std::set<std::string_view> exports;
+  module->elf().for_each_exported_function(
+      [&](std::string_view name, const Elf64_Sym&) { exports.insert(name); });
+  for (const declared_function& each : functions_declared_in(*module)) {
+    wrapper& owner = wrappers_[std::string{each.soname.substr(each.soname.rfind('/') + 1)}];
+    if (owner.functions.empty()) {
+      owner.name = each.library;
+      owner.loaded_as = each.soname;
+      owner.linked_into = is_linked ? module : nullptr;
+    }
+    owner.functions.insert(each.name);
+    if (owner.linked_into != module) continue;
+    if (each.is_overridden) owner.overridden.insert(each.name);
+    if (!module->elf().is_library() && !exports.contains(each.name)) owner.unexported.insert(each.name);
+  }
+}
+
+}  // namespace compart::cli
