@@ -12,6 +12,6 @@ namespace compart::cli {
 detail::backend_list backends_by_name(const std::string& soname, const settings& code);
 
 // For when there are none.
-std::string why_no_backend(const std::string& soname, const settings& code);
+std::string why_no_backend(const std::string& soname);
 
 }  // namespace compart::cli

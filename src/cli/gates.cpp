@@ -5,6 +5,8 @@
 #include <map>
 #include <unordered_set>
 
+#include "module_symbols.hpp"
+
 namespace compart::cli {
 namespace {
 
@@ -71,17 +73,14 @@ std::vector<std::string_view> own_functions(const module_file& module) {
   return names;
 }
 
-// A program may replace a few of a library's functions, such as its allocator, and have no copy of it.
 std::string_view sample_of_copy(const module_file& program, const module_file& library) {
-  constexpr std::size_t more_than_hooks = 16;
   const std::vector<std::string_view> listed = own_functions(program);
   if (listed.empty()) return {};
   const std::unordered_set<std::string_view> in_program{listed.begin(), listed.end()};
   std::vector<std::string_view> shared = own_functions(library);
   const std::size_t total = shared.size();
   std::erase_if(shared, [&](std::string_view name) { return !in_program.contains(name); });
-  const bool is_copy = !shared.empty() && (shared.size() >= more_than_hooks || 2 * shared.size() >= total);
-  return is_copy ? std::ranges::min(shared) : "";
+  return amounts_to_copy(shared.size(), total) ? std::ranges::min(shared) : "";
 }
 
 }  // namespace

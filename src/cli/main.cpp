@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "doctor.hpp"
+#include "examination.hpp"
 #include "remote.hpp"
 #include "run.hpp"
 #include "signing.hpp"
@@ -19,6 +20,7 @@ struct command_line {
   target where;
   upgrade_options how;
   run_options running;
+  examination_options examining;
   variants_options building;
   std::string file, name, key, expires;
   std::vector<std::string> after_dashes;
@@ -82,6 +84,29 @@ struct command_line {
         ->required();
   }
 
+  static std::array<CLI::Option*, 2> add_gate_options(CLI::App* command, std::vector<std::string>& gates,
+                                                      std::vector<std::string>& preloads) {
+    return {command->add_option("--gate", gates, "Gate this library by name; a path stands for its soname")
+                ->type_name("SONAME")
+                ->allow_extra_args(false),
+            command->add_option("--preload", preloads, "More wrappers, from compart_add_preload")
+                ->type_name("FILE")
+                ->allow_extra_args(false)};
+  }
+
+  void add_doctor() {
+    CLI::App* command = app.add_subcommand(
+        "doctor",
+        "Say which back ends work here and what each costs, or what compart run would do with a program");
+    CLI::Option* program =
+        command->add_option("PROGRAM", examining.program, "A name on the PATH, or a path; it is not run");
+    for (CLI::Option* each : add_gate_options(command, examining.gates, examining.preloads))
+      each->needs(program);
+    command->callback([this, program] {
+      status = (program->count() != 0 ? examine_program(examining) : doctor()) ? 0 : failure;
+    });
+  }
+
   void add_run() {
     CLI::App* command = app.add_subcommand("run", "Run an unmodified program with its libraries wrapped");
     command->footer("The program and its arguments come last: compart run [OPTIONS] -- COMMAND...");
@@ -94,12 +119,7 @@ struct command_line {
     command->add_flag("--control", running.control, "Start the control server");
     command->add_option("--safe", running.safe, "Keep this library's memory in SAFE")
         ->check(CLI::IsMember({"openssl"}));
-    command->add_option("--gate", running.gates, "Gate this library by name; a path stands for its soname")
-        ->type_name("SONAME")
-        ->allow_extra_args(false);
-    command->add_option("--preload", running.preloads, "More wrappers, from compart_add_preload")
-        ->type_name("FILE")
-        ->allow_extra_args(false);
+    add_gate_options(command, running.gates, running.preloads);
     command
         ->add_option("--stats", running.statistics_file,
                      "Each process adds a line of JSON with its call counts as it exits")
@@ -163,8 +183,7 @@ struct command_line {
   int carry_out(int argc, char** argv) try {
     app.set_version_flag("--version", COMPART_VERSION);
     app.require_subcommand(1);
-    app.add_subcommand("doctor", "Say which back ends work here, why not the others, and what each costs")
-        ->callback([&] { status = doctor() ? 0 : failure; });
+    add_doctor();
     add_repairs();
     add_run();
     add_variants();

@@ -36,6 +36,7 @@ class [[gnu::visibility("hidden")]] module_file {
   [[nodiscard]] std::string file_name() const { return path_.substr(path_.rfind('/') + 1); }
   // Its file's name if it has none.
   [[nodiscard]] const std::string& soname() const { return soname_; }
+  [[nodiscard]] std::string_view bytes() const { return file_.bytes(); }
   [[nodiscard]] const detail::elf_file& elf() const { return elf_; }
   [[nodiscard]] bool is_same_as(const module_file& other) const { return file_.is_same_as(other.file_); }
 

@@ -53,7 +53,7 @@ void check_backends(const std::string& soname, linked_modules& modules, std::vec
   }
   const process_wrappers wrappers{modules, preloads};
   if (wrappers.find(soname) == nullptr && backends_by_name(soname, wrappers.settings_in_code()).count == 0)
-    refuse("{}", why_no_backend(soname, wrappers.settings_in_code()));
+    refuse("{}", why_no_backend(soname));
 }
 
 // Those of an outer compart run stay.
@@ -104,7 +104,8 @@ void set_variables(const run_options& options, unsigned layout) {
 
 void run(const run_options& options) {
   const std::string path = path_of_program(options.command.front());
-  check_program(path);
+  if (const std::string obstacle = obstacle_to_preloading(path); !obstacle.empty())
+    refuse("{}. It was not started", obstacle);
   const char* folder = std::getenv("COMPART_PATCH_DIR");
   if (!options.control && folder != nullptr && *folder != '\0')
     refuse("COMPART_PATCH_DIR is set, but nothing would watch it. Add --control");

@@ -13,12 +13,12 @@ std::string path_of_program(const std::string& name) {
   return path;
 }
 
-void check_program(const std::string& path) {
-  if (access(path.c_str(), X_OK) != 0) detail::refuse("cannot start {:?}: {}", path, detail::last_error());
-  if (const detail::os::line obstacle = detail::inspect_program(path.c_str()).obstacle; obstacle.size() != 0)
-    detail::refuse("{}. It was not started", obstacle.c_str());
+std::string obstacle_to_preloading(const std::string& path) {
+  if (access(path.c_str(), X_OK) != 0)
+    return fmt::format("{:?} cannot be executed: {}", path, detail::last_error());
   if (getuid() != geteuid() || getgid() != getegid())
-    detail::refuse("the real and effective user or group differ, so the loader would not preload");
+    return "the real and effective user or group differ, so the loader would not preload";
+  return detail::inspect_program(path.c_str()).obstacle.c_str();
 }
 
 // The loader only warns of a preload library that it cannot use, and runs the program all the same.

@@ -119,12 +119,12 @@ class GateOption(Building):
         self.assert_refused(self.library("liba,b.so.1"), "has a comma")
 
     def test_a_list_with_only_process_is_refused(self):
-        advice = "names only process, which needs a description of each function. Set COMPART_XML2_BACKEND=auto"
-        self.assert_refused("libxml2.so.2", f"COMPART_BACKEND {advice}", COMPART_BACKEND="process")
-        self.assert_refused("-lxml2", f"COMPART_BACKEND {advice}", COMPART_BACKEND=" Process, process")
-        self.assert_refused("libxml2.so.2", f"COMPART_XML2_BACKEND {advice}", COMPART_XML2_BACKEND="process")
+        advice = "only back end, since that needs a description of each function. Set COMPART_XML2_BACKEND=auto"
+        self.assert_refused("libxml2.so.2", advice, COMPART_BACKEND="process")
+        self.assert_refused("-lxml2", advice, COMPART_BACKEND=" Process, process")
+        self.assert_refused("libxml2.so.2", advice, COMPART_XML2_BACKEND="process")
         odd = self.library("libmy-parser2.0.so.1")
-        self.assert_refused(odd, "COMPART_MY_PARSER2_0_BACKEND names only", COMPART_MY_PARSER2_0_BACKEND="process")
+        self.assert_refused(odd, "COMPART_MY_PARSER2_0_BACKEND=auto", COMPART_MY_PARSER2_0_BACKEND="process")
 
     def test_a_list_with_another_back_end_is_taken(self):
         for variables in (
@@ -137,7 +137,7 @@ class GateOption(Building):
     def test_a_library_with_a_wrapper_may_have_only_process(self):
         self.assertEqual(self.gates("-lz", COMPART_BACKEND="process"), "libz.so.1")
         greeter, preload = next(BUILD.glob("examples/**/libgreeter.so")), ("--preload", GREETER_PRELOAD)
-        self.assert_refused(greeter, "names only process", COMPART_BACKEND="process")
+        self.assert_refused(greeter, "process as its only back end", COMPART_BACKEND="process")
         self.assertEqual(self.gates(greeter, options=preload, COMPART_BACKEND="process"), "libgreeter.so")
         inner = (COMPART, "run", "--gate", greeter, "--", *SHOWS_GATES)
         self.assertEqual(self.gates(options=preload, command=inner, COMPART_BACKEND="process"), "libgreeter.so")
