@@ -111,6 +111,7 @@ else()
   add_driver(none_programs none unmodified.test_programs unmodified.test_process)
   add_driver(run mprotect unmodified.test_run unmodified.test_redirects unmodified.test_system_calls)
   add_driver(gate_option mprotect unmodified.test_gate_option)
+  add_driver(doctor mprotect unmodified.test_doctor)
   add_driver(picking_layouts mprotect layout.test_picking)
 endif()
 

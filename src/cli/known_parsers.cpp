@@ -71,7 +71,8 @@ constexpr known_parser known_parsers[] = {
 
     {"expat", "XML", "expat", "not well-formed (invalid token)|xml=http://www.w3.org/XML/1998/namespace|"},
     {"expat", "XML", "expatw"},
-    {"libxml2", "XML and HTML", "xml2", "Extra content at the end of the document|"},
+    {"libxml2", "XML and HTML", "xml2",
+     "Extra content at the end of the document|Sequence ']]>' not allowed in content|"},
     {"libxslt", "XSLT", "xslt"},
     {"libyaml", "YAML", "yaml-0"},
     {"json-c", "JSON", "json-c"},
