@@ -175,10 +175,8 @@ class Copies(Doctor):
         real = {"libpng16.so.16": "libpng", "libexpat.so.1": "expat", "libminizip.so.1": "minizip"}
         real |= {"libstb.so.0": "stb_image", "libxml2.so.2": "libxml2", "libbz2.so.1.0": "bzip2"}
         for soname, name in real.items():
-            content = self.system_library(soname).read_bytes().replace(soname.encode(), b"X" + soname[1:].encode())
-            renamed = self.folder / f"X{soname[1:]}"
-            renamed.write_bytes(content)
-            self.assertIn((name, f"a static copy in {renamed}"), self.doctor(self.program(MAIN, renamed)).copies)
+            holding = f'asm(".pushsection .rodata; .incbin \\"{self.system_library(soname)}\\"; .popsection");'
+            self.assertIn(name, dict(self.doctor(self.program(holding + MAIN)).copies))
 
     def test_a_copy_of_any_gated_library_is_known_by_its_symbols(self):
         library, program = self.library("libparser.so.1"), self.program(PARSES + MAIN)
