@@ -8,6 +8,8 @@
 namespace compart::cli {
 namespace {
 
+[[noreturn]] void refuse_as_damaged() { detail::refuse("its constants are damaged"); }
+
 // A module's data as it would be if it were loaded at address zero.
 class module_data {
  public:
@@ -39,10 +41,6 @@ class module_data {
     const std::string_view bytes = module_.elf().loaded_from(text);
     if (bytes.find('\0') == std::string_view::npos) refuse_as_damaged();
     return bytes.data();
-  }
-
-  [[noreturn]] void refuse_as_damaged() const {
-    detail::refuse("the declarations in {:?} are damaged", module_.path());
   }
 
  private:
@@ -83,7 +81,7 @@ std::vector<declared_function> functions_declared_in(const module_file& module) 
     const char* name =
         data.text_at(record + offsetof(wrapped_function, site) + offsetof(call_site, function));
     const char* library_name = data.text_at(library + offsetof(library_declaration, name));
-    if (name == nullptr || library_name == nullptr) data.refuse_as_damaged();
+    if (name == nullptr || library_name == nullptr) refuse_as_damaged();
     // The application's patchable functions have no soname.
     if (const char* soname = data.text_at(library + offsetof(library_declaration, soname))) {
       functions.push_back(

@@ -66,7 +66,7 @@ void planned_process::read_wrappers(const std::string& program, const std::vecto
         program, layout);
   }
   usable.insert(usable.begin(), checked_preload(helper_file("compart-preload.so"), true));
-  wrappers_.emplace(files_, usable);
+  wrappers_ = std::make_unique<const process_wrappers>(files_, usable);
 }
 
 void planned_process::read_modules() {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <compart/runtime/policy.hpp>
-#include <optional>
 
 #include "module_symbols.hpp"
 #include "wrappers.hpp"
@@ -41,7 +40,7 @@ class [[gnu::visibility("hidden")]] planned_process {
   void read_modules();
 
   linked_modules files_;
-  std::optional<process_wrappers> wrappers_;
+  std::unique_ptr<const process_wrappers> wrappers_;
   std::vector<module_symbols> symbols_;
   std::map<std::string, module_symbols> gates_;
   std::vector<std::string> obstacles_;

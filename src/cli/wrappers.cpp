@@ -16,7 +16,7 @@ const process_wrappers::wrapper* process_wrappers::find(const std::string& sonam
   return found != wrappers_.end() ? &found->second : nullptr;
 }
 
-void process_wrappers::add(const module_pointer& module, bool is_linked) {
+void process_wrappers::add(const module_pointer& module, bool is_linked) try {
   if (!includes_compart(*module)) return;
   files_.push_back(module);
   if (const auto declared = settings_declared_in(*module); declared && !std::exchange(has_settings_, true))
@@ -36,6 +36,8 @@ void process_wrappers::add(const module_pointer& module, bool is_linked) {
     if (each.is_overridden) owner.overridden.insert(each.name);
     if (!module->elf().is_library() && !exports.contains(each.name)) owner.unexported.insert(each.name);
   }
+} catch (const std::runtime_error& error) {
+  detail::refuse("the wrappers in {:?} cannot be read: {}", module->path(), error.what());
 }
 
 }  // namespace compart::cli

@@ -8,7 +8,6 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 from rig.build import BUILD, COMPART, system_zlib
 from support.driving import run
-
 from unmodified.test_gate_option import GREETER_PRELOAD, PARSES, Building
 
 ROOT = Path(__file__).parents[2]
@@ -275,6 +274,15 @@ class Refusals(Doctor):
         program = self.program(MAIN, library)
         library.write_bytes(library.read_bytes()[:200])
         self.assert_both_refuse(f'"{library}" cannot be loaded', program)
+
+    def test_a_preload_file_with_damaged_wrappers_is_named(self):
+        content = bytearray(GREETER_PRELOAD.read_bytes())
+        with GREETER_PRELOAD.open("rb") as file:
+            elf = ELFFile(file)
+            header = elf["e_shoff"] + elf.get_section_index("compart_functions") * elf["e_shentsize"]
+        content[header + 16 : header + 24] = b"\x7f" * 8  # its address
+        damaged = self.file("damaged.so", content)
+        self.refused(f'the wrappers in "{damaged}" cannot be read', "doctor", "--preload", damaged, "true")
 
     def test_settings_that_stop_the_program_stop_the_doctor_with_the_same_words(self):
         for program, setting in (("true", "COMPART_ACCESS=typo"), (PROGRAMS / "configured", "COMPART_BACKEND=none")):

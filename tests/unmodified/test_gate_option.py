@@ -113,6 +113,10 @@ class GateOption(Building):
         exporting = self.program(PARSES + "int main(void) {}", "-rdynamic")
         self.assert_refused(library, 'exports a copy of its functions, such as "parse"', command=[exporting])
 
+    def test_the_command_claims_no_runtime_although_it_reads_the_settings(self):
+        self.assertIn("compart", self.passed("readelf", "--notes", GREETER_PRELOAD).stdout.split())
+        self.assertNotIn("compart", self.passed("readelf", "--notes", COMPART).stdout.split())
+
     def test_odd_names_stay_text(self):
         self.assert_refused("lib{}%s\n\x1b[2J.so", r'"lib{}%s\n\x1b[2J.so"')
         self.assert_refused(os.fsdecode(b"lib\xff.so"), r'"lib\xff.so"')
