@@ -9,9 +9,9 @@
 namespace compart::cli {
 
 // Those of its list that need no description.
-detail::backend_list backends_by_name(const std::string& soname, const settings& code);
+detail::backend_list backends_by_name(std::string_view name, const settings& code);
 
 // For when there are none.
-std::string why_no_backend(const std::string& soname);
+std::string why_no_backend(const std::string& soname, std::string_view name);
 
 }  // namespace compart::cli

@@ -55,7 +55,7 @@ void find_exported_copy(const module_symbols& module, const std::string& soname,
   const module_file& file = *module.file;
   const function_names exported = in_both(wrapper.functions, module.exports);
   if (exported.empty() || includes_compart(file) || process.wrapper_of(file) == &wrapper ||
-      (file.answers_to(soname) && process.gate_by_name(file) != nullptr))
+      (file.answers_to(soname) && process.is_gated_by_name(file)))
     return;
   add_copy(title_of(soname), file, exported, found);
   if (process.is_exempt(file, exported)) return;
@@ -66,8 +66,23 @@ void find_exported_copy(const module_symbols& module, const std::string& soname,
                process.backend_of(wrapper), found);
 }
 
+// A linked COMPART_LIBRARY that stands alone gates one file, and no wheel's copy of it.
+void find_second_copies(const std::string& soname, const process_wrappers::wrapper& wrapper,
+                        const planned_process& process, findings& found) {
+  for (const module_symbols& each : process.modules()) {
+    const module_file& file = *each.file;
+    if (file.soname() == soname || !file.answers_to(soname)) continue;
+    add_copy(title_of(soname), file, {each.exports.begin(), each.exports.end()}, found);
+    if (process.is_exempt(file, {"*"})) continue;
+    refuse_under(protecting_backends(),
+                 fmt::format("{} is a second copy of {}", shown(file.path()), shown(soname)),
+                 process.backend_of(wrapper), found);
+  }
+}
+
 void check_linked_wrapper(const std::string& soname, const process_wrappers::wrapper& wrapper,
                           const planned_process& process, findings& found) {
+  if (wrapper.functions.empty()) return find_second_copies(soname, wrapper, process, found);
   const module_file& file = *wrapper.linked_into;
   const auto refuse_for = [&](const function_names& functions, const char* problem) {
     if (process.is_exempt(file, functions)) return;
@@ -91,7 +106,7 @@ void find_copy_by_symbols(const module_symbols& module, const std::string& sonam
 
 void find_static_copies(const module_symbols& module, const planned_process& process, findings& found) {
   // A copy in a gated library runs behind that library's gate.
-  if (process.wrapper_of(*module.file) != nullptr || process.gate_by_name(*module.file) != nullptr) return;
+  if (process.wrapper_of(*module.file) != nullptr || process.is_gated_by_name(*module.file)) return;
   if (!includes_compart(*module.file)) {
     for (const auto& [soname, wrapper] : process.wrappers().by_soname())
       find_copy_by_symbols(module, soname, wrapper.functions, found);

@@ -1,6 +1,7 @@
 #include "declarations.hpp"
 
 #include <compart/runtime/helpers.hpp>
+#include <map>
 #include <unordered_map>
 
 #include "runtime_types.hpp"
@@ -32,6 +33,14 @@ class module_data {
   [[nodiscard]] Elf64_Addr pointer_at(Elf64_Addr address) const {
     const auto found = relocated_.find(address);
     return found != relocated_.end() ? found->second : value_at<Elf64_Addr>(address);
+  }
+
+  [[nodiscard]] std::vector<Elf64_Addr> pointers_in(std::string_view section_name) const {
+    const Elf64_Shdr section = module_.elf().section_named(section_name);
+    std::vector<Elf64_Addr> pointers;
+    for (std::size_t offset = 0; offset < section.sh_size; offset += sizeof(Elf64_Addr))
+      pointers.push_back(pointer_at(section.sh_addr + offset));
+    return pointers;
   }
 
   // The const char* that lies at the address.
@@ -68,27 +77,33 @@ Elf64_Addr address_of_module_page(const module_file& module, const module_data& 
 
 }  // namespace
 
-std::vector<declared_function> functions_declared_in(const module_file& module) {
+std::vector<declared_library> libraries_declared_in(const module_file& module) {
   using detail::call_site, detail::library_declaration, detail::wrapped_function;
   if (!has_own_layout(module)) return {};
   const module_data data{module};
-  const Elf64_Shdr list = module.elf().section_named("compart_functions");
-  std::vector<declared_function> functions;
-  for (std::size_t offset = 0; offset < list.sh_size; offset += sizeof(Elf64_Addr)) {
-    const Elf64_Addr record = data.pointer_at(list.sh_addr + offset),
-                     library = data.pointer_at(record + offsetof(wrapped_function, declared_in)),
-                     gate = record + sizeof(wrapped_function);
-    const char* name =
-        data.text_at(record + offsetof(wrapped_function, site) + offsetof(call_site, function));
-    const char* library_name = data.text_at(library + offsetof(library_declaration, name));
-    if (name == nullptr || library_name == nullptr) refuse_as_damaged();
+  const auto name_at = [&](Elf64_Addr address) {
+    const char* name = data.text_at(address);
+    if (name == nullptr) refuse_as_damaged();
+    return name;
+  };
+  // Each source file that includes a wrapper repeats its pointers.
+  std::map<Elf64_Addr, declared_library> by_address;
+  for (const Elf64_Addr each : data.pointers_in("compart_libraries")) {
     // The application's patchable functions have no soname.
-    if (const char* soname = data.text_at(library + offsetof(library_declaration, soname))) {
-      functions.push_back(
-          {name, library_name, soname, data.pointer_at(gate) != data.pointer_at(gate + sizeof(Elf64_Addr))});
-    }
+    if (const char* soname = data.text_at(each + offsetof(library_declaration, soname)))
+      by_address[each] = {name_at(each + offsetof(library_declaration, name)), soname};
   }
-  return functions;
+  for (const Elf64_Addr each : data.pointers_in("compart_functions")) {
+    const auto library = by_address.find(data.pointer_at(each + offsetof(wrapped_function, declared_in)));
+    if (library == by_address.end()) continue;
+    const Elf64_Addr gate = each + sizeof(wrapped_function), symbol = gate + sizeof(Elf64_Addr);
+    library->second.functions.push_back(
+        {name_at(each + offsetof(wrapped_function, site) + offsetof(call_site, function)),
+         data.pointer_at(gate) != data.pointer_at(symbol)});
+  }
+  std::vector<declared_library> libraries;
+  for (auto& [address, library] : by_address) libraries.push_back(std::move(library));
+  return libraries;
 }
 
 std::optional<settings> settings_declared_in(const module_file& module) {

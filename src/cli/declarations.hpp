@@ -11,12 +11,17 @@
 namespace compart::cli {
 
 struct declared_function {
-  std::string_view name, library, soname;
+  std::string_view name;
   bool is_overridden;  // the linker chose another definition than the gate
 };
 
-// One for each COMPART_WRAP. Throws std::runtime_error if the file is damaged.
-std::vector<declared_function> functions_declared_in(const module_file& module);
+struct declared_library {
+  std::string_view name, soname;
+  std::vector<declared_function> functions = {};  // one for each COMPART_WRAP
+};
+
+// One for each COMPART_LIBRARY. Throws std::runtime_error if the file is damaged.
+std::vector<declared_library> libraries_declared_in(const module_file& module);
 
 // Its COMPART_SETTINGS. Throws std::runtime_error if the file is damaged.
 std::optional<settings> settings_declared_in(const module_file& module);

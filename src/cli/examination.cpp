@@ -17,7 +17,7 @@ void find_other_parsers(const planned_process& process, findings& found) {
     // A wheel's copy of a wrapped library is among the copies.
     const bool has_wrapper = std::ranges::any_of(
         process.wrappers().by_soname(), [&](const auto& wrapper) { return file.answers_to(wrapper.first); });
-    if (parser != nullptr && !has_wrapper && process.gate_by_name(file) == nullptr &&
+    if (parser != nullptr && !has_wrapper && !process.is_gated_by_name(file) &&
         why_not_gated(file, process.program(), false).empty())
       found.parsers.push_back({file.soname(), std::string{parser->reads}});
   }

@@ -45,16 +45,17 @@ bool has_working_key(detail::os::line& reason) {
   return key >= 0 && pkey_free(key) == 0;
 }
 
-void add_by_name(findings::gated_library library, const std::string& soname, const settings& code,
-                 findings& found) {
+void add_by_name(findings::gated_library library, const process_wrappers& wrappers, findings& found) {
   using detail::backend_kind;
-  const detail::backend_list backends = backends_by_name(soname, code);
-  found.refused_starts.push_back({why_no_backend(soname), {backend_kind::process}, backends.count == 0});
+  const std::string& soname = library.soname;
+  library.name = wrappers.name_of(soname);
+  const detail::backend_list backends = backends_by_name(library.name, wrappers.settings_in_code());
+  found.refused_starts.push_back(
+      {why_no_backend(soname, library.name), {backend_kind::process}, backends.count == 0});
   detail::os::line reason;
   const backend_kind* chosen = std::ranges::find_if(
       backends, [&](backend_kind kind) { return kind != backend_kind::pkey || has_working_key(reason); });
   if (chosen != backends.end()) {
-    library.name = detail::name_for_soname(soname);
     library.backend = *chosen;
     found.gated.push_back(library);
   } else if (backends.count != 0) {
@@ -66,8 +67,7 @@ void add_by_name(findings::gated_library library, const std::string& soname, con
 void add_if_gated(const module_symbols& module, bool is_loaded, const planned_process& process,
                   findings& found) {
   const process_wrappers::wrapper* wrapper = process.wrapper_of(*module.file);
-  const std::string* gate = process.gate_by_name(*module.file);
-  if (wrapper == nullptr && gate == nullptr) return;
+  if (wrapper == nullptr && !process.is_gated_by_name(*module.file)) return;
   const function_names imports = is_loaded ? imported_from(module, process) : function_names{};
   const findings::gated_library library{.soname = module.file->soname(),
                                         .is_loaded_at_start = is_loaded,
@@ -75,7 +75,10 @@ void add_if_gated(const module_symbols& module, bool is_loaded, const planned_pr
                                         .exported = module.exports.size(),
                                         .imported = imports.size()};
   if (wrapper != nullptr) return add_described(library, *wrapper, imports, process, found);
-  add_by_name(library, *gate, process.wrappers().settings_in_code(), found);
+  if (!detail::is_under_compart(library.soname) && !module.exports.contains("malloc"))
+    return add_by_name(library, process.wrappers(), found);
+  found.refused_starts.push_back(
+      {fmt::format("cannot gate {:?}: compart itself stands on it", library.soname)});
 }
 
 }  // namespace

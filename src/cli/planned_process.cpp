@@ -95,16 +95,17 @@ void planned_process::read_modules() {
   }
 }
 
-const std::string* planned_process::gate_by_name(const module_file& library) const {
-  if (!library.elf().is_library() || wrapper_of(library) != nullptr) return nullptr;
-  for (const auto& [soname, file] : gates_) {
-    if (wrappers_->find(soname) == nullptr && library.answers_to(soname)) return &soname;
-  }
-  return nullptr;
+bool planned_process::is_gated_by_name(const module_file& library) const {
+  if (!library.elf().is_library() || wrappers_->describes(library.soname())) return false;
+  return wrappers_->find(library.soname()) != nullptr || std::ranges::any_of(gates_, [&](const auto& gate) {
+           return !wrappers_->describes(gate.first) && library.answers_to(gate.first);
+         });
 }
 
 const process_wrappers::wrapper* planned_process::wrapper_of(const module_file& library) const {
-  return library.elf().is_library() ? wrappers_->find(library.soname()) : nullptr;
+  return library.elf().is_library() && wrappers_->describes(library.soname())
+             ? wrappers_->find(library.soname())
+             : nullptr;
 }
 
 detail::backend_kind planned_process::backend_of(const process_wrappers::wrapper& wrapper) const {

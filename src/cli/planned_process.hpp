@@ -25,8 +25,8 @@ class [[gnu::visibility("hidden")]] planned_process {
   // The libraries that --gate names, by their sonames.
   [[nodiscard]] const std::map<std::string, module_symbols>& gates() const { return gates_; }
 
-  // The soname under which --gate covers it by name. Null if it does not.
-  [[nodiscard]] const std::string* gate_by_name(const module_file& library) const;
+  // All of it, because of --gate or of a COMPART_LIBRARY that stands alone.
+  [[nodiscard]] bool is_gated_by_name(const module_file& library) const;
   // Null if no wrapper describes it.
   [[nodiscard]] const process_wrappers::wrapper* wrapper_of(const module_file& library) const;
   [[nodiscard]] detail::backend_kind backend_of(const process_wrappers::wrapper& wrapper) const;

@@ -1,5 +1,6 @@
 #include "run.hpp"
 
+#include <compart/runtime/sonames.hpp>
 #include <optional>
 #include <sstream>
 
@@ -42,7 +43,7 @@ void make_absolute(const char* variable) {
 
 void check_backends(const std::string& soname, linked_modules& modules, std::vector<std::string> preloads) {
   // Reading every library would slow the start, and only the rare case needs it.
-  if (backends_by_name(soname, {}).count != 0) return;
+  if (backends_by_name(detail::name_for_soname(soname), {}).count != 0) return;
   preloads.push_back(helper_file("compart-preload.so"));
   for (const std::string& each : preloads) checked_preload(each, true);
   // An outer compart run may have brought wrappers too.
@@ -52,8 +53,9 @@ void check_backends(const std::string& soname, linked_modules& modules, std::vec
       preloads.push_back(modules.search().path_of(each));
   }
   const process_wrappers wrappers{modules, preloads};
-  if (wrappers.find(soname) == nullptr && backends_by_name(soname, wrappers.settings_in_code()).count == 0)
-    refuse("{}", why_no_backend(soname));
+  const std::string name = wrappers.name_of(soname);
+  if (!wrappers.describes(soname) && backends_by_name(name, wrappers.settings_in_code()).count == 0)
+    refuse("{}", why_no_backend(soname, name));
 }
 
 // Those of an outer compart run stay.

@@ -1,5 +1,7 @@
 #include "wrappers.hpp"
 
+#include <compart/runtime/sonames.hpp>
+
 #include "declarations.hpp"
 
 namespace compart::cli {
@@ -16,6 +18,16 @@ const process_wrappers::wrapper* process_wrappers::find(const std::string& sonam
   return found != wrappers_.end() ? &found->second : nullptr;
 }
 
+std::string process_wrappers::name_of(const std::string& soname) const {
+  const wrapper* found = find(soname);
+  return found != nullptr ? found->name : std::string{detail::name_for_soname(soname)};
+}
+
+bool process_wrappers::describes(const std::string& soname) const {
+  const wrapper* found = find(soname);
+  return found != nullptr && !found->functions.empty();
+}
+
 void process_wrappers::add(const module_pointer& module, bool is_linked) try {
   if (!includes_compart(*module)) return;
   files_.push_back(module);
@@ -24,17 +36,21 @@ void process_wrappers::add(const module_pointer& module, bool is_linked) try {
   std::set<std::string_view> exports;
   module->elf().for_each_exported_function(
       [&](std::string_view name, const Elf64_Sym&) { exports.insert(name); });
-  for (const declared_function& each : functions_declared_in(*module)) {
-    wrapper& owner = wrappers_[std::string{each.soname.substr(each.soname.rfind('/') + 1)}];
-    if (owner.functions.empty()) {
-      owner.name = each.library;
-      owner.loaded_as = each.soname;
+  for (const declared_library& library : libraries_declared_in(*module)) {
+    const auto [place, is_new] =
+        wrappers_.try_emplace(std::string{library.soname.substr(library.soname.rfind('/') + 1)});
+    wrapper& owner = place->second;
+    if (is_new) {
+      owner.name = library.name;
+      owner.loaded_as = library.soname;
       owner.linked_into = is_linked ? module : nullptr;
     }
-    owner.functions.insert(each.name);
-    if (owner.linked_into != module) continue;
-    if (each.is_overridden) owner.overridden.insert(each.name);
-    if (!module->elf().is_library() && !exports.contains(each.name)) owner.unexported.insert(each.name);
+    for (const declared_function& each : library.functions) {
+      owner.functions.insert(each.name);
+      if (owner.linked_into != module) continue;
+      if (each.is_overridden) owner.overridden.insert(each.name);
+      if (!module->elf().is_library() && !exports.contains(each.name)) owner.unexported.insert(each.name);
+    }
   }
 } catch (const std::runtime_error& error) {
   detail::refuse("the wrappers in {:?} cannot be read: {}", module->path(), error.what());

@@ -14,9 +14,9 @@ class [[gnu::visibility("hidden")]] process_wrappers {
   // Of one library. Several files may each describe a part of it.
   struct wrapper {
     std::string name;
-    std::string loaded_as;  // its soname, or a path
-    std::set<std::string_view> functions;
-    module_pointer linked_into;  // null if only preload files have it
+    std::string loaded_as;                 // its soname, or a path
+    std::set<std::string_view> functions;  // with none, all of it is gated by name
+    module_pointer linked_into;            // null if only preload files have it
     // Functions for which that module has another definition, and those that it has to export and does not.
     std::set<std::string_view> overridden, unexported;
   };
@@ -27,6 +27,9 @@ class [[gnu::visibility("hidden")]] process_wrappers {
   [[nodiscard]] const std::map<std::string, wrapper>& by_soname() const { return wrappers_; }
   // Null if there is none.
   [[nodiscard]] const wrapper* find(const std::string& soname) const;
+  [[nodiscard]] bool describes(const std::string& soname) const;
+  // In reports and settings.
+  [[nodiscard]] std::string name_of(const std::string& soname) const;
   [[nodiscard]] const settings& settings_in_code() const { return settings_; }
 
  private:

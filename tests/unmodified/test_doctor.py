@@ -1,12 +1,13 @@
 """compart doctor PROGRAM, on Debian's programs and on small ones that have one trait each."""
 
+import itertools
 import os
 import re
 import shutil
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
-from rig.build import BUILD, COMPART, system_zlib
+from rig.build import BUILD, COMPART, protected, system_zlib
 from support.driving import run
 from unmodified.test_gate_option import GREETER_PRELOAD, PARSES, Building
 
@@ -52,6 +53,12 @@ class Doctor(Building):
         report = Report(ended)
         self.assertIn("would refuse to start it" if status else "would start it", report.verdict)
         return report
+
+    def library_that_declares(self, declaration):
+        source = f"#include <compart/wrap.hpp>\n{declaration};"
+        built, flags = self.folder / "libdeclaring.so", ("-std=c++20", "-shared", "-fPIC", f"-I{ROOT}/include")
+        self.passed("c++", *flags, "-xc++", "-", "-lfmt", "-lunwind", "-o", built, input=source)
+        return built
 
 
 class RealPrograms(Doctor):
@@ -143,6 +150,12 @@ class Wrappers(Doctor):
             report = self.doctor("--preload", each, "--gate", "libgreeter.so", greeted, COMPART_BACKEND="process")
             self.assertIn("as greeter, under process: described, 1 of", report.gated["libgreeter.so"])
 
+    def test_a_linked_library_with_no_descriptions_is_gated_by_name(self):
+        program = BUILD / "tests/named/pried_and_gating"
+        self.assertEqual(self.doctor(program.with_name("pried")).gated, {})
+        self.assertIn("as prying, under mprotect: by name", self.doctor(program).gated["libprying.so.1"])
+        self.doctor(program, status=1, COMPART_BACKEND="process")
+
     def test_each_library_has_its_own_back_end(self):
         gates = ("--gate", "libxml2.so.2", "--gate", "liblzma.so.5", "xmllint")
         report = self.doctor(*gates, COMPART_BACKEND="process,mprotect", COMPART_LZMA_BACKEND="none")
@@ -157,12 +170,6 @@ class Wrappers(Doctor):
 
 
 class Copies(Doctor):
-    def library_that_forbids_weakening(self):
-        source = "#include <compart/compart.hpp>\nCOMPART_SETTINGS(.forbid_weakening = true);"
-        built, flags = self.folder / "libfirm.so", ("-std=c++20", "-shared", "-fPIC", f"-I{ROOT}/include")
-        self.passed("c++", *flags, "-xc++", "-", "-lfmt", "-lunwind", "-o", built, input=source)
-        return built
-
     def test_a_hidden_static_zlib_is_named_and_stops_nothing(self):
         for function in ("inflate", "deflate"):
             source = f"int {function}(void); int main(void) {{ return {function}(); }}"
@@ -217,8 +224,16 @@ class Copies(Doctor):
         report = self.doctor(self.program(MAIN, PROGRAMS / "libplugin.so", copy), status=1)
         self.assertEqual(report.refusing("the start", "the wrapper in"), PROTECTING)
         self.doctor(self.program(MAIN, copy))
-        report = self.doctor(self.program(MAIN, copy, self.library_that_forbids_weakening()), status=1)
+        firm = self.library_that_declares("COMPART_SETTINGS(.forbid_weakening = true)")
+        report = self.doctor(self.program(MAIN, copy, firm), status=1)
         self.assertEqual(report.refusing("the start", "forbid_weakening"), PROTECTING)
+
+    def test_a_linked_library_with_no_descriptions_may_have_no_second_copy(self):
+        naming = self.library_that_declares('COMPART_LIBRARY(lzma, "liblzma.so.5")')
+        self.passed(COMPART, "run", "--", self.program(MAIN, naming))
+        self.assertIn("by name", self.doctor(self.folder / "program").gated["liblzma.so.5"])
+        program = self.program(MAIN, naming, self.library("liblzma-1a2b3c4d.so.5"))
+        self.assertEqual(self.doctor(program, status=1).refusing("the start", "second copy"), PROTECTING)
 
     def test_dlmopen_is_named(self):
         source = "void dlmopen(void); int main(void) { dlmopen(); }"
@@ -254,6 +269,10 @@ class Refusals(Doctor):
         only_process = {"backends": ["process"], "COMPART_BACKEND": "process"}
         self.assert_both_refuse("COMPART_XML2_BACKEND=auto", "--gate", "libxml2.so.2", "true", **only_process)
         self.assert_both_refuse("in place of the gate, of adler32", PROGRAMS / "vendored", backends=PROTECTING)
+
+    def test_a_linked_declaration_of_what_compart_stands_on_is_refused(self):
+        naming = self.library_that_declares('COMPART_LIBRARY(libc, "libc.so.6")')
+        self.assert_both_refuse("compart itself stands on it", self.program(MAIN, naming))
 
     def test_a_program_that_does_not_export_its_gates_is_refused(self):
         report = self.doctor(PROGRAMS / "unexported", status=1)
@@ -297,6 +316,26 @@ class Refusals(Doctor):
         self.refused("No such file", "doctor", self.folder / "no-such")
         for words in (["--gate", "libz.so.1"], ["--preload", GREETER_PRELOAD], ["gzip", "zstd"]):
             self.assertEqual(run(COMPART, "doctor", *words).returncode, 2, words)
+
+
+class Agreement(Doctor):
+    def test_it_exits_as_compart_run_does(self):
+        newer = self.library("libz.so.1", OWN_CRC + "void deflateNewer(void) {}")
+        programs = {
+            "undescribed": ("void deflateNewer(void); void (*unused)(void) = deflateNewer;" + MAIN, newer),
+            "exporting": (OWN_CRC + MAIN, "-rdynamic"),
+            "with_wheels_zlib": (MAIN, self.library("libz-1a2b3c4d.so.1", OWN_CRC)),
+            "with_wheels_libxml2": (MAIN, self.library("libxml2-1a2b3c4d.so.2")),
+        }
+        built = [self.program(*words).rename(self.folder / name) for name, words in programs.items()]
+        gates = ([], ["--gate=libz.so.1"], ["--gate=libxml2.so.2"])
+        statuses = set()
+        for program, gate, backends in itertools.product(built, gates, ("auto", "process", "process,auto", "none")):
+            with self.subTest(program=program.name, gate=gate, backends=backends):
+                ended = run(*protected(backends, *gate), program)
+                self.doctor(*gate, program, status=ended.returncode, COMPART_BACKEND=backends)
+                statuses.add(ended.returncode)
+        self.assertEqual(statuses, {0, 1})
 
 
 class Reading(Doctor):
