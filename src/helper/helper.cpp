@@ -104,10 +104,22 @@ bool is_zero_copy(const void* block) {
   return made != nullptr && made->memory.mapped().contains(block);
 }
 
+// A helper can ask for a copy that is huge and never touched, and writing zeros would make all of it
+// resident.
+static void wipe(std::byte* bytes, std::size_t size) {
+  constexpr std::size_t most_written = std::size_t{16} << 20;
+  const word first = round_up(address_of(bytes), arch::page_size),
+             end = round_down(address_of(bytes) + size, arch::page_size);
+  if (size <= most_written || !os::advise({first, end - first}, MADV_REMOVE))
+    return explicit_bzero(bytes, size);
+  explicit_bzero(bytes, first - address_of(bytes));
+  explicit_bzero(bytes_at(end), address_of(bytes) + size - end);
+}
+
 void lifetime_of_helper::take_back(const room& lent) const {
   const std::shared_ptr<helper> owner = running.lock();
   if (owner == nullptr || owner->is_over()) return;
-  explicit_bzero(lent.bytes, lent.secret_bytes);
+  wipe(lent.bytes, lent.secret_bytes);
   if (owner->group != nullptr) owner->group->give_back(lent);
   owner->arena.give_back(lent.piece.begin, lent.piece.size);
 }
