@@ -89,17 +89,24 @@ if(NOT COMPART_SANITIZE MATCHES thread)
 endif()
 
 set(COMPART_IMAGES "" CACHE PATH "A folder with hundreds of PNG and JPEG files")
+set(COMPART_PILLOW "" CACHE PATH "A folder that Pillow's wheel was installed into")
 # For the tests that only drive other programs. Debian's Python has CPython's own tests.
 find_program(COMPART_TEST_PYTHON python3 HINTS /usr/bin REQUIRED)
 function(add_driver name backend module)
   add_test(NAME ${name} COMMAND "${COMPART_TEST_PYTHON}" -B -m unittest --verbose ${module} ${ARGN})
   set_tests_properties(${name} PROPERTIES LABELS ${backend} ENVIRONMENT
-    "COMPART_DETAIL_CHECK_LOCKS=1;COMPART_TEST_BACKEND=${backend};COMPART_BUILD=${PROJECT_BINARY_DIR};COMPART_OLD_ZLIB=${COMPART_OLD_ZLIB};COMPART_IMAGES=${COMPART_IMAGES};PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts:${CMAKE_CURRENT_SOURCE_DIR}")
+    "COMPART_DETAIL_CHECK_LOCKS=1;COMPART_TEST_BACKEND=${backend};COMPART_BUILD=${PROJECT_BINARY_DIR};COMPART_OLD_ZLIB=${COMPART_OLD_ZLIB};COMPART_IMAGES=${COMPART_IMAGES};COMPART_PILLOW=${COMPART_PILLOW};PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts:${CMAKE_CURRENT_SOURCE_DIR}")
 endfunction()
 
 if(COMPART_SANITIZE)
   message(WARNING "Skipped under a sanitizer: the tests of compart run and of variants, whose programs have no runtime for one.")
 else()
+  add_subdirectory(named)
+  foreach(backend IN ITEMS pkey mprotect)
+    add_driver(${backend}_by_name ${backend} named.test_signatures named.test_ways_round named.test_partly_described
+      named.test_nesting)
+    add_driver(${backend}_real_programs ${backend} named.test_real_programs)
+  endforeach()
   foreach(backend IN ITEMS pkey mprotect process)
     add_driver(${backend}_nginx ${backend} unmodified.test_nginx)
     add_driver(${backend}_programs ${backend} unmodified.test_programs unmodified.test_workers)
