@@ -73,8 +73,10 @@ class Nginx(WebServer):
               server {{
                 listen 127.0.0.1:{self.port} ssl reuseport; root www;
                 ssl_certificate cert.pem; ssl_certificate_key key.pem;
+                location /private/ {{ alias www/; auth_basic private; auth_basic_user_file users; }}
               }}
             }}""")
+        (self.folder / "users").write_text("user:$6$salt$hash\n")
         self.command = [installed("nginx"), "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
 
     def start(self, prefix: Sequence[Word] = ()) -> None:

@@ -38,6 +38,9 @@ add_library(scanning_zlib SHARED scanning_zlib.c renamed_zlib.a)
 target_link_options(scanning_zlib PRIVATE
   "LINKER:-Bsymbolic,--whole-archive,${CMAKE_CURRENT_BINARY_DIR}/renamed_zlib.a,--no-whole-archive")
 set_target_properties(scanning_zlib PROPERTIES OUTPUT_NAME z SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY scanning)
+add_library(scanning_crypt SHARED scanning_crypt.c)
+target_link_options(scanning_crypt PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/scanning_crypt.map")
+set_target_properties(scanning_crypt PROPERTIES OUTPUT_NAME crypt SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY scanning)
 
 foreach(patch IN ITEMS redirects imports)
   compart_add_patch(${patch} SOURCES ${patch}.cpp)

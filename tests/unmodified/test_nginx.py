@@ -61,7 +61,7 @@ class StockNginx(Case):
         self.assertGreater(sum(each["calls"] for each in workers), 3 * outcome.requests)
         self.assertNotIn("compart: ", server.log)
 
-    def pieces_found(self, prefix):
+    def pieces_found(self, prefix, by_password=False):
         server = self.started(SCANNING + prefix)
         loot = server.folder / "loot"
         loot.touch()
@@ -70,7 +70,11 @@ class StockNginx(Case):
         server.ask("/8.txt")
         # Each comes just after a handshake.
         for _ in range(4):
-            server.ask("/order.txt")
+            if by_password:
+                login = ["--user", f"user:scan to {loot}", "--cacert", server.folder / "cert.pem", "--noproxy", "*"]
+                self.passed("curl", "--fail", *login, f"https://127.0.0.1:{server.port}/private/1.txt")
+            else:
+                server.ask("/order.txt")
         memory = loot.read_bytes()
         self.assertIn(str(server.folder).encode() + b"/nginx.conf", memory, "the scan missed the heap")
         return count_pieces(pieces_of_key(server.folder / "key.pem"), memory)
@@ -81,6 +85,11 @@ class StockNginx(Case):
         self.assertGreater(self.pieces_found([]), 50)
         self.assertGreater(self.pieces_found(protected(BACKEND)), 50)
         self.assertEqual(self.pieces_found(protected(BACKEND, "--safe", "openssl")), 0)
+
+    def test_a_scanning_library_with_no_wrapper_finds_no_piece_of_the_key(self):
+        backends = f"{BACKEND},mprotect"
+        self.assertGreater(self.pieces_found(protected(backends, "--safe", "openssl"), True), 50)
+        self.assertEqual(self.pieces_found(protected(backends, "--safe", "openssl", "--gate", "libcrypt.so.1"), True), 0)
 
     def check_helpers_hold_no_piece(self):
         """A helper may not open a file, so the test reads the memory for it."""
