@@ -4,10 +4,11 @@ import re
 import sys
 from pathlib import Path
 
-from . import archives, flaws, growth, memcached, servers, variants
+from . import archives, by_name, flaws, growth, memcached, servers, variants
 
 STUDIES = {
     "minizip": archives.study,
+    "by_name": by_name.study,
     "nginx": servers.nginx,
     "apache": servers.apache,
     "memcached": memcached.study,
