@@ -93,7 +93,20 @@ extern "C" [[gnu::used]] inline void* compart_before_lookup(void* handle, bool h
   return real_lookups[has_version ? 1 : 0];
 }
 
-// The loader knows no module for a stub, and no longer the names of the functions behind them.
+// Zero unless the loader gives this address for one of the library's functions.
+[[gnu::cold]] inline word function_behind(const library& owner, word gate) {
+  if (const named_function* function = owner.named->behind(gate)) return function->target;
+  if (!owner.is_described) return 0;
+  const os::dynamic_symbols symbols{os::module_containing(owner.compartment.code.data())};
+  for (const Elf64_Sym& each : symbols.all()) {
+    const word target = owner.named->functions[symbols.index_of(each)].target;
+    if (target != 0 && os::loaders_symbols::answer_for(symbols, each) == gate) return target;
+  }
+  return 0;
+}
+
+// Programs find a library's file by one of its functions. The loader knows no module for a stub, and no
+// longer the names of the functions behind them.
 inline int watched_dladdr(const void* address, Dl_info* info) {
   const library* owner = nullptr;
   {
@@ -102,8 +115,7 @@ inline int watched_dladdr(const void* address, Dl_info* info) {
   }
   for (; owner != nullptr; owner = owner->next) {
     if (owner->named == nullptr) continue;
-    if (const named_function* function = owner->named->behind(address_of(address)))
-      address = bytes_at(function->target);
+    if (const word function = function_behind(*owner, address_of(address))) address = bytes_at(function);
     if (owner->compartment.code.contains(address)) break;
   }
   const int found = reinterpret_cast<decltype(&dladdr)>(static_cast<void*>(real_dladdr))(address, info);
