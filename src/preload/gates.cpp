@@ -7,16 +7,34 @@
 namespace compart::detail {
 namespace {
 
-// A wrapper knows more, and its name wins.
-bool has_wrapper(std::string_view soname) {
-  bool found = false;
+// Null if no wrapper's soname matches.
+template <class Match>
+const library_declaration* find_wrapper(Match matches) {
+  const library_declaration* found = nullptr;
   os::for_each_module([&](const os::elf_module& module) {
     const module_page* page = page_of(module);
     if (page == nullptr) return;
-    for (const library_declaration* each : libraries_of(*page))
-      found |= each->soname != nullptr && os::file_name(each->soname) == soname;
+    for (const library_declaration* each : libraries_of(*page)) {
+      if (each->soname != nullptr && matches(os::file_name(each->soname))) found = each;
+    }
   });
   return found;
+}
+
+// A wrapper knows more.
+bool has_wrapper(std::string_view soname) {
+  return find_wrapper([&](std::string_view wrapped) { return wrapped == soname; }) != nullptr;
+}
+
+// A wrapper's name wins, so that its settings hold for a wheel's copy too.
+const char* lasting_name_for(std::string_view soname) {
+  const std::string_view name = name_for_soname(soname);
+  const library_declaration* original =
+      find_wrapper([&](std::string_view wrapped) { return is_copy_in_wheel(soname, wrapped); });
+  if (original == nullptr) return read_only_copy(name);
+  os::text<256> renamed;
+  renamed.add("{}{}", original->name, name.substr(without_wheels_hash(name).size()));
+  return read_only_copy(renamed.c_str());
 }
 
 bool is_asked_for(const os::elf_module& module) {
@@ -35,8 +53,8 @@ void gate(const os::elf_module& module) {
     const os::locked lock{process().libraries->mutex};
     if (library_at(module.extent()) != nullptr) return;
     // The library's record keeps both texts.
-    library& owner = register_library(
-        {read_only_copy(name_for_soname(soname)), read_only_copy(soname), nullptr}, module.extent());
+    library& owner =
+        register_library({lasting_name_for(soname), read_only_copy(soname), nullptr}, module.extent());
     table_draft{owner}.publish();
     gate_exports(owner, false);
   }
