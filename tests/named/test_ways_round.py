@@ -70,7 +70,7 @@ class ByOption(Case):
         self.assertIn("read of SAFE", self.pried("handle", backend=f"process,{BACKEND}").stderr)
         ended = self.pried("handle", backend="process")
         self.assertEqual((ended.returncode, ended.stdout), (1, ""))
-        self.assertIn("descriptions", ended.stderr)
+        self.assertIn("description", ended.stderr)
 
 
 class WithoutPie(ByOption):

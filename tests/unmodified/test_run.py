@@ -28,12 +28,11 @@ class Run(Case):
         self.assertEqual(ended.stdout, self.passed(sys.executable, "-c", script).stdout)
         self.assertEqual(self.counts("zstd")[0]["calls"], 9)
 
-    def test_looking_up_a_function_with_no_wrapper_is_refused(self):
-        script = "import ctypes; ctypes.CDLL('libzstd.so.1').ZDICT_trainFromBuffer_cover"
-        self.passed(sys.executable, "-c", script)
-        ended = run(*RUN, sys.executable, "-c", script)
-        self.assertNotEqual(ended.returncode, 0)
-        self.assertIn("ZDICT_trainFromBuffer_cover", ended.stderr)
+    def test_a_function_with_no_description_is_gated_when_it_is_looked_up(self):
+        script = "import ctypes; print(ctypes.CDLL('libzstd.so.1').ZSTD_checkCParams(*[0] * 12) != 0)"
+        ended = self.passed(*protected(BACKEND, "--stats", self.folder / "stats"), sys.executable, "-c", script)
+        self.assertEqual(ended.stdout, self.passed(sys.executable, "-c", script).stdout)
+        self.assertEqual(self.counts("zstd")[0]["calls"], 1)
 
     def test_a_users_own_wrapper(self):
         spaced = self.folder / "a folder/greeter_preload.so"
