@@ -97,9 +97,8 @@ void planned_process::read_modules() {
 
 bool planned_process::is_gated_by_name(const module_file& library) const {
   if (!library.elf().is_library() || wrappers_->describes(library.soname())) return false;
-  return wrappers_->find(library.soname()) != nullptr || std::ranges::any_of(gates_, [&](const auto& gate) {
-           return !wrappers_->describes(gate.first) && library.answers_to(gate.first);
-         });
+  return wrappers_->find(library.soname()) != nullptr ||
+         std::ranges::any_of(gates_, [&](const auto& gate) { return library.answers_to(gate.first); });
 }
 
 const process_wrappers::wrapper* planned_process::wrapper_of(const module_file& library) const {

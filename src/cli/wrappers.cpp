@@ -19,8 +19,13 @@ const process_wrappers::wrapper* process_wrappers::find(const std::string& sonam
 }
 
 std::string process_wrappers::name_of(const std::string& soname) const {
-  const wrapper* found = find(soname);
-  return found != nullptr ? found->name : std::string{detail::name_for_soname(soname)};
+  if (const wrapper* found = find(soname)) return found->name;
+  std::string name{detail::name_for_soname(soname)};
+  for (const auto& [original, each] : by_soname()) {
+    if (detail::is_copy_in_wheel(soname, original))
+      return each.name + name.substr(detail::without_wheels_hash(name).size());
+  }
+  return name;
 }
 
 bool process_wrappers::describes(const std::string& soname) const {

@@ -205,7 +205,12 @@ class Copies(Doctor):
         self.assertEqual((report.gated, report.parsers, report.refusing("the start")), ({}, {}, ["process"]))
         self.doctor(program, status=1, COMPART_ZLIB_BACKEND="process")
         self.doctor(program, COMPART_ZSTD_BACKEND="process")
-        gated = ("--gate", "libz.so.1", program)
+        self.assertIn(copy.name, self.doctor("--gate", "libz.so.1", program).gated)
+        self.doctor("--gate", "libz.so.1", program, status=1, COMPART_ZLIB_BACKEND="process")
+
+    def test_another_copy_of_a_wrapped_library_stops_what_gate_names(self):
+        copy = self.library("libvendored.so.1", OWN_CRC)
+        gated = ("--gate", "libz.so.1", self.program(MAIN, copy))
         self.assertEqual(self.doctor(*gated, status=1).refusing("the start", "--gate"), PROTECTING)
         self.doctor(*gated, COMPART_ZLIB_BACKEND="none")
         for exempt in ("crc32", copy.name):
