@@ -22,6 +22,24 @@ namespace compart::detail {
   return block;
 }
 
+// The call keeps a note of it, since a longjmp would skip its end.
+[[gnu::noinline]] inline std::uint8_t begin_access_in_callback(void* frame) {
+  const inside mark = unlock();
+  if (level& call = innermost_level(); call.is_by_name()) {
+    call.named.lock.has_access = true;
+    call.named.access_at = address_of(frame);
+    call.named.holds_before = this_thread().holds;
+  }
+  return static_cast<std::uint8_t>(mark);
+}
+
+[[gnu::noinline]] inline void end_access_in_callback(void* frame, std::uint8_t mark) {
+  for (level* each = this_thread().innermost; each != nullptr; each = each->outer) {
+    if (each->named.access_at == address_of(frame)) each->named.lock.has_access = false;
+  }
+  relock(static_cast<inside>(mark));
+}
+
 }  // namespace compart::detail
 #pragma GCC visibility pop
 
@@ -55,10 +73,10 @@ inline void safe_free(void* block) noexcept {
 /// name. Wrapped calls inside it still lock SAFE.
 class [[gnu::visibility("default")]] safe_access {
  public:
-  safe_access() {
+  [[gnu::always_inline]] safe_access() {
     detail::start();
-    is_in_callback_ = detail::inside_library();
-    if (is_in_callback_) mark_ = static_cast<std::uint8_t>(detail::unlock());
+    if (detail::inside_library())
+      mark_ = detail::begin_access_in_callback(callbacks_frame_ = __builtin_frame_address(0));
     detail::open_key();
     detail::hold_safe_open();
   }
@@ -66,11 +84,11 @@ class [[gnu::visibility("default")]] safe_access {
   safe_access& operator=(const safe_access&) = delete;
   ~safe_access() {
     detail::release_safe();
-    if (is_in_callback_) detail::relock(static_cast<detail::inside>(mark_));
+    if (callbacks_frame_ != nullptr) detail::end_access_in_callback(callbacks_frame_, mark_);
   }
 
  private:
-  bool is_in_callback_ = false;
+  void* callbacks_frame_ = nullptr;
   std::uint8_t mark_ = 0;
 };
 

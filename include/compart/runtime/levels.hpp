@@ -60,9 +60,13 @@ struct named_call {
   struct alignas(word) lock_state {
     bool is_unusual, was_locked, stays_open;
     inside mark_before, mark_during;
+    bool has_access = false;
   } lock;
   arch::caller_registers caller;
   word arguments[arch::integer_argument_registers];
+  // While it has_access: the frame of a callback's safe_access, and the thread's holds before it.
+  word access_at;
+  unsigned holds_before;
 };
 
 // One wrapped call on one thread. Each has its own stack, so a call made from a callback, a signal handler or
