@@ -11,6 +11,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <thread>
 
 #ifdef NAMES_LIBRARY
 COMPART_LIBRARY(prying, "libprying.so.1");
@@ -21,6 +22,10 @@ extern "C" {
 prying_function pry, pry_indirect, pry_versioned, pry_first_version, pry_in_thread;
 int pry_argument(int unused, const char* text);
 int pry_with(int (*callback)());
+int pry_after_error(void (*callback)(), std::uintptr_t before);
+void pry_raise();
+int pry_rescuing(void (*callback)(), int times);
+void pry_raise_unseen();
 }
 asm(".symver pry_first_version,pry_versioned@PRYING_1");
 
@@ -40,6 +45,21 @@ prying_function* volatile in_data = pry;
 int key_with_access() {
   const compart::safe_access open;
   return *key;
+}
+
+void raise_with_access() {
+  const compart::safe_access open;
+  pry_raise();
+}
+
+int after_error_in_thread() {
+  std::thread{[] { pry_after_error(raise_with_access, reinterpret_cast<std::uintptr_t>("") - 1); }}.join();
+  return pry_with(key_with_access);
+}
+
+int recurse() {
+  static int depth;
+  return ++depth < 2'000 ? pry_with(recurse) : depth;
 }
 #endif
 
@@ -67,6 +87,10 @@ int main(int argc, char** argv) {
       {"callback", [] { return pry_with([] { return int{*key}; }); }},
       {"callback_with_access", [] { return pry_with(key_with_access); }},
       {"after_access", [] { return pry_with([] { return key_with_access(), int{*key}; }); }},
+      {"jump_from_access", [] { return pry_after_error(raise_with_access, before_key()); }},
+      {"jump_from_access_in_thread", after_error_in_thread},
+      {"unseen_jumps", [] { return pry_rescuing([] { pry_raise_unseen(); }, 30'000); }},
+      {"recursion", recurse},
       {"call_in_access",
        [] {
          return pry_with([] {

@@ -73,6 +73,22 @@ class ByOption(Case):
         self.assertIn("description", ended.stderr)
 
 
+class LeavingCallbacks(Case):
+    program, prefix, pried, stopped = "pried", ByOption.prefix, ByOption.pried, ByOption.stopped
+
+    def test_a_jump_ends_a_safe_access(self):
+        self.assertIn("violation in prying:pry_after_error: read of SAFE", self.stopped("jump_from_access"))
+        ended = self.pried("jump_from_access_in_thread")
+        self.assertEqual((ended.stdout, ended.stderr), ("42\n", ""))
+
+    def test_calls_that_were_left_unseen_do_not_pile_up(self):
+        ended = self.pried("unseen_jumps")
+        self.assertEqual((ended.stdout, ended.stderr), ("30000\n", ""))
+
+    def test_callbacks_may_recurse_deeply(self):
+        self.assertEqual(self.pried("recursion").stdout, "2000\n")
+
+
 class WithoutPie(ByOption):
     program = "pried_without_pie"
 

@@ -2,6 +2,7 @@
 
 #include <unwind.h>
 
+#include <bit>
 #include <compart/fault/application_handler.hpp>
 #include <compart/gate/named_checks.hpp>
 #include <compart/gate/scope.hpp>
@@ -69,6 +70,26 @@ inline void end_before_tail_call(const named_function& function, arch::call_regi
   end_named_call(level_that_returns(registers), registers);
 }
 
+// __builtin_longjmp leaves a call unseen. Such a one is known by its return address, which another call has
+// taken the place of. So has that of a fiber whose stack is swapped out, so this waits until there are many.
+[[gnu::cold, gnu::noinline, gnu::no_sanitize_address]] inline void end_calls_left_unseen(word stack_pointer) {
+  const auto is_left = [&](const level& call) {
+    const void* const place = call.stacks.application;
+    bool is_intact = false;
+    until_fault([&] {
+      is_intact = *static_cast<const volatile word*>(place) == code_address(arch::compart_named_return);
+    });
+    for (const level* later = this_thread().innermost; is_intact && later != &call; later = later->outer)
+      is_intact = later->stacks.application != place;
+    return !is_intact || address_of(place) == stack_pointer;
+  };
+  for (level* next = this_thread().innermost; next->depth != 0;) {
+    level& each = *std::exchange(next, next->outer);
+    if (each.is_by_name() && each.guard == nullptr && is_left(each) && bring_to_front(each))
+      abandon_innermost_call();
+  }
+}
+
 inline void begin_named_call(const named_function& function, arch::call_registers& registers) {
   const library& owner = *function.owner->library;
   named_call::lock_state lock{true, inside_library(), !owner.compartment.is_protected(),
@@ -83,6 +104,9 @@ inline void begin_named_call(const named_function& function, arch::call_register
                       "call it from an ordinary thread");
 
   postpone_handlers();
+  if (const level& outer = innermost_level();
+      outer.inner == nullptr && outer.depth >= 1'024 && std::has_single_bit(outer.depth))
+    end_calls_left_unseen(registers.stack_pointer());
   level& frame = take_level(function.site);
   frame.stacks.application = bytes_at(registers.stack_pointer());
   frame.named.lock = lock;

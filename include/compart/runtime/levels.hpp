@@ -191,14 +191,16 @@ inline void attach_thread() {
   return *(this_thread().innermost = &record->outermost);
 }
 
-// How many calls lie close together on the running stack, unlike those of fibers.
+// How many described calls lie close together on the running stack, unlike those of fibers.
 [[gnu::cold]] inline unsigned nesting_of(const level& innermost) {
   constexpr word largest_step = 16 << 10;
   unsigned count = 0;
   word below = address_of(innermost.guard);
-  for (const level* each = &innermost; each->depth != 0; each = each->outer, ++count) {
+  for (const level* each = &innermost; each->depth != 0; each = each->outer) {
+    if (each->is_by_name()) continue;
+    ++count;
     if (each->guard == nullptr) continue;
-    if (below != 0 && address_of(each->guard) - below > largest_step) break;
+    if (below != 0 && address_of(each->guard) - below > largest_step) return count - 1;
     below = address_of(each->guard);
   }
   return count;
