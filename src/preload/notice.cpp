@@ -1,5 +1,7 @@
 // Tells a person at a terminal that the program ended without compart having protected anything.
 
+#include <sys/resource.h>
+
 #include <compart/monitor.hpp>
 #include <compart/runtime/helpers.hpp>
 
@@ -27,11 +29,14 @@ const char* what_was_missing() {
       return nullptr;
     has_calls = true;
   }
+  if (rusage children{}; !has_calls && getrusage(RUSAGE_CHILDREN, &children) == 0 && children.ru_maxrss != 0)
+    return "made no call through a gate itself. --stats FILE shows whether the programs that it started did";
   if (!has_calls)
     return "made no call through a gate, so nothing was protected. compart doctor shows what --gate can take";
   return process().heap->committed.size != 0
              ? nullptr
-             : "had nothing in SAFE, so no secret was protected. Try --safe openssl, or --backend process";
+             : "had nothing in SAFE, so no secret was protected. Try --safe openssl, or "
+               "COMPART_BACKEND=process if its libraries have wrappers";
 }
 
 [[gnu::destructor(102)]] void say_if_nothing_was_protected() {

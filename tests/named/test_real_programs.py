@@ -160,6 +160,11 @@ class OnATerminal(Case):
         for program in ("gzip", "cat"):
             self.assertRegex(self.said(program), rf'\Acompart: "{program}" made no call through a gate[^\n]*\n\Z')
 
+    def test_a_launcher_speaks_only_for_itself(self):
+        said = self.said("bash", "-c", "pigz; :")
+        self.assertIn("made no call through a gate itself", said)
+        self.assertNotIn("nothing was protected", said)
+
     def test_so_is_one_with_nothing_in_safe(self):
         self.assertIn("had nothing in SAFE", self.said("pigz"))
         self.assertIn("had nothing in SAFE", self.said("xz", options=["--gate", "liblzma.so.5"]))
