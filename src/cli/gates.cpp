@@ -111,6 +111,19 @@ std::string why_not_gated(const module_file& library, const module_file* program
       program->path(), sample);
 }
 
+std::string sample_of_functions(const module_file& library) {
+  constexpr std::size_t most = 16;
+  std::vector<std::string_view> names = own_functions(library);
+  std::erase_if(names, [](std::string_view name) {
+    return name.size() > 100 || name.find_first_of(",+=") != std::string_view::npos;
+  });
+  const std::size_t count = std::min(most, names.size());
+  std::string sample;
+  for (std::size_t index = 0; index < count; ++index)
+    sample += fmt::format("{}{}", index != 0 ? "+" : "", names[index * names.size() / count]);
+  return sample;
+}
+
 module_pointer library_to_gate(const std::string& value, linked_modules& modules, bool has_safe_openssl) {
   std::string path = value;
   try {

@@ -14,4 +14,7 @@ std::string why_not_gated(const module_file& library, const module_file* program
 
 void check_layout_can_gate(unsigned layout);
 
+// A few of its names, with plus signs between them.
+std::string sample_of_functions(const module_file& library);
+
 }  // namespace compart::cli

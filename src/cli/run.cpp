@@ -64,14 +64,19 @@ void add_gates(const run_options& options, const std::string& program, unsigned 
   check_layout_can_gate(layout);
   const char* outer = std::getenv(variables::gated);
   std::string sonames = outer != nullptr ? outer : "";
+  const char* outer_samples = std::getenv(variables::gated_samples);
+  std::string samples = outer_samples != nullptr ? outer_samples : "";
   const bool has_safe_openssl = !options.safe.empty() || std::getenv(variables::safe_openssl) != nullptr;
   linked_modules modules{file_that_runs(program)};
   for (const std::string& each : options.gates) {
-    const std::string soname = library_to_gate(each, modules, has_safe_openssl)->soname();
+    const module_pointer library = library_to_gate(each, modules, has_safe_openssl);
+    const std::string soname = library->soname();
     check_backends(soname, modules, options.preloads);
-    if (("," + sonames + ",").find("," + soname + ",") == std::string::npos)
-      sonames += (sonames.empty() ? "" : ",") + soname;
+    if (("," + sonames + ",").find("," + soname + ",") != std::string::npos) continue;
+    sonames += (sonames.empty() ? "" : ",") + soname;
+    samples += fmt::format("{}{}={}", samples.empty() ? "" : ",", soname, sample_of_functions(*library));
   }
+  setenv(variables::gated_samples, samples.c_str(), 1);
   setenv(variables::gated, sonames.c_str(), 1);
 }
 

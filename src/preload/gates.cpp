@@ -4,6 +4,8 @@
 
 #include <compart/start/bind.hpp>
 
+#include "variables.hpp"
+
 namespace compart::detail {
 namespace {
 
@@ -62,6 +64,34 @@ void gate(const os::elf_module& module) {
 }
 
 }  // namespace
+
+// compart run has looked at the first program, but not at those that it starts.
+void check_program_for_copies() {
+  const char* samples = secure_getenv(run_variables::gated_samples);
+  if (samples == nullptr) return;
+  os::for_each_module([&](const os::elf_module& program) {
+    if (!program.is_executable() || page_of(program) != nullptr) return;
+    const os::dynamic_symbols symbols{program};
+    for (std::string_view list = samples; !list.empty();) {
+      const std::string_view item = take_item(list);
+      os::text<256> soname, name, shared;
+      soname.add("{}", item.substr(0, item.rfind('=')));
+      int lead = 0;  // of those that it has over those that it lacks
+      for (std::string_view rest = item.substr(item.rfind('=') + 1); !rest.empty();) {
+        os::text<256> function;
+        function.add("{}", rest.substr(0, rest.find('+')));
+        rest.remove_prefix(std::min(rest.size(), function.size() + 1));
+        const bool has_it = symbols.exported_function(function.c_str()) != nullptr;
+        lead += has_it ? 1 : -1;
+        if (has_it && shared.size() == 0) shared = function;
+      }
+      if (lead < 0 || shared.size() == 0) continue;
+      name.add("{}", name_for_soname(soname.c_str()));
+      report_copy({name.c_str(), soname.c_str(), false}, shared.c_str(), program.path(), program.base(),
+                  "has a copy of its own", "Use a build that is linked to the shared library");
+    }
+  });
+}
 
 void gate_what_is_loaded() {
   if (gated_sonames().empty()) return;

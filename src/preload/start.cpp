@@ -45,6 +45,7 @@ void start_control() {
     keep_loaded_openssl_in_safe();
   };
   gate_what_is_loaded();
+  check_program_for_copies();
   if (const char* file = std::getenv(run_variables::statistics_file)) statistics_file.add("{}", file);
   if (std::getenv(run_variables::safe_openssl) != nullptr) start_openssl();
   if (std::getenv(run_variables::control) != nullptr) start_control();

@@ -113,6 +113,16 @@ class GateOption(Building):
         exporting = self.program(PARSES + "int main(void) {}", "-rdynamic")
         self.assert_refused(library, 'exports a copy of its functions, such as "parse"', command=[exporting])
 
+    def test_so_is_one_that_a_launcher_starts(self):
+        library = self.library("libparser.so.1")
+        launcher = (COMPART, "run", "--gate", library, "--", "env")
+        self.passed(*launcher, self.program(PARSES + "int main(void) {}"))
+        exporting = self.program(PARSES + "int main(void) {}", "-rdynamic")
+        ended = run(*launcher, exporting)
+        self.assertEqual(ended.returncode, 1)
+        self.assertRegex(ended.stderr, "parser:parse would go round the gate: .* has a copy of its own")
+        self.passed(*launcher, f"COMPART_ALLOW_UNGATED={exporting.name}", exporting)
+
     def test_the_command_claims_no_runtime_although_it_reads_the_settings(self):
         self.assertIn("compart", self.passed("readelf", "--notes", GREETER_PRELOAD).stdout.split())
         self.assertNotIn("compart", self.passed("readelf", "--notes", COMPART).stdout.split())
