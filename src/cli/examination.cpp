@@ -23,6 +23,20 @@ void find_other_parsers(const planned_process& process, findings& found) {
   }
 }
 
+void find_other_dependencies(const planned_process& process, findings& found) {
+  if (process.program() == nullptr || process.modules().empty()) return;
+  const module_symbols& program = process.modules().front();
+  for (const module_symbols& each : process.modules()) {
+    const module_file& file = *each.file;
+    const auto is_imported = [&](std::string_view name) { return each.exports.contains(name); };
+    if (parser_with_soname(file.soname()) == nullptr && process.wrapper_of(file) == nullptr &&
+        !process.is_gated_by_name(file) && file.soname() != "libm.so.6" &&
+        std::ranges::any_of(program.imports, is_imported) &&
+        why_not_gated(file, process.program(), false).empty())
+      found.other_libraries.push_back(file.soname());
+  }
+}
+
 void find_later_loads(const planned_process& process, findings& found) {
   for (const module_symbols& each : process.modules()) {
     if (each.imports.contains("dlmopen")) found.users_of_dlmopen.push_back(each.file->file_name());
@@ -42,6 +56,7 @@ bool examine_program(const examination_options& options) {
   find_gated_libraries(process, found);
   find_copies(process, found);
   find_other_parsers(process, found);
+  find_other_dependencies(process, found);
   find_later_loads(process, found);
   print_findings(found);
   return found.would_start();

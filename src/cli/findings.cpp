@@ -115,6 +115,9 @@ void print_findings(const findings& found) {
   print_section("Gated", gated);
   print_section("Not protected", copies);
   print_section("Other parsers that --gate could take", parsers);
+  if (!found.other_libraries.empty())
+    fmt::print("\nThe program also calls these, which --gate could take too: {}\n",
+               listed(found.other_libraries));
   print_section("Refused, by back end", refusals_by_backend(found));
   print_blind_spots(found);
   fmt::print("\nWith this environment, compart run would {}.\n", verdict_on(found));

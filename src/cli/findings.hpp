@@ -38,7 +38,7 @@ struct [[gnu::visibility("hidden")]] findings {
   std::vector<unprotected_copy> copies;
   std::vector<other_parser> parsers;
   std::vector<refusal> refused_starts, refused_calls;
-  std::vector<std::string> users_of_dlopen, users_of_dlmopen;
+  std::vector<std::string> other_libraries, users_of_dlopen, users_of_dlmopen;
 
   [[nodiscard]] bool would_start() const {
     return std::ranges::none_of(refused_starts, &refusal::is_in_force);

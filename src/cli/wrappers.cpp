@@ -7,9 +7,9 @@
 namespace compart::cli {
 
 process_wrappers::process_wrappers(linked_modules& modules, const std::vector<std::string>& preloads) {
-  for (const module_pointer& each : modules.all()) add(each, true);
+  for (const module_pointer& each : modules.all()) add(each, true, modules.search());
   for (const std::string& path : preloads) {
-    if (const module_pointer file = module_or_null(path)) add(file, false);
+    if (const module_pointer file = module_or_null(path)) add(file, false, modules.search());
   }
 }
 
@@ -33,7 +33,7 @@ bool process_wrappers::describes(const std::string& soname) const {
   return found != nullptr && !found->functions.empty();
 }
 
-void process_wrappers::add(const module_pointer& module, bool is_linked) try {
+void process_wrappers::add(const module_pointer& module, bool is_linked, const library_search& search) try {
   if (!includes_compart(*module)) return;
   files_.push_back(module);
   if (const auto declared = settings_declared_in(*module); declared && !std::exchange(has_settings_, true))
@@ -42,8 +42,12 @@ void process_wrappers::add(const module_pointer& module, bool is_linked) try {
   module->elf().for_each_exported_function(
       [&](std::string_view name, const Elf64_Sym&) { exports.insert(name); });
   for (const declared_library& library : libraries_declared_in(*module)) {
-    const auto [place, is_new] =
-        wrappers_.try_emplace(std::string{library.soname.substr(library.soname.rfind('/') + 1)});
+    std::string soname{library.soname.substr(library.soname.rfind('/') + 1)};
+    // It may be the linker's name, which leads to a file with another soname.
+    if (const module_pointer file =
+            is_linked && soname.ends_with(".so") ? module_or_null(search.path_of(soname)) : nullptr)
+      soname = file->soname();
+    const auto [place, is_new] = wrappers_.try_emplace(soname);
     wrapper& owner = place->second;
     if (is_new) {
       owner.name = library.name;

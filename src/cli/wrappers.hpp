@@ -33,7 +33,7 @@ class [[gnu::visibility("hidden")]] process_wrappers {
   [[nodiscard]] const settings& settings_in_code() const { return settings_; }
 
  private:
-  void add(const module_pointer& module, bool is_linked);
+  void add(const module_pointer& module, bool is_linked, const library_search& search);
 
   std::vector<module_pointer> files_;  // the texts lie in them
   std::map<std::string, wrapper> wrappers_;

@@ -323,6 +323,18 @@ class Refusals(Doctor):
             self.assertEqual(run(COMPART, "doctor", *words).returncode, 2, words)
 
 
+class Names(Doctor):
+    def test_a_library_that_is_no_known_parser_is_offered_too(self):
+        library = self.library("libunheard.so.1")
+        program = self.program("void parse(void); int main(void) { parse(); }", library)
+        self.assertIn("--gate could take too: libunheard.so.1\n", self.doctor(program).text)
+        self.assertNotIn("could take too", self.doctor("--gate", library, program).text)
+
+    def test_the_linkers_name_in_a_declaration_is_followed(self):
+        declaring = self.library_that_declares('COMPART_LIBRARY(xml, "libxml2.so")')
+        self.assertIn("libxml2.so.2", self.doctor(self.program(MAIN, declaring)).gated)
+
+
 class Agreement(Doctor):
     def test_it_exits_as_compart_run_does(self):
         newer = self.library("libz.so.1", OWN_CRC + "void deflateNewer(void) {}")
