@@ -9,6 +9,7 @@
 #include "gates.hpp"
 #include "layouts.hpp"
 #include "places.hpp"
+#include "runtime_types.hpp"
 #include "scripts.hpp"
 #include "start_checks.hpp"
 #include "subprocess.hpp"
@@ -58,6 +59,16 @@ void check_backends(const std::string& soname, linked_modules& modules, std::vec
     refuse("{}", why_no_backend(soname, name));
 }
 
+void warn_of_misspelt_settings(const std::string& soname) {
+  const std::string name{detail::name_for_soname(soname)};
+  for (const char* setting : {"BACKEND", "ON_VIOLATION"}) {
+    const auto misspelt = detail::library_options::variable_for("lib" + name, setting);
+    if (std::getenv(misspelt.c_str()) == nullptr) continue;
+    fmt::print(stderr, "compart: {} has no effect. A library's name in a setting has no LIB before it.\n",
+               misspelt.c_str());
+  }
+}
+
 // Those of an outer compart run stay.
 void add_gates(const run_options& options, const std::string& program, unsigned layout) {
   if (options.gates.empty()) return;
@@ -71,6 +82,7 @@ void add_gates(const run_options& options, const std::string& program, unsigned 
   for (const std::string& each : options.gates) {
     const module_pointer library = library_to_gate(each, modules, has_safe_openssl);
     const std::string soname = library->soname();
+    warn_of_misspelt_settings(soname);
     check_backends(soname, modules, options.preloads);
     if (("," + sonames + ",").find("," + soname + ",") != std::string::npos) continue;
     sonames += (sonames.empty() ? "" : ",") + soname;

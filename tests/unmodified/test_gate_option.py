@@ -127,6 +127,10 @@ class GateOption(Building):
         self.assertIn("compart", self.passed("readelf", "--notes", GREETER_PRELOAD).stdout.split())
         self.assertNotIn("compart", self.passed("readelf", "--notes", COMPART).stdout.split())
 
+    def test_a_setting_with_lib_in_its_name_is_pointed_out(self):
+        ended = self.passed("env", "COMPART_LIBXML2_BACKEND=none", COMPART, "run", "--gate", "libxml2.so.2", "--", "true")
+        self.assertIn("COMPART_LIBXML2_BACKEND has no effect", ended.stderr)
+
     def test_odd_names_stay_text(self):
         self.assert_refused("lib{}%s\n\x1b[2J.so", r'"lib{}%s\n\x1b[2J.so"')
         self.assert_refused(os.fsdecode(b"lib\xff.so"), r'"lib\xff.so"')

@@ -29,8 +29,9 @@ inline constexpr bool is_preload = false;
   void* handle = dlopen(declared.soname, RTLD_NOW | RTLD_NODELETE);
   link_map* map = nullptr;
   if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0) {
-    os::refuse_to_start("cannot load {}: {}. Install it, or correct its name in COMPART_LIBRARY.",
-                        declared.name, dlerror());
+    os::refuse_to_start(
+        "cannot load {}: {}. Install it, or give COMPART_LIBRARY its soname, such as libxml2.so.2.",
+        declared.name, dlerror());
   }
   return os::module_containing(map->l_ld);
 }
