@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -21,6 +22,13 @@ static inline void give_up(const char* condition) {
   // NOLINTNEXTLINE(bugprone-signal-handler,cert-sig30-c,cert-msc54-cpp): the test has failed anyway
   (void)fprintf(stderr, "expected %s (errno %d)\n", condition, errno);
   _exit(99);
+}
+
+// tmpfile would need /tmp, which an emulated machine cannot write to.
+static inline FILE* scratch_file(void) {
+  FILE* file = fdopen(memfd_create("scratch", 0), "w+");
+  MUST(file != NULL);
+  return file;
 }
 
 static inline int survives_zlib(size_t size) {

@@ -43,7 +43,7 @@ static inline void write_pixels(struct codec writer) {
 }
 
 static inline FILE* sample_picture(int color_type, int interlace) {
-  FILE* file = tmpfile();
+  FILE* file = scratch_file();
   const struct codec writer = new_writer(file, color_type, interlace);
   if (color_type == PNG_COLOR_TYPE_PALETTE) {
     png_color palette[16];

@@ -97,7 +97,7 @@ static void absent_chunks_leave_outputs_alone(void) {
 
 // libpng reads the language fields only for iTXt, and the lengths never.
 static void write_text(int compression) {
-  FILE* file = tmpfile();
+  FILE* file = scratch_file();
   const struct codec writer = new_writer(file, PNG_COLOR_TYPE_GRAY, 0);
   png_text texts[2];
   memset(texts, untouched, sizeof texts);
@@ -114,7 +114,7 @@ static void text_with_unset_fields(void) { write_text(PNG_TEXT_COMPRESSION_NONE)
 static void compressed_text_with_unset_fields(void) { write_text(PNG_TEXT_COMPRESSION_zTXt); }
 
 static void text_without_a_key_is_passed_over(void) {
-  const struct codec writer = new_writer(tmpfile(), PNG_COLOR_TYPE_GRAY, 0);
+  const struct codec writer = new_writer(scratch_file(), PNG_COLOR_TYPE_GRAY, 0);
   png_text text;
   memset(&text, untouched, sizeof text);
   text.key = NULL;
@@ -123,7 +123,7 @@ static void text_without_a_key_is_passed_over(void) {
 }
 
 static void file_is_the_io_pointer(void) {
-  FILE *first = sample_picture(PNG_COLOR_TYPE_GRAY, 0), *second = tmpfile();
+  FILE *first = sample_picture(PNG_COLOR_TYPE_GRAY, 0), *second = scratch_file();
   printf("%d ", png_get_io_ptr(reader_after_header(first).png) == first);
   const struct codec writer = new_writer(first, PNG_COLOR_TYPE_GRAY, 0);
   printf("%d ", png_get_io_ptr(writer.png) == first);
@@ -136,7 +136,7 @@ static void write_to_file(png_structp png, png_bytep data, size_t size) {
 }
 
 static void file_is_given_to_a_callback(void) {
-  FILE* file = tmpfile();
+  FILE* file = scratch_file();
   const struct codec writer = new_writer(NULL, PNG_COLOR_TYPE_GRAY, 0);
   png_set_write_fn(writer.png, NULL, write_to_file, NULL);
   png_init_io(writer.png, file);
@@ -147,7 +147,7 @@ static void file_is_given_to_a_callback(void) {
 
 // With no function, libpng takes the user data for a FILE.
 static void file_is_given_as_user_data(void) {
-  FILE* file = tmpfile();
+  FILE* file = scratch_file();
   const struct codec writer = new_writer(NULL, PNG_COLOR_TYPE_RGB, 0), reader = new_reader();
   png_set_write_fn(writer.png, file, NULL, NULL);
   png_write_info(writer.png, writer.info);
@@ -161,7 +161,7 @@ static void file_is_given_as_user_data(void) {
 
 // Only the first header is written, and it alone gives the size of a row.
 static void write_two_infos(png_uint_32 second_width) {
-  FILE* file = tmpfile();
+  FILE* file = scratch_file();
   const struct codec writer = new_writer(file, PNG_COLOR_TYPE_RGB, 0);
   png_infop second = png_create_info_struct(writer.png);
   if (second_width != 0) png_set_IHDR(writer.png, second, second_width, 1, 8, PNG_COLOR_TYPE_GRAY, 0, 0, 0);
@@ -177,7 +177,7 @@ static void second_info_has_no_header(void) { write_two_infos(0); }
 static void second_info_has_a_smaller_header(void) { write_two_infos(2); }
 
 static void header_is_written_before_the_palette(void) {
-  FILE* file = tmpfile();
+  FILE* file = scratch_file();
   const struct codec writer = new_writer(file, PNG_COLOR_TYPE_RGB, 0);
   png_write_info_before_PLTE(writer.png, writer.info);
   png_write_chunk(writer.png, (png_const_bytep) "prIv", (png_const_bytep) "mine", 4);
@@ -194,7 +194,7 @@ static void give_rows(struct codec codec) {
 }
 
 static void writer_frees_the_rows_that_it_was_given(void) {
-  FILE* file = tmpfile();
+  FILE* file = scratch_file();
   struct codec writer = new_writer(file, PNG_COLOR_TYPE_GRAY, 0);
   give_rows(writer);
   png_write_png(writer.png, writer.info, PNG_TRANSFORM_IDENTITY, NULL);
@@ -203,7 +203,7 @@ static void writer_frees_the_rows_that_it_was_given(void) {
 }
 
 static void given_rows_are_freed_early(void) {
-  struct codec writer = new_writer(tmpfile(), PNG_COLOR_TYPE_GRAY, 0);
+  struct codec writer = new_writer(scratch_file(), PNG_COLOR_TYPE_GRAY, 0);
   give_rows(writer);
   png_free_data(writer.png, writer.info, PNG_FREE_ROWS, -1);
   printf("%d ", png_get_rows(writer.png, writer.info) == NULL);
@@ -226,7 +226,7 @@ static void program_takes_over_the_rows_that_were_read(void) {
 }
 
 static struct codec reader_of_whole_picture(void) {
-  FILE* file = tmpfile();
+  FILE* file = scratch_file();
   png_image picture = {.version = PNG_IMAGE_VERSION, .width = 3, .height = 40, .format = PNG_FORMAT_GRAY};
   png_byte pixels[3 * 40];
   for (size_t index = 0; index < sizeof pixels; ++index) pixels[index] = (png_byte)index;
@@ -265,7 +265,7 @@ static void rows_are_taken_over_and_given_to_png_free(void) {
 }
 
 static void palette_is_taken_over_and_freed(void) {
-  FILE* file = tmpfile();
+  FILE* file = scratch_file();
   png_image picture = {.version = PNG_IMAGE_VERSION,
                        .width = 1,
                        .height = 1,
@@ -287,7 +287,7 @@ static void palette_is_taken_over_and_freed(void) {
 }
 
 static void flush_reaches_the_file(void) {
-  FILE* file = tmpfile();
+  FILE* file = scratch_file();
   png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, NULL, NULL);
   png_infop info = png_create_info_struct(png);
   png_init_io(png, file);
