@@ -1,6 +1,24 @@
 # Libraries with no wrapper, or half of one, and the programs that use them.
 
-# test_signatures.py builds these with each compiler. Here they get the warnings and clang-tidy.
+# With each compiler, and the code in the segment that has the symbols, as older linkers put it.
+function(add_awkward_program name command)
+  find_program(COMPART_TEST_${name} ${command})
+  if(NOT COMPART_TEST_${name})
+    return()
+  endif()
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}")
+  set(compile "${COMPART_TEST_${name}}" -std=c++20 -O2 -g1 -D_FORTIFY_SOURCE=2 -Wl,-z,noseparate-code ${ARGN})
+  file(MAKE_DIRECTORY "${folder}")
+  add_custom_command(OUTPUT "${folder}/user" WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+    DEPENDS awkward.cpp awkward.hpp awkward_user.cpp
+    COMMAND ${compile} -shared -fPIC -Wl,-soname,libawkward.so.1 awkward.cpp -o "${folder}/libawkward.so.1"
+    COMMAND ${compile} awkward_user.cpp "${folder}/libawkward.so.1" "-Wl,-rpath,${folder}" -o "${folder}/user")
+  add_custom_target(awkward_with_${name} ALL DEPENDS "${folder}/user")
+endfunction()
+add_awkward_program(gcc g++ -Wl,-z,lazy)
+add_awkward_program(clang clang++-16 -Wl,-z,now,-Bsymbolic-functions -fno-plt -fno-semantic-interposition)
+
+# Here they get the warnings and clang-tidy.
 add_library(awkward OBJECT awkward.cpp awkward_user.cpp)
 target_compile_features(awkward PRIVATE cxx_std_20)
 target_compile_options(awkward PRIVATE -O0)

@@ -1,36 +1,21 @@
 """A library that is gated by name returns what it returns plain, whatever the signature."""
 
-import shutil
 import signal
-import tempfile
-from pathlib import Path
-from unittest import SkipTest
 
 from rig.build import BUILD, protected
 from support.driving import BACKEND, Case, run
 
-HERE = Path(__file__).parent
 BUILT = BUILD / "tests/named"
 
 
 class WithGcc(Case):
-    compiler = "g++"
-    binding = ("-Wl,-z,lazy",)
+    compiler = "gcc"
 
-    @classmethod
-    def setUpClass(cls):
-        if shutil.which(cls.compiler) is None:
-            raise SkipTest(f"{cls.compiler} is not installed")
-        folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory(prefix="compart-")))
-        cls.program, library = folder / "user", folder / "libawkward.so.1"
-        # With the code in the segment that has the symbols, as older linkers put it.
-        start = [cls.compiler, "-std=c++20", "-O2", "-g1", "-D_FORTIFY_SOURCE=2", "-Wl,-z,noseparate-code", *cls.binding]
-        for words in (
-            ["-shared", "-fPIC", f"-Wl,-soname,{library.name}", HERE / "awkward.cpp", "-o", library],
-            [HERE / "awkward_user.cpp", library, f"-Wl,-rpath,{folder}", "-o", cls.program],
-        ):
-            ended = run(*start, *words)
-            assert ended.returncode == 0, ended.stderr
+    def setUp(self):
+        super().setUp()
+        self.program = BUILT / self.compiler / "user"
+        if not self.program.exists():
+            self.skipTest(f"{self.compiler} was not installed when the tests were built")
 
     def gated(self, case, backend=BACKEND):
         prefix = protected(backend, "--gate", "libawkward.so.1", "--stats", self.folder / "stats")
@@ -67,5 +52,4 @@ class WithGcc(Case):
 
 
 class WithClang(WithGcc):
-    compiler = "clang++-16"
-    binding = ("-Wl,-z,now,-Bsymbolic-functions", "-fno-plt", "-fno-semantic-interposition")
+    compiler = "clang"
