@@ -264,6 +264,7 @@ consteval signature make_signature(const char* name, field_list parameters, cons
           ending.failure,
           ending.lowest_error,
           ending.explain,
+          ending.is_error,
           function::invoke};
 }
 

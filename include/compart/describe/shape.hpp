@@ -274,6 +274,7 @@ struct outcome {
   bool returns = true, handles_errors = false, ignores_poison = false;
   word failure = 0, lowest_error = 0;
   void (*explain)(const arguments&, const char* message) = nullptr;
+  bool (*is_error)(word result) = nullptr;
 
   [[nodiscard]] constexpr outcome failing(failure_way way) const {
     outcome changed = *this;
@@ -318,6 +319,19 @@ struct outcome {
     changed.lowest_error = static_cast<word>(value);
     return changed;
   }
+
+  template <auto... Values>
+  [[nodiscard]] constexpr outcome errors() const {
+    outcome changed = *this;
+    changed.is_error = [](word value) { return ((value == static_cast<word>(Values)) || ...); };
+    return changed;
+  }
+  template <auto... Values>
+  [[nodiscard]] constexpr outcome errors_except() const {
+    outcome changed = *this;
+    changed.is_error = [](word value) { return ((value != static_cast<word>(Values)) && ...); };
+    return changed;
+  }
 };
 
 struct library_option {
@@ -335,6 +349,7 @@ struct signature {
   bool returns, handles_errors, ignores_poison, may_need_no_copy, may_create, is_variadic;
   word failure, lowest_error;
   void (*explain)(const arguments&, const char* message);
+  bool (*is_error)(word result);
   result_words (*invoke)(void* function, const word* arguments);
 
   template <class Match>
@@ -347,6 +362,7 @@ struct signature {
 
   [[nodiscard]] bool failed(word value) const {
     if (fails != failure_way::value) return false;
+    if (is_error != nullptr) return is_error(value);
     if (static_cast<std::int64_t>(failure) >= 0) return value == failure;
     return result.type.is_signed ? static_cast<std::int64_t>(value) < 0 : value >= lowest_error;
   }
