@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include <compart/describe/shape.hpp>
 
@@ -53,8 +54,20 @@ class [[gnu::visibility("default")]] arguments {
 
 }  // namespace compart
 
-// The vocabulary of COMPART_WRAP. docs/wrapping.md explains each word.
 #pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+template <class Result, class... Parameters>
+std::size_t length_by_call(Result (*function)(Parameters...), const arguments& call) {
+  const Result length = [&]<std::size_t... Index>(std::index_sequence<Index...>) {
+    return function(call.get<Parameters>(Index)...);
+  }(std::index_sequence_for<Parameters...>{});
+  return length > 0 ? static_cast<std::size_t>(length) : 0;
+}
+
+}  // namespace compart::detail
+
+// The vocabulary of COMPART_WRAP. docs/wrapping.md explains each word.
 namespace compart::words {
 
 // For COMPART_LIBRARY.
@@ -82,6 +95,10 @@ constexpr detail::amount computed(std::size_t (*compute)(const arguments&)) {
 constexpr detail::amount by_first(std::size_t (*compute)(const arguments&)) {
   return {.from = detail::amount::source::by_first, .compute = compute};
 }
+/// What another function of the library returns for the call's first arguments.
+template <auto Function>
+inline constexpr detail::amount length_from =
+    computed([](const arguments& call) { return detail::length_by_call(Function, call); });
 /// What a computed length returns if it cannot be known. Such a buffer cannot be copied.
 inline constexpr std::size_t unknown_length = SIZE_MAX;
 inline constexpr detail::amount result{.from = detail::amount::source::result};
