@@ -356,12 +356,12 @@ COMPART_WRAP(png, png_set_mDCV_fixed,             (uses(png))(uses(info))(value)
 
 // Memory. Programs give what png_malloc returns to free as well as to png_free.
 COMPART_WRAP(png, png_malloc,      (uses(png))(value),                    returns(owned(out(length_at(1)).uninitialised())).fails_by_handler());
-COMPART_WRAP(png, png_calloc,      (uses(png))(value),                    returns(owned(out(length_at(1)))).fails_by_handler());
+COMPART_WRAP(png, png_calloc,      (uses(png))(value),                    returns(owned(in(length_at(1)))).fails_by_handler());
 COMPART_WRAP(png, png_malloc_warn, (uses(png))(value),                    returns(owned(out(length_at(1)).uninitialised())).fails_with(nullptr));
 COMPART_WRAP(png, png_free,        (uses(png))(deallocation),                   fails_quietly);
 COMPART_WRAP(png, png_free_data,   (uses(png))(uses(info).may_free_if(frees_rows))(value)(value), fails_quietly);
 COMPART_WRAP(png, png_data_freer,  (uses(png))(uses(info).hands_over_if(who_frees))(value)(value), fails_quietly);
-COMPART_WRAP(png, png_malloc_default, (uses(png))(value), returns(owned(out(length_at(1)))).fails_by_handler());
+COMPART_WRAP(png, png_malloc_default, (uses(png))(value), returns(owned(out(length_at(1)).uninitialised())).fails_by_handler());
 COMPART_WRAP(png, png_free_default, (uses(png))(deallocation.without_hook()), fails_quietly);
 COMPART_WRAP(png, png_set_mem_fn,  (uses(png))(user_data.kept())(callback(malloc_hook))(callback(free_hook)), fails_quietly);
 COMPART_WRAP(png, png_get_mem_ptr, (uses(png)), returns(user_data).even_if_poisoned());

@@ -80,7 +80,11 @@ consteval mistake check_type(const field& item, const type_chain& chain) {
 }
 
 consteval field make_field(const char* name, std::size_t offset, std::size_t index, const type_chain& chain,
-                           const shape& means) {
+                           shape means) {
+  // Whoever is handed such memory reads what the library has written there.
+  if ((means.lasts == lifetime::callers || means.lasts == lifetime::forever) && means.way == flow::out &&
+      !means.is_uninitialised)
+    means.way = flow::in;
   return {name,
           static_cast<std::uint16_t>(offset),
           static_cast<std::uint8_t>(index),
