@@ -42,7 +42,8 @@ consteval bool is_number_or_input(const field& item) {
   const bool is_input =
       (means.is == kind::buffer && means.way == flow::in && !means.has_record) || means.is == kind::text;
   return item.type.is == type_facts::category::integer ||
-         (is_input && means.behind == indirection::none && !means.used_length.is_set() && !means.is_kept);
+         (is_input && means.behind == indirection::none && !means.used_length.is_set() && !means.is_kept &&
+          means.moves == cursor::none);
 }
 
 consteval bool may_need_no_copy(field_list parameters, const field& result) {

@@ -15,6 +15,7 @@ inline library_address lend_element(ledger& ledger, const field& what, word poin
   const shape& means = what.means;
   switch (means.is) {
     case kind::buffer:
+      if (is_moving_parameter(what)) return lend_moving_parameter(ledger, what, pointer, around);
       if (has_pointers(means) && means.has_record)
         return lend_structs(ledger, what, {pointer, around.size(what, means.length)});
       return lend_bytes(ledger, what, {pointer, around.size(what, means.length)}, means.way, parent).view;
@@ -141,6 +142,10 @@ inline const level* suspect_for(const ledger& ledger) {
     if (each->of == loan::type::record) settle_record(ledger, *each, has_failed);
     if (each->of == loan::type::bytes && !depends_on_others(*each))
       settle_bytes(ledger, *each, around, has_failed);
+  }
+  for (loan* each = ledger.loans; each != nullptr; each = each->next) {
+    if (each->of == loan::type::bytes && is_moving_parameter(*each->what))
+      settle_moving_parameter(ledger, *each, around);
   }
   // Before any output, which may overlap it.
   if (const loan* carried = find_in(ledger.loans, [](const loan& each) { return each.is.carried_over; }))

@@ -3,7 +3,7 @@
 #include <compart/marshal/buffer.hpp>
 #include <compart/os/limits.hpp>
 
-// The fields of a struct that a stream moves through its buffers.
+// The fields or parameters that a stream moves through its buffers.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -20,7 +20,7 @@ struct struct_versions {
 // The library expects the buffer where it was in the last call, with what was in it. It may have grown.
 [[gnu::cold, gnu::noinline]] inline library_address lend_pinned(ledger& ledger, const field& what,
                                                                 address_range buffer, std::size_t skipped,
-                                                                loan& owner) {
+                                                                loan* owner) {
   constexpr std::size_t room_to_grow = std::size_t{256} << 20;
   loan*& pinned = ledger.subject_record()->pinned;
   buffer.size = within_bounds(buffer.begin, buffer.size);
@@ -39,7 +39,7 @@ struct struct_versions {
   }
   if (in_safe(buffer.begin)) whole->copy.secret_bytes = std::max(whole->copy.secret_bytes, buffer.size);
 
-  loan& lent = ledger.add(loan::type::bytes, what, &owner, buffer.begin + skipped, buffer.size - skipped);
+  loan& lent = ledger.add(loan::type::bytes, what, owner, buffer.begin + skipped, buffer.size - skipped);
   lent.is.written = flows_out(what.means.way);
   lent.view = whole->view + skipped;
   lent.bytes = whole->bytes + skipped;
@@ -65,10 +65,11 @@ inline loan* resume_input(ledger& ledger, handle_record& handle, address_range r
   return nullptr;
 }
 
-// Only the part from the cursor on is lent.
-inline library_address lend_cursor(ledger& ledger, const field& what, const siblings& around, loan& owner) {
+// Only the part from the cursor on is lent, and its loan is then the ledger's first. A parameter has no
+// owner.
+[[gnu::noinline]] inline library_address lend_cursor(ledger& ledger, const field& what, word pointer,
+                                                     const siblings& around, loan* owner) {
   const shape& means = what.means;
-  const word pointer = around.pointer(what);
   const std::size_t size = around.number(means.length.first);
   const std::size_t skipped =
       means.moves == cursor::positioned ? std::min(size, around.number(means.position)) : 0;
@@ -78,7 +79,7 @@ inline library_address lend_cursor(ledger& ledger, const field& what, const sibl
   if (handle != nullptr && needs_copy(ledger, what, rest.begin, means.way)) {
     if (handle->pins_buffers && ledger.memory->can_reach(rest.begin)) {
       say_unguarded(ledger, what, "this handle was told that its buffers stay in place between calls");
-      ledger.add(loan::type::bytes, what, &owner, rest.begin, rest.size).is.written = flows_out(means.way);
+      ledger.add(loan::type::bytes, what, owner, rest.begin, rest.size).is.written = flows_out(means.way);
       return {pointer};
     }
     if (handle->pins_buffers && !ledger.memory->view_without_copy(rest))
@@ -88,11 +89,11 @@ inline library_address lend_cursor(ledger& ledger, const field& what, const sibl
                             : nullptr) {
       pending->what = &what;
       pending->argument = ledger.argument;
-      pending->parent = &owner;
+      pending->parent = owner;
       return pending->view - skipped;
     }
   }
-  return lend_bytes(ledger, what, rest, means.way, &owner).view - skipped;
+  return lend_bytes(ledger, what, rest, means.way, owner).view - skipped;
 }
 
 [[noreturn, gnu::cold]] inline void reject_cursor(const ledger& ledger, const field& item,
@@ -145,6 +146,49 @@ inline word settle_cursor(ledger& ledger, const field& item, loan& buffer, const
     reject_cursor(ledger, item, seen);
   buffer.used = to > from ? to - from : 0;
   return seen.before.pointer(item);
+}
+
+inline bool is_moving_parameter(const field& what) {
+  return what.means.moves != cursor::none && what.name == nullptr && what.index != no_sibling;
+}
+
+// What the library moves: the position, or else the length.
+inline std::size_t counter_of(const shape& means, const siblings& around) {
+  return around.number(means.moves == cursor::positioned ? means.position : means.length.first);
+}
+
+[[gnu::cold, gnu::noinline]] inline library_address lend_moving_parameter(ledger& ledger, const field& what,
+                                                                          word pointer,
+                                                                          const siblings& around) {
+  const bool has_cursor =
+      what.means.behind == (what.means.moves == cursor::advancing ? indirection::through : indirection::none);
+  if (!has_cursor || ledger.function == nullptr || around.fields.items != ledger.function->parameters.items) {
+    if (is_hidden(ledger, what, pointer, what.means.way))
+      ledger.refuse(what, "only a field, or a function's through(...) parameter, can be .advancing()");
+    return {pointer};
+  }
+  const library_address view = lend_cursor(ledger, what, pointer, around, nullptr);
+  store_word(ledger.loans->before, counter_of(what.means, around));
+  return view;
+}
+
+// The parameter that the library has counted in is back with the application already.
+[[gnu::cold, gnu::noinline]] inline void settle_moving_parameter(ledger& ledger, loan& buffer,
+                                                                 const siblings& around) {
+  const field& what = *buffer.what;
+  const std::size_t before = load_word(buffer.before), now = counter_of(what.means, around);
+  buffer.used = what.means.moves == cursor::positioned ? now - before : before - now;
+  bool is_sound = buffer.used <= buffer.size;
+  if (loan* slot = find_in(ledger.loans, [&](const loan& each) {
+        return each.of == loan::type::slot && each.what == &what;
+      })) {
+    const word moved = (buffer.view + buffer.used).bits;
+    is_sound &= load_word(slot->bytes) == moved;
+    if (is_sound) store_word(bytes_at(slot->original), buffer.original + buffer.used);
+    store_word(slot->lent, moved);
+  }
+  if (!is_sound)
+    ledger.bad_result("{} and its length no longer describe the buffer that was passed", label(what).c_str());
 }
 
 // The library may have read further than was compared before the call.

@@ -53,7 +53,7 @@ inline word lend_field(ledger& ledger, const field& item, loan& owner, const han
   if (item.means.moves == cursor::none) return lend(ledger, item, pointer, around, &owner).bits;
   // A handle's buffers may be garbage except in the calls that stream.
   const bool streams = means.is != kind::handle || flows_meet(means.streams, item.means.way);
-  return streams && pointer != 0 ? lend_cursor(ledger, item, around, owner).bits : pointer;
+  return streams && pointer != 0 ? lend_cursor(ledger, item, pointer, around, &owner).bits : pointer;
 }
 
 // `shadow` is the stable copy to use, if the struct has one.
