@@ -128,6 +128,11 @@ consteval mistake check_siblings(const shape& means, const field* items, std::si
   }
   bad_origin |= means.file_mode != no_sibling &&
                 (means.file_mode >= count || items[means.file_mode].means.is != kind::text);
+  for (const std::uint8_t key : means.keys) {
+    bad_origin |=
+        key != no_sibling && (key >= count || (items[key].type.is != type_facts::category::integer &&
+                                               items[key].means.is != kind::text));
+  }
   const bool bad_cursor = means.moves != cursor::none && means.length.from != amount::source::sibling;
   return bad_origin || bad_cursor ? mistake::bad_sibling : mistake::none;
 }

@@ -93,8 +93,8 @@ struct shape {
   bool is_transferable = false, can_move = false, skips_hook = false, is_uninitialised = false;
   bool frees_handed_over = false;
   std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling, whole = no_sibling,
-               file_mode = no_sibling;
-  int survives_on = 0;
+               file_mode = no_sibling, keys[2] = {no_sibling, no_sibling};
+  int survives_on = 0, sentinel = 0;
   amount length{}, used_length{}, array_length{};
   const record* layout = nullptr;
   const signature* called = nullptr;
@@ -105,6 +105,10 @@ struct shape {
 
   [[nodiscard]] bool survives(word result) const {
     return can_survive && static_cast<int>(result) == survives_on;
+  }
+
+  [[nodiscard]] bool is_sentinel(word pointer) const {
+    return pointer == static_cast<word>(sentinel) && sentinel != 0;
   }
 
   template <class T>
@@ -131,6 +135,13 @@ struct shape {
     return with(&shape::streams, direction.way);
   }
   [[nodiscard]] constexpr shape kept() const { return with(&shape::is_kept, true); }
+  [[nodiscard]] constexpr shape kept_for(std::uint8_t key, std::uint8_t second_key = no_sibling) const {
+    shape changed = kept();
+    changed.keys[0] = key;
+    changed.keys[1] = second_key;
+    return changed;
+  }
+  [[nodiscard]] constexpr shape or_sentinel(int value) const { return with(&shape::sentinel, value); }
   [[nodiscard]] constexpr shape kept_until(std::uint8_t field) const {
     return kept().with(&shape::finished, field);
   }
@@ -211,6 +222,10 @@ struct field_list {
 
   [[nodiscard]] constexpr const field* begin() const { return items; }
   [[nodiscard]] constexpr const field* end() const { return items + count; }
+
+  [[nodiscard]] bool holds(const field& item) const {
+    return item.index < count && &items[item.index] == &item;
+  }
 
   // std::any_of is unrolled, which takes four times as long to compile.
   template <class Match>

@@ -97,6 +97,20 @@ inline siblings parameters_of(const signature& function, const word* values, wor
           function.failed(result) ? 0 : as_length(result, function.result.type)};
 }
 
+// Tells apart what a library keeps for one parameter. Zero unless it keeps several.
+[[gnu::cold]] inline word key_of(const field& what, const siblings& around) {
+  word key = 0;
+  for (const std::uint8_t index : what.means.keys) {
+    if (index == no_sibling) break;
+    const field& item = around.fields.items[index];
+    const word value = around.pointer(item);
+    const bool is_name = is_text(item.means.is) && value != 0;
+    key = key * arch::encoding_factor +
+          (is_name ? std::hash<std::string_view>{}(reinterpret_cast<const char*>(value)) : value);
+  }
+  return key;
+}
+
 // With the null that ends it, if one does.
 inline std::size_t array_count(const amount& length, const word* elements, const siblings& around) {
   if (length.from != amount::source::terminator) return around.count(length);

@@ -121,6 +121,7 @@ struct grant {
   word value;
   bool is_kept, is_answer;
   grant* next;
+  word key = 0;
 
   void end() {}
 };

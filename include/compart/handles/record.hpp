@@ -13,6 +13,7 @@ namespace compart::detail {
 // What was lent through one parameter that the library keeps. A copy of the handle shares it.
 struct kept_loans {
   const field* argument;
+  word key;
   loan* loans;
   std::atomic<unsigned> owners;
   bool has_been_streamed;

@@ -37,6 +37,7 @@ inline library_address lend(ledger& ledger, const field& what, word pointer, con
                             loan* parent) {
   const shape& means = what.means;
   ledger.has_kept |= means.is_kept || means.stays_in_place;
+  if (means.is_sentinel(pointer)) return lend(ledger, what, 0, around, parent), library_address{pointer};
   if (means.behind == indirection::none) {
     // These take back what they gave before when they are null.
     const bool may_revoke =
@@ -64,7 +65,7 @@ inline library_address lend(ledger& ledger, const field& what, word pointer, con
 
 inline word accept(ledger& ledger, const field& what, library_address pointer, const siblings& around,
                    const signature* callback) {
-  if (!pointer) return 0;
+  if (!pointer || what.means.is_sentinel(pointer.bits)) return pointer.bits;
   if (what.means.behind == indirection::array) return accept_memory(ledger, what, pointer, around, callback);
   switch (what.means.is) {
     case kind::opaque: return pointer.bits;

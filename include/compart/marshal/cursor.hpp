@@ -162,7 +162,7 @@ inline std::size_t counter_of(const shape& means, const siblings& around) {
                                                                           const siblings& around) {
   const bool has_cursor =
       what.means.behind == (what.means.moves == cursor::advancing ? indirection::through : indirection::none);
-  if (!has_cursor || ledger.function == nullptr || around.fields.items != ledger.function->parameters.items) {
+  if (!has_cursor || ledger.function == nullptr || !ledger.function->parameters.holds(what)) {
     if (is_hidden(ledger, what, pointer, what.means.way))
       ledger.refuse(what, "only a field, or a function's through(...) parameter, can be .advancing()");
     return {pointer};

@@ -37,6 +37,9 @@ inline bool keeps_answers(const signature& type) {
     return;
   grant& added = ledger.spare_grants.take();
   added = {&what, value, is_kept, false, std::exchange(ledger.grants, &added)};
+  if (through.keys[0] != no_sibling && ledger.function != nullptr &&
+      ledger.function->parameters.holds(*ledger.argument))
+    added.key = key_of(*ledger.argument, parameters_of(*ledger.function, ledger.values));
 }
 
 // One that needs no grant still takes back what its parameter gave before.

@@ -199,7 +199,8 @@ inline void show_fields_of_handles(ledger& ledger) {
   if (&what != created.what) {
     // A callback has it before the call returns, and may pass it to the library.
     for (const grant* each = ledger.grants; each != nullptr; each = each->next)
-      made.grants = &(*make_private<grant>() = {each->what, each->value, true, false, made.grants});
+      made.grants =
+          &(*make_private<grant>() = {each->what, each->value, true, false, made.grants, each->key});
     ledger.memory->show_handle_early(made);
   }
   if (means.origin != no_sibling && ledger.values[means.origin] != 0) {

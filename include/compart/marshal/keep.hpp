@@ -10,17 +10,19 @@ namespace compart::detail {
 // In place of what the same parameter lent before. Each module has its own descriptions, so one parameter may
 // be kept twice.
 [[gnu::cold, gnu::noinline]] inline void keep_loans(ledger& ledger, used_handle& keeper,
-                                                    const field& argument, loan* loans) {
+                                                    const field& argument, loan* loans, word key = 0) {
   if (loans == nullptr && keeper.record == nullptr) return;
   handle_record& handle = record_of(ledger, keeper);
-  kept_argument* old =
-      take_from(handle.kept, [&](const kept_argument& each) { return each.shared->argument == &argument; });
+  kept_argument* old = take_from(handle.kept, [&](const kept_argument& each) {
+    return each.shared->argument == &argument && each.shared->key == key;
+  });
   if (old != nullptr && loans != nullptr && old->shared->loans->original == loans->original)
     loans->is.handed_over = std::exchange(old->shared->loans->is.handed_over, false);
   destroy_list(old);
   if (loans == nullptr) return;
   auto* shared = make_private<kept_loans>();
   shared->argument = &argument;
+  shared->key = key;
   shared->loans = loans;
   shared->owners = 1;
   handle.kept = &(*make_private<kept_argument>() = {shared, handle.kept});
@@ -37,12 +39,15 @@ inline bool is_worth_keeping(const loan& lent) {
     // What stays in place belongs to the last handle, as a png_info's rows do.
     used_handle& keeper =
         means.stays_in_place && ledger.handle_count != 0 ? ledger.handles().back() : subject;
-    keep_loans(ledger, keeper, item, take_from(ledger.loans, [&](const loan& each) {
-                 if (each.argument != &item) return false;
-                 return means.finished != no_sibling ? each.what == &item
-                        : means.stays_in_place       ? each.is_copy()
-                                                     : is_worth_keeping(each);
-               }));
+    keep_loans(ledger, keeper, item,
+               take_from(ledger.loans,
+                         [&](const loan& each) {
+                           if (each.argument != &item) return false;
+                           return means.finished != no_sibling ? each.what == &item
+                                  : means.stays_in_place       ? each.is_copy()
+                                                               : is_worth_keeping(each);
+                         }),
+               key_of(item, parameters_of(*ledger.function, ledger.values)));
   });
 }
 
@@ -82,8 +87,9 @@ inline void retire_grants(ledger& ledger, handle_record& handle, grant* replaced
   handle_record& handle = record_of(ledger, subject);
   grant* kept = take_from(ledger.grants, stays);
   for (const grant* each = kept; each != nullptr; each = each->next) {
-    retire_grants(ledger, handle,
-                  take_from(handle.grants, [&](const grant& old) { return old.what == each->what; }));
+    retire_grants(ledger, handle, take_from(handle.grants, [&](const grant& old) {
+                    return old.what == each->what && old.key == each->key;
+                  }));
     // A failed call needs these without the library.
     if (const shape& means = each->what->means; means.is == kind::callback && means.called->handles_errors)
       (means.called->returns ? handle.error_handler : handle.error_jump) = {each->value, means.called};
@@ -102,12 +108,13 @@ inline void retire_grants(ledger& ledger, handle_record& handle, grant* replaced
   for (const kept_argument* each = source->kept; each != nullptr; each = each->next) {
     ++each->shared->owners;
     destroy_list(take_from(handle.kept, [&](const kept_argument& old) {
-      return old.shared->argument == each->shared->argument;
+      return old.shared->argument == each->shared->argument && old.shared->key == each->shared->key;
     }));
     handle.kept = &(*make_private<kept_argument>() = {each->shared, handle.kept});
   }
   for (const grant* each = source->grants; each != nullptr; each = each->next)
-    handle.grants = &(*make_private<grant>() = {each->what, each->value, true, false, handle.grants});
+    handle.grants =
+        &(*make_private<grant>() = {each->what, each->value, true, false, handle.grants, each->key});
 }
 
 // Once the library is done with a kept struct, the application may free it.
