@@ -149,7 +149,8 @@ consteval verdict check_fields(const field* items, const type_chain* chains, std
       found = mistake::format_misplaced;
     }
     if (found != mistake::none) return {found, static_cast<int>(index)};
-    if (item.type.is == type_facts::category::pointer && item.means.is != kind::opaque)
+    if (item.type.is == type_facts::category::pointer &&
+        (item.means.is != kind::opaque || item.means.behind != indirection::none))
       pointers |= 1U << index;
   }
   return {};

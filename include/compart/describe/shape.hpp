@@ -91,7 +91,7 @@ struct shape {
   bool is_supplied = false, must_be_passed = false, is_conditional = false, may_hand_over = false;
   bool may_be_file = false, names_descriptor = false, mixes_handle_and_data = false, is_given_away = false;
   bool is_transferable = false, can_move = false, skips_hook = false, is_uninitialised = false;
-  bool frees_handed_over = false;
+  bool frees_handed_over = false, shares_grants = false, outlives_failure = false, may_exist = false;
   std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling, whole = no_sibling,
                file_mode = no_sibling, keys[2] = {no_sibling, no_sibling};
   int survives_on = 0, sentinel = 0;
@@ -147,6 +147,11 @@ struct shape {
   }
   [[nodiscard]] constexpr shape copy_of(std::uint8_t sibling) const { return with(&shape::origin, sibling); }
   [[nodiscard]] constexpr shape part_of(std::uint8_t sibling) const { return with(&shape::whole, sibling); }
+  [[nodiscard]] constexpr shape within(std::uint8_t sibling) const {
+    return part_of(sibling).with(&shape::shares_grants, true);
+  }
+  [[nodiscard]] constexpr shape even_on_failure() const { return with(&shape::outlives_failure, true); }
+  [[nodiscard]] constexpr shape or_resets() const { return with(&shape::may_exist, true); }
   [[nodiscard]] constexpr shape for_reading() const { return with(&shape::only_reads_file, true); }
   [[nodiscard]] constexpr shape opened_as(std::uint8_t sibling) const {
     return with(&shape::file_mode, sibling);

@@ -50,7 +50,7 @@ class routed_call {
     {
       const suspecting calling_library{frame_, call_.made_by == caller::library ? frame_.outer : nullptr};
       for_each_handle(type_, values_, call_.made_by, [&](const field& item, word address) {
-        if (item.means.part == role::creates) return clear_default_hooks(item, address, nullptr);
+        if (is_created(item, address)) return clear_default_hooks(item, address, nullptr);
         handles_[handle_count_++] = {&item, address, find_route(owner_, address)};
       });
     }
@@ -148,7 +148,10 @@ class routed_call {
     word address = is_result ? result : values_[what->index];
     if (address != 0 && type_.failed(result) && !is_result && !is_yielded)
       clear_default_hooks(*what, address, copy_);
-    if (address == 0 || type_.failed(result)) return;
+    const auto is_it = [&](const handle& each) { return each.address == address; };
+    if (address == 0 || (type_.failed(result) && !what->means.outlives_failure) ||
+        (what->means.may_exist && std::ranges::any_of(handles(), is_it)))
+      return;
     if (is_yielded) address = load_word(bytes_at(address));
     if (address == 0) return;
 

@@ -49,6 +49,7 @@ struct handle_record : registry_entry {
   kept_argument* kept = nullptr;
   grant* grants = nullptr;
   grant* replaced = nullptr;  // during a call that may still be using them
+  word within = 0;            // the handle whose grants serve this one's calls too
   handle_notes notes;
   handle_resources* resources = nullptr;
   known_callback error_handler, error_jump;
@@ -70,6 +71,12 @@ struct handle_record : registry_entry {
 
 inline handle_record* find_handle(word address) {
   return static_cast<handle_record*>(process().handles->find(address, entry_tag::handle));
+}
+
+// Null unless it is within one that still exists.
+inline handle_record* enclosing_handle(const handle_record& part) {
+  handle_record* whole = part.within != 0 ? find_handle(part.within) : nullptr;
+  return whole != nullptr && whole->resources == part.resources ? whole : nullptr;
 }
 
 inline handle_record* hold(handle_record* held) {

@@ -76,11 +76,12 @@ inline library_address lend_user_data(ledger& ledger, const field& what, word po
   if (ledger.memory->can_reach(pointer.bits) || is_granted_user_data(ledger, pointer.bits))
     return pointer.bits;
   if (const word file = ledger.memory->file_behind(pointer)) return file;
-  // Libraries in one address space pass each other's on.
-  for (const level* outer = ledger.frame->outer; outer != nullptr && !ledger.memory->is_isolated();
-       outer = outer->outer) {
-    if (ledger_in(outer) != nullptr && is_granted_user_data(*ledger_in(outer), pointer.bits))
-      return pointer.bits;
+  // A callback may ask for its own, and libraries in one address space pass each other's on.
+  for (const level* outer = ledger.frame->outer; outer != nullptr; outer = outer->outer) {
+    auto* const around = ledger_in(outer);
+    const bool is_near =
+        !ledger.memory->is_isolated() || (ledger.handle_count == 0 && ledger.is_in_same_space(around));
+    if (around != nullptr && is_near && is_granted_user_data(*around, pointer.bits)) return pointer.bits;
   }
   if (in_safe(pointer.bits)) ledger.points_into_safe(what, pointer.bits);
   ledger.bad_result("{} is user data that the application did not pass", label(what).c_str());

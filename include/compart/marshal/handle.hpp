@@ -23,6 +23,16 @@ void for_each_handle(const signature& function, const word* values, caller made_
   });
 }
 
+// False for a struct that is in use already, if the function then resets it.
+inline bool is_created(const field& what, word address) {
+  const shape& means = what.means;
+  if (means.part != role::creates) return false;
+  return !means.may_exist || means.layout->library_owned || address == 0 ||
+         !means.layout->fields.any([&](const field& item) {
+           return item.means.is == kind::opaque && load_word(bytes_at(address + item.offset)) != 0;
+         });
+}
+
 inline const field* created_handle(const signature& function) {
   return function.find_handle([](const shape& means) { return means.part == role::creates; });
 }
@@ -30,10 +40,12 @@ inline const field* created_handle(const signature& function) {
 inline void find_handles(ledger& ledger) {
   const signature& function = *ledger.function;
   for_each_handle(function, ledger.values, ledger.made_by, [&](const field& item, word address) {
-    if (item.means.part != role::creates) ledger.add_handle(item, address);
+    if (!is_created(item, address)) ledger.add_handle(item, address);
   });
   const field* made = function.may_create ? created_handle(function) : nullptr;
-  if (made == nullptr || (made->index != no_sibling && ledger.values[made->index] == 0)) return;
+  if (made == nullptr || (made->index != no_sibling && ledger.values[made->index] == 0) ||
+      ledger.handle_in(*made) != nullptr)
+    return;
   const bool is_known = made->index != no_sibling && made->means.behind == indirection::none;
   ledger.created = {made, is_known ? ledger.values[made->index] : 0};
 }
@@ -217,10 +229,11 @@ inline void show_fields_of_handles(ledger& ledger) {
     return used.what->means.layout == what.means.layout ||
            std::strcmp(used.what->means.layout->name, what.means.layout->name) == 0;
   };
-  const bool is_created = &what == ledger.created.what;
+  const bool is_new = &what == ledger.created.what;
   for (const used_handle& each : ledger.handles()) {
-    if (!is_created && each.record != nullptr && each.record->in_library == pointer.bits && is_of_type(each))
-      return each.address;
+    const bool is_it = (each.record != nullptr && each.record->in_library == pointer.bits) ||
+                       (is_new && !ledger.memory->is_isolated() && each.address == pointer.bits);
+    if ((!is_new || what.means.may_exist) && is_it && is_of_type(each)) return each.address;
   }
   if (ledger.memory->is_isolated()) {
     if (ledger.created.what != nullptr && is_of_type(ledger.created))
@@ -235,7 +248,7 @@ inline void show_fields_of_handles(ledger& ledger) {
   }
   word shown = within_loan(ledger, what, pointer, around, callback != nullptr);
   if (shown == 0) shown = ledger.memory->import(what, pointer, around, callback);
-  if (is_created) ledger.created.address = shown;
+  if (is_new) ledger.created.address = shown;
   return shown;
 }
 

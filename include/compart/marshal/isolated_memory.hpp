@@ -42,6 +42,11 @@ class isolated_memory : public library_memory {
     if (means.lasts == lifetime::callers) return import_owned(what, source, around);
     if (callback != nullptr && means.lasts == lifetime::call && !(is_message && has_owner))
       return copy_into(for_callback_, memory_limit(), what, source, around, callback);
+    // With no handle, what a callback borrows lasts until that returns.
+    if (const ledger* outer = ledger_in(ledger_.frame->outer);
+        means.lasts == lifetime::handle && !has_owner && ledger_.is_in_same_space(outer))
+      return copy_into(static_cast<isolated_memory*>(outer->memory)->for_callback_, memory_limit(), what,
+                       source, around, nullptr);
     if (means.lasts == lifetime::forever || !has_owner) return import_constant(what, source, around);
 
     // It belongs to the last handle, as a png_info's chunks do. A buffer to be filled lasts until the next.
@@ -90,8 +95,8 @@ class isolated_memory : public library_memory {
       }
     }
     for (const level* outer = ledger_.frame->outer; outer != nullptr; outer = outer->outer) {
-      library_memory* its = ledger_in(outer) != nullptr ? ledger_in(outer)->memory : nullptr;
-      if (its == nullptr || its->address_space != address_space) continue;
+      if (!ledger_.is_in_same_space(ledger_in(outer))) continue;
+      library_memory* its = ledger_in(outer)->memory;
       if (const library_address source =
               source_in(static_cast<isolated_memory*>(its)->for_callback_, pointer, frees))
         return source;

@@ -176,12 +176,15 @@ inline void retire_grants(ledger& ledger, handle_record& handle, grant* replaced
 inline void update_subject(ledger& ledger, used_handle& subject, word result, bool has_failed) {
   const shape& means = subject.what->means;
   if (subject.record != nullptr && subject.record->kept != nullptr)
-    drop_finished_records(ledger, *subject.record, means.part == role::resets && !has_failed);
+    drop_finished_records(ledger, *subject.record,
+                          (means.part == role::resets || means.may_exist) && !has_failed);
   if (loan* pending = take_pending_input(ledger))
     ledger.spare_loans.recycle(std::exchange(record_of(ledger, subject).pending_input, pending));
   if (ledger.loans != nullptr) keep_answers(ledger, subject);
   if (!has_failed && means.origin != no_sibling)
     inherit(ledger, subject, find_handle(ledger.values[means.origin]));
+  if (means.shares_grants && &subject == &ledger.created && ledger.values[means.whole] != subject.address)
+    record_of(ledger, subject).within = ledger.values[means.whole];
   if (ledger.grants != nullptr) keep_grants(ledger, subject, has_failed);
   if (has_failed) return;
 
@@ -199,7 +202,7 @@ inline void update_subject(ledger& ledger, used_handle& subject, word result, bo
 
 [[gnu::noinline]] inline void update_created_handle(ledger& ledger, word result, bool has_failed) {
   used_handle& made = ledger.created;
-  if (has_failed || made.address == 0) {
+  if ((has_failed && !made.what->means.outlives_failure) || made.address == 0) {
     if (made.record != nullptr) end_in_library(ledger, *made.record);
     return;
   }

@@ -135,6 +135,12 @@ class ledger final : public call_records {
     handles_[handle_count++] = {&what, address, hold(find_handle(address))};
   }
 
+  // Whether the other is of an open call to a library in the same address space.
+  [[nodiscard]] bool is_in_same_space(const ledger* other) const {
+    return other != nullptr && other->memory != nullptr &&
+           other->memory->address_space == memory->address_space;
+  }
+
   // For lending that is only a check.
   void forget_records() {
     for (used_handle& each : handles()) {
@@ -174,8 +180,11 @@ class ledger final : public call_records {
   const grant* find_grant(Match match) {
     const grant* found = find_in(grants, match);
     for (const used_handle& each : handles()) {
-      if (found == nullptr && each.record != nullptr) found = find_in(each.record->grants, match);
-      if (found == nullptr && each.record != nullptr) found = find_in(each.record->replaced, match);
+      for (const handle_record* its = each.record; its != nullptr && found == nullptr;
+           its = enclosing_handle(*its)) {
+        found = find_in(its->grants, match);
+        if (found == nullptr) found = find_in(its->replaced, match);
+      }
     }
     return found;
   }

@@ -57,7 +57,7 @@ class data_walk {
     const shape& means = what.means;
     const bool is_data = is_text(means.is) || means.is == kind::buffer || means.is == kind::record ||
                          means.is == kind::allocation;
-    if (means.is == kind::user_data || (memory_.is_isolated() && !is_data))
+    if (means.is == kind::user_data || means.is == kind::opaque || (memory_.is_isolated() && !is_data))
       return take_other(what, source, around);
     const std::size_t described = size_of(what, source, around);
     const bool is_root =
@@ -98,7 +98,8 @@ class data_walk {
   }
 
   word take_other(const field& what, library_address source, const siblings& around) {
-    if (what.means.behind == indirection::array && what.means.is != kind::user_data)
+    if (what.means.behind == indirection::array && what.means.is != kind::user_data &&
+        what.means.is != kind::opaque)
       ledger_.refuse(what, "it is an array of pointers that lead to no data");
     field element = what;
     element.means.behind = indirection::none;

@@ -163,7 +163,7 @@ inline word settle_field(ledger& ledger, const loan& lent, const field& item, co
   const word pointer = seen.now.pointer(item);
   // An isolated library got null for what a new handle's struct held of a text, and may have set just that.
   const bool may_be_cleared =
-      pointer == 0 && item.means.lasts != lifetime::call && lent.what->means.part == role::creates;
+      pointer == 0 && item.means.lasts != lifetime::call && lent.what == ledger.created.what;
   if (pointer == seen.as_lent.pointer(item) && same_length(item, seen.now, seen.before))
     return may_be_cleared ? 0 : seen.before.pointer(item);
   return settle_changed_field(ledger, lent, item, seen);
