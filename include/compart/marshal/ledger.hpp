@@ -4,6 +4,7 @@
 
 #include <compart/fault/violation.hpp>
 #include <compart/marshal/memory.hpp>
+#include <compart/marshal/node_map.hpp>
 #include <compart/runtime/levels.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -93,6 +94,7 @@ class ledger final : public call_records {
   // Here, since a violation skips destructors.
   std::vector<unread_structs> unread;
   std::vector<std::byte> one_struct;
+  node_map nodes;
   bool has_kept = false, needs_record = false;
   bool result_is_hooks = false;  // an owned result is a block of an allocator hook's, not of malloc's
 
@@ -225,6 +227,7 @@ class ledger final : public call_records {
     created = {};
     handle_count = scratch_used = 0;
     unread.clear();
+    nodes.clear();
     function = nullptr;
     memory = nullptr;
     has_kept = needs_record = result_is_hooks = false;

@@ -40,6 +40,7 @@ class data_walk {
       ledger_.unread.pop_back();
       take_structs(next);
     }
+    if (outer == 0) ledger_.nodes.clear();
     return root;
   }
 
@@ -63,7 +64,12 @@ class data_walk {
     const bool is_root =
         memory_.is_isolated() && own_type == nullptr && means.has_record && flows_in(means.way);
     const std::size_t size = is_root ? with_adjoining_children(what, {source.bits, described}) : described;
+    // A link may lead back, as to a parent.
+    const bool is_node = has_pointers(means) && flows_in(means.way) && !means.length.is_set();
+    if (const word known = is_node && means.holds_own_type ? ledger_.nodes.find(source.bits) : 0)
+      return known;
     std::byte* place = store_.place_for(what, source, size);
+    if (is_node) ledger_.nodes.add(source.bits, address_of(place));
     if (has_pointers(means) && flows_in(means.way)) {
       const unread_structs structs{&what,
                                    means.holds_own_type ? own_type : means.layout,
@@ -90,7 +96,7 @@ class data_walk {
       memory_.read(what, one.data(), {nodes.begin + offset}, type.size);
       const siblings around{type.fields, one.data()};
       type.fields.for_each_pointer([&](const field& item) {
-        if (is_child(item) && around.pointer(item) == nodes.end())
+        if (is_child(item) && item.means.length.is_set() && around.pointer(item) == nodes.end())
           nodes.size += std::min(around.size(item, item.means.length), most);
       });
     }
@@ -196,7 +202,7 @@ class data_walk {
   // Its length could lead the application from null to anywhere.
   void check_null_buffer(const field& item, const siblings& around) {
     if (!memory_.is_isolated()) return (void)store_.place_for(item, {}, around.size(item, item.means.length));
-    if (item.means.holds_own_type && around.count(item.means.length) != 0)
+    if (item.means.holds_own_type && item.means.length.is_set() && around.count(item.means.length) != 0)
       ledger_.bad_result("{} is null, and its length is not zero", label(item).c_str());
   }
 
