@@ -4,16 +4,19 @@
 
 #include <boost/preprocessor/arithmetic/dec.hpp>
 #include <boost/preprocessor/cat.hpp>
+#include <boost/preprocessor/punctuation/remove_parens.hpp>
 #include <boost/preprocessor/repetition/enum.hpp>
 #include <boost/preprocessor/repetition/enum_trailing_params.hpp>
 #include <boost/preprocessor/seq/enum.hpp>
 #include <boost/preprocessor/seq/size.hpp>
+#include <boost/preprocessor/stringize.hpp>
 #include <cstdarg>
 #include <cstddef>
 
 #include <compart/compart.hpp>
 #include <compart/describe/describe.hpp>
 #include <compart/describe/mistakes.hpp>
+#include <compart/describe/structs.hpp>
 #include <compart/describe/words.hpp>
 #include <compart/gate/route.hpp>
 #include <compart/replace.hpp>
@@ -44,8 +47,14 @@
 #define COMPART_HANDLE_WITH_FIELDS(library, name, type, fields) \
   COMPART_DETAIL_RECORD(library, name, type, true, fields)
 
-/// Describes every field of a struct that the application allocates.
+/// Describes a struct that the application allocates: its pointers and unions, and the numbers that they
+/// need.
 #define COMPART_STRUCT(library, name, type, fields) COMPART_DETAIL_RECORD(library, name, type, false, fields)
+
+/// Declares a struct that the application allocates and only the library understands.
+#define COMPART_STATE(library, name, type)                                                                 \
+  COMPART_DETAIL_IN(library, inline constexpr auto name = ::compart::detail::describe_state<type>(#type);) \
+  static_assert(true)
 
 /// Describes a function pointer type that the library calls.
 #define COMPART_CALLBACK(library, name, pointer_type, parameters, outcome)                        \
@@ -84,26 +93,38 @@
       namespace compart_##name##_scope {                                                                 \
         using described_type = type;                                                                     \
         enum : std::uint8_t { COMPART_DETAIL_FINISH(COMPART_DETAIL_FIELD_NAME_A fields) };               \
-        inline constexpr auto described = ::compart::detail::describe_fields(                            \
+        inline constexpr auto compart_listed = ::compart::detail::describe_fields(                       \
             (library_owned) ? 0 : sizeof(type), {COMPART_DETAIL_FINISH(COMPART_DETAIL_FIELD_A fields)}); \
+        inline constexpr auto described =                                                                \
+            ::compart::detail::with_unlisted_numbers<type, compart_listed.has_gap>(compart_listed);      \
         COMPART_DETAIL_CHECK(described);                                                                 \
       } namespace name##_field = compart_##name##_scope;                                                 \
-      inline constexpr ::compart::detail::record name{                                                   \
-          #type, sizeof(type), library_owned,                                                            \
-          ::compart::detail::outline_of(compart_##name##_scope::described.list()),                       \
-          compart_##name##_scope::described.list()};)                                                    \
+      inline constexpr ::compart::detail::record name = ::compart::detail::make_record(                  \
+          #type, sizeof(type), library_owned, compart_##name##_scope::described.list());)                \
   static_assert(true)
+
+// A field is its name, or (label, path).
+#define COMPART_DETAIL_LABEL(member) \
+  COMPART_DETAIL_APPLY(COMPART_DETAIL_FIRST, BOOST_PP_REMOVE_PARENS(member), )
+#define COMPART_DETAIL_PATH(member)                                           \
+  COMPART_DETAIL_APPLY(COMPART_DETAIL_SECOND, BOOST_PP_REMOVE_PARENS(member), \
+                       BOOST_PP_REMOVE_PARENS(member), )
+#define COMPART_DETAIL_APPLY(macro, ...) macro(__VA_ARGS__)
+#define COMPART_DETAIL_SECOND(first, second, ...) second
 
 // Each pair of macros walks a sequence of (field, description) by calling the other.
 #define COMPART_DETAIL_FINISH(...) COMPART_DETAIL_FINISH_NOW(__VA_ARGS__)
 #define COMPART_DETAIL_FINISH_NOW(...) __VA_ARGS__##_END
-#define COMPART_DETAIL_FIELD_NAME_A(member, ...) member, COMPART_DETAIL_FIELD_NAME_B
-#define COMPART_DETAIL_FIELD_NAME_B(member, ...) member, COMPART_DETAIL_FIELD_NAME_A
+#define COMPART_DETAIL_FIELD_NAME_A(member, ...) COMPART_DETAIL_LABEL(member), COMPART_DETAIL_FIELD_NAME_B
+#define COMPART_DETAIL_FIELD_NAME_B(member, ...) COMPART_DETAIL_LABEL(member), COMPART_DETAIL_FIELD_NAME_A
 #define COMPART_DETAIL_FIELD_NAME_A_END
 #define COMPART_DETAIL_FIELD_NAME_B_END
-#define COMPART_DETAIL_FIELD(member, ...)                                                                    \
-  {#member, offsetof(described_type, member), ::compart::detail::chain_of<decltype(described_type::member)>, \
-   __VA_ARGS__},
+#define COMPART_DETAIL_FIELD(member, ...) COMPART_DETAIL_FIELD_AT(COMPART_DETAIL_PATH(member), __VA_ARGS__)
+#define COMPART_DETAIL_FIELD_AT(path, ...)                                       \
+  {BOOST_PP_STRINGIZE(path), offsetof(described_type, path),                     \
+                      ::compart::detail::chain_of<COMPART_DETAIL_TYPE_AT(path)>, \
+                      ::compart::detail::holds_pointer<COMPART_DETAIL_TYPE_AT(path)>(), __VA_ARGS__},
+#define COMPART_DETAIL_TYPE_AT(path) std::remove_reference_t<decltype(std::declval<described_type&>().path)>
 #define COMPART_DETAIL_FIELD_A(...) COMPART_DETAIL_FIELD(__VA_ARGS__) COMPART_DETAIL_FIELD_B
 #define COMPART_DETAIL_FIELD_B(...) COMPART_DETAIL_FIELD(__VA_ARGS__) COMPART_DETAIL_FIELD_A
 #define COMPART_DETAIL_FIELD_A_END

@@ -38,13 +38,14 @@ void follower_call::compare(const field& what, word leaders, word own) {
 
 void follower_call::compare_fields(const record& type, const char* leaders, const char* own) {
   // Numbers first, since a length that differs says more than the cursor that went with it.
+  const siblings around{type.fields, reinterpret_cast<const std::byte*>(leaders)};
   for (const field& item : type.fields) {
-    if (item.type.is != type_facts::category::pointer && !planned_.may_differ &&
+    if (item.type.is != type_facts::category::pointer && !around.is_overlaid(item) && !planned_.may_differ &&
         std::memcmp(leaders + item.offset, own + item.offset, item.type.size) != 0)
       disagree(fmt::format("{} differs", label(item).c_str()));
   }
   for (const field& item : type.fields) {
-    if (item.type.is == type_facts::category::pointer)
+    if (item.type.is == type_facts::category::pointer && !around.is_overlaid(item))
       compare(item, load_word(leaders + item.offset), load_word(own + item.offset));
   }
 }

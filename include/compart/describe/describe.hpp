@@ -30,6 +30,7 @@ enum class mistake : std::uint8_t {
   format_misplaced,
   no_handle,
   field_missing,
+  pointer_missing,
   too_large,
   setting_takes_pointer,
   two_conditions,
@@ -73,7 +74,8 @@ consteval mistake check_type(const field& item, const type_chain& chain) {
   if (means.is == kind::buffer || means.is == kind::record) {
     if (flows_out(means.way) && item.element.is_const) return mistake::writes_to_const;
   }
-  if (means.has_record && !means.layout->library_owned && means.layout->size != item.element.size) {
+  if (means.has_record && !means.layout->library_owned && means.layout->size != item.element.size &&
+      item.element.is != nothing) {
     return mistake::wrong_struct;
   }
   return means.is == kind::buffer ? check_buffer(item) : mistake::none;
@@ -85,11 +87,16 @@ consteval field make_field(const char* name, std::size_t offset, std::size_t ind
   if ((means.lasts == lifetime::callers || means.lasts == lifetime::forever) && means.way == flow::out &&
       !means.is_uninitialised)
     means.way = flow::in;
+  type_facts element = chain.links[means.behind == indirection::none ? 1 : 2];
+  if (element.is == type_facts::category::nothing && means.has_record && means.is == kind::buffer)
+    element.size = static_cast<std::uint32_t>(means.layout->size);
   return {name,
           static_cast<std::uint16_t>(offset),
           static_cast<std::uint8_t>(index),
+          false,
+          false,
           chain.links[0],
-          chain.links[means.behind == indirection::none ? 1 : 2],
+          element,
           means};
 }
 
@@ -97,14 +104,16 @@ consteval field make_field(const char* name, std::size_t offset, std::size_t ind
 template <std::size_t Count>
 struct described {
   field items[Count == 0 ? 1 : Count];
-  std::uint32_t pointers = 0;
+  word pointers = 0;
   verdict checked;
+  std::uint8_t count = Count;
+  bool has_gap = false;  // that could hold a pointer
 
   [[nodiscard]] constexpr field_list list() const {
-    field_list made{items, Count, pointers};
-    for (std::size_t index = 0; index < std::min(Count, most_fields); ++index) {
+    field_list made{items, count, pointers};
+    for (std::size_t index = 0; index < std::min<std::size_t>(count, most_fields); ++index) {
       if (items[index].means.is == kind::opaque || items[index].means.is == kind::descriptor)
-        made.foreign |= 1U << index;
+        made.foreign |= word{1} << index;
     }
     return made;
   }
@@ -138,7 +147,7 @@ consteval mistake check_siblings(const shape& means, const field* items, std::si
 }
 
 consteval verdict check_fields(const field* items, const type_chain* chains, std::size_t count,
-                               std::uint32_t& pointers) {
+                               word& pointers) {
   for (std::size_t index = 0; index < count; ++index) {
     const field& item = items[index];
     mistake found = check_type(item, chains[index]);
@@ -151,41 +160,9 @@ consteval verdict check_fields(const field* items, const type_chain* chains, std
     if (found != mistake::none) return {found, static_cast<int>(index)};
     if (item.type.is == type_facts::category::pointer &&
         (item.means.is != kind::opaque || item.means.behind != indirection::none))
-      pointers |= 1U << index;
+      pointers |= word{1} << index;
   }
   return {};
-}
-
-struct field_source {
-  const char* name;
-  std::size_t offset;
-  const type_chain& chain;
-  shape means;
-};
-
-// `size` is zero if the fields need not cover the struct.
-template <std::size_t Count>
-consteval described<Count> describe_fields(std::size_t size, const field_source (&sources)[Count]) {
-  described<Count> fields{};
-  type_chain chains[Count];
-  std::size_t covered = 0;
-  for (std::size_t index = 0; index < Count; ++index) {
-    const field_source& source = sources[index];
-    // A gap too small for a pointer is padding.
-    if (size != 0 && source.offset - covered >= sizeof(void*)) {
-      return {{}, 0, {mistake::field_missing, static_cast<int>(index)}};
-    }
-    chains[index] = source.chain;
-    fields.items[index] = make_field(source.name, source.offset, index, source.chain, source.means);
-    covered = source.offset + source.chain.links[0].size;
-  }
-  if (Count > most_fields || covered > UINT16_MAX) {
-    return {{}, 0, {mistake::too_large}};
-  }
-  fields.checked = size != 0 && size - covered >= sizeof(void*)
-                       ? verdict{mistake::field_missing, Count}
-                       : check_fields(fields.items, chains, Count, fields.pointers);
-  return fields;
 }
 
 consteval verdict check_function(const field* items, std::size_t count, const field& result,

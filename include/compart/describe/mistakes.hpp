@@ -42,13 +42,18 @@ consteval bool declaration_is_right() {
   static_assert(Found != format_misplaced,
                 "compart: the last two descriptions must be (format)(format_arguments)");
   static_assert(Found != no_handle, "compart: kept() needs a handle in the same call to keep it with");
-  static_assert(Found != field_missing, "compart: list every field of the struct, in order");
+  static_assert(Found != field_missing,
+                "compart: list every field of the struct, since its layout cannot be worked out");
+  static_assert(
+      Found != pointer_missing,
+      "compart: list every field of the struct that is a pointer or a union. One is at this offset");
   static_assert(Found != setting_takes_pointer,
                 "compart: a function that sets something may take only numbers");
   static_assert(Found != two_conditions,
                 "compart: pins_buffers_if excludes hands_over_if, and only_if excludes file_if and may_free");
   static_assert(Found != too_large,
-                "compart: the limits are 20 parameters, and 32 fields or 256 bytes in a struct");
+                "compart: the limits are 20 parameters, 64 listed fields, and 256 bytes in a struct that is "
+                "not synced(...)");
   return true;
 }
 

@@ -7,17 +7,17 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-consteval outline outline_of(field_list fields) {
+constexpr outline outline_of(field_list fields) {
   outline made{.is_complete = true};
-  for (std::size_t index = 0; index < fields.count; ++index) {
+  for (std::size_t index = 0; index < fields.count && index < most_fields; ++index) {
     if ((fields.pointers >> index & 1) == 0) continue;
     const field& item = fields.items[index];
     const shape& means = item.means;
     if (item.offset >= largest_record) return {};
     const std::uint32_t bit = 1U << (item.offset / sizeof(word));
     made.pointers |= bit;
-    made.is_complete &=
-        item.offset % sizeof(word) == 0 && means.behind == indirection::none && !means.is_kept;
+    made.is_complete &= item.offset % sizeof(word) == 0 && means.behind == indirection::none &&
+                        !means.is_kept && !item.is_alternative;
     if (means.moves == cursor::none) {
       made.fixed |= bit;
       made.hooks |= means.is == kind::callback ? bit : 0;

@@ -213,17 +213,23 @@ struct field {
   const char* name = nullptr;  // only a struct's fields have one
   std::uint16_t offset = 0;
   std::uint8_t index = 0;
-  type_facts type, element;  // the element is what the shape describes, past any indirection
+  bool is_alternative = false;  // another field lies in the same place, as in a union
+  bool hides_pointer = false;   // it is described as a value
+  type_facts type, element;     // the element is what the shape describes, past any indirection
   shape means;
+
+  [[nodiscard]] constexpr bool overlaps(std::size_t start, std::size_t size) const {
+    return offset < start + size && start < offset + type.size;
+  }
 };
 
-inline unsigned lowest_bit(std::uint32_t bits) { return static_cast<unsigned>(__builtin_ctz(bits)); }
+inline unsigned lowest_bit(word bits) { return static_cast<unsigned>(__builtin_ctzl(bits)); }
 
 struct field_list {
   const field* items = nullptr;
   std::uint8_t count = 0;
-  std::uint32_t pointers = 0;  // a bit for each item that the gate has to look at
-  std::uint32_t foreign = 0;   // and for each other one that means nothing in another address space
+  word pointers = 0;  // a bit for each item that the gate has to look at
+  word foreign = 0;   // and for each other one that means nothing in another address space
 
   [[nodiscard]] constexpr const field* begin() const { return items; }
   [[nodiscard]] constexpr const field* end() const { return items + count; }
@@ -247,12 +253,12 @@ struct field_list {
   }
 
   template <class Visit>
-  void for_each_in(std::uint32_t bits, Visit visit) const {
+  void for_each_in(word bits, Visit visit) const {
     for (; bits != 0; bits &= bits - 1) visit(items[lowest_bit(bits)]);
   }
 };
 
-inline constexpr std::size_t most_parameters = 20, most_fields = 32, largest_record = 256;
+inline constexpr std::size_t most_parameters = 20, most_fields = 64, largest_record = 256;
 inline constexpr std::size_t most_watched_records = 2;
 
 // A struct's pointers in a few bytes. Each mask has a bit for each word of the struct.
@@ -279,6 +285,7 @@ struct record {
   outline outlined;
   field_list fields;
   router remade_by = nullptr;
+  bool hides_pointer = false;
 };
 
 // What a function changes for later calls.

@@ -57,6 +57,13 @@ struct siblings {
     return !item.means.is_conditional || item.means.tests(for_wrapper());
   }
 
+  // Whether another member of its union is in use, so that its bytes are that one's.
+  [[nodiscard]] bool is_overlaid(const field& item) const {
+    return item.is_alternative && !has(item) && fields.any([&](const field& other) {
+      return other.overlaps(item.offset, item.type.size) && has(other);
+    });
+  }
+
   [[nodiscard]] word pointer(const field& item) const { return load_word(bytes + item.offset); }
 
   // An integer, or the integer that a pointer points to.

@@ -80,7 +80,7 @@ class watched_structs {
   // False if the call needs the whole path.
   bool watch(const wrapped_function& function, const word* values) {
     const field_list& parameters = function.type.parameters;
-    for (std::uint32_t left = parameters.pointers; left != 0; left &= left - 1) {
+    for (word left = parameters.pointers; left != 0; left &= left - 1) {
       const shape& means = parameters.items[lowest_bit(left)].means;
       const word pointer = values[lowest_bit(left)];
       if (in_safe(pointer) || (means.is == kind::handle && find_handle(pointer) != nullptr)) return false;

@@ -15,6 +15,8 @@ inline library_address lend_element(ledger& ledger, const field& what, word poin
   const shape& means = what.means;
   switch (means.is) {
     case kind::buffer:
+      if (means.has_record && !ledger.memory->can_reach(pointer))
+        require_no_hidden_pointer(ledger, what, *means.layout);
       if (is_moving_parameter(what)) return lend_moving_parameter(ledger, what, pointer, around);
       if (has_pointers(means) && means.has_record)
         return lend_structs(ledger, what, {pointer, around.size(what, means.length)});

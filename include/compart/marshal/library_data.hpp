@@ -60,6 +60,7 @@ class data_walk {
                          means.is == kind::allocation;
     if (means.is == kind::user_data || means.is == kind::opaque || (memory_.is_isolated() && !is_data))
       return take_other(what, source, around);
+    if (means.has_record && memory_.is_isolated()) require_no_hidden_pointer(ledger_, what, *means.layout);
     const std::size_t described = size_of(what, source, around);
     const bool is_root =
         memory_.is_isolated() && own_type == nullptr && means.has_record && flows_in(means.way);
@@ -160,15 +161,15 @@ class data_walk {
       count_step(*next.what, ++structs_seen_);
       std::byte* place = next.place.data() + offset;
       word sources[most_fields] = {};
+      if (memory_.is_isolated()) read_struct(next, offset);
+      const siblings as_given{type.fields, memory_.is_isolated() ? ledger_.one_struct.data() : place};
       const auto clear = [&](const field& item) {
-        if (item.type.is != type_facts::category::pointer) return;
-        sources[item.index] = load_word(place + item.offset);
+        if (item.type.is != type_facts::category::pointer || as_given.is_overlaid(item)) return;
+        sources[item.index] = as_given.pointer(item);
         if (memory_.is_isolated()) store_word(place + item.offset, 0);
       };
-      if (memory_.is_isolated())
-        read_struct(next, offset, clear);
-      else
-        type.fields.for_each_pointer(clear);
+      type.fields.for_each_in(type.fields.pointers | (memory_.is_isolated() ? type.fields.foreign : 0),
+                              clear);
 
       const siblings around{type.fields, place};
       type.fields.for_each_pointer([&](const field& item) {
@@ -187,8 +188,7 @@ class data_walk {
     }
   }
 
-  template <class Clear>
-  void read_struct(const unread_structs& next, std::size_t offset, Clear clear) {
+  void read_struct(const unread_structs& next, std::size_t offset) {
     const record& type = *next.type;
     std::vector<std::byte>& one = ledger_.one_struct;
     one.resize(type.size);
@@ -196,7 +196,6 @@ class data_walk {
     memory_.note_taken(
         {taken_data::form::structs, *next.what, next.source, offset, bytes_in(one.data(), type.size), &type});
     std::memcpy(next.place.data() + offset, one.data(), type.size);
-    type.fields.for_each_in(type.fields.pointers | type.fields.foreign, clear);
   }
 
   // Its length could lead the application from null to anywhere.

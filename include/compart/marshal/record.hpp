@@ -8,7 +8,7 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-inline std::uint32_t pointers_to_translate(const ledger& ledger, const field_list& fields) {
+inline word pointers_to_translate(const ledger& ledger, const field_list& fields) {
   return fields.pointers | (ledger.memory->is_isolated() ? fields.foreign : 0);
 }
 
@@ -17,7 +17,7 @@ inline std::uint32_t pointers_to_translate(const ledger& ledger, const field_lis
                                                        const std::byte* original, std::byte* bytes) {
   const siblings around{type.fields, original};
   type.fields.for_each_in(pointers_to_translate(ledger, type.fields), [&](const field& item) {
-    if (item.type.is == type_facts::category::pointer)
+    if (item.type.is == type_facts::category::pointer && !around.is_overlaid(item))
       store_word(bytes + item.offset,
                  around.has(item) ? lend(ledger, item, around.pointer(item), around).bits : 0);
   });
@@ -63,15 +63,18 @@ inline word lend_field(ledger& ledger, const field& item, loan& owner, const han
   const record& type = *what.means.layout;
   const flow way = what.means.way;
   const bool hidden = is_hidden(ledger, what, pointer, way);
+  if (hidden) require_no_hidden_pointer(ledger, what, type);
   loan& lent = ledger.add(loan::type::record, what, nullptr, pointer, type.size);
   std::memcpy(lent.before, bytes_at(pointer), type.size);
   std::memcpy(lent.lent, lent.before, type.size);
   if (hidden && !flows_in(way)) fill_with_marker(lent.lent, type.size, lent.marker = new_marker(ledger));
 
   bool changed = false;
+  const siblings before{type.fields, lent.before};
   type.fields.for_each_in(flows_in(way) ? pointers_to_translate(ledger, type.fields) : 0,
                           [&](const field& item) {
-                            if (item.type.is != type_facts::category::pointer) return;
+                            if (item.type.is != type_facts::category::pointer || before.is_overlaid(item))
+                              return;
                             const word view = lend_field(ledger, item, lent, handle);
                             changed |= view != load_word(lent.before + item.offset);
                             store_word(lent.lent + item.offset, view);
@@ -195,7 +198,7 @@ inline void note_substitute(handle_record& handle, const field& item, word shown
   const used_handle* used = ledger.memory->is_isolated() ? ledger.handle_in(*lent.what) : nullptr;
   bool translated = false;
   fields.for_each_in(pointers_to_translate(ledger, fields), [&](const field& item) {
-    if (item.type.is != type_facts::category::pointer) return;
+    if (item.type.is != type_facts::category::pointer || seen.now.is_overlaid(item)) return;
     const word own = seen.now.pointer(item), shown = settle_field(ledger, lent, item, seen);
     translated |= shown != own;
     store_word(answered + item.offset, shown);
@@ -212,6 +215,7 @@ inline void note_substitute(handle_record& handle, const field& item, word shown
   auto* bytes = reinterpret_cast<std::byte*>(&value);
   const siblings around{what.means.layout->fields, bytes};
   around.fields.for_each_pointer([&](const field& item) {
+    if (around.is_overlaid(item)) return;
     store_word(bytes + item.offset,
                around.has(item) ? accept(ledger, item, {around.pointer(item)}, around) : 0);
   });
