@@ -65,12 +65,23 @@
                             #pointer_type, compart_##name##_fields.list(), outcome);)             \
   static_assert(true)
 
+/// Describes one way to call a variadic function, whose type is written out: int(db*, int, double).
+#define COMPART_CASE(library, name, function_type, parameters, outcome)                                  \
+  COMPART_DETAIL_IN(library, COMPART_DETAIL_PARAMETERS(name, function_type, parameters, outcome, false); \
+                    inline constexpr ::compart::detail::signature name =                                 \
+                        ::compart::detail::make_signature<function_type, true>(                          \
+                            #name, compart_##name##_fields.list(), outcome);                             \
+                    static_assert(name.sets == ::compart::detail::setting_scope::none,                   \
+                                  "compart: " #name ": a case cannot be a setting");)                    \
+  static_assert(true)
+
 /// Puts one function behind the gate: one (description) for each parameter, then the outcome.
 #define COMPART_WRAP(library, name, parameters, outcome)                        \
   COMPART_DETAIL_WRAP(library, name, parameters, outcome, COMPART_DETAIL_FIXED, \
                       COMPART_DETAIL_ARITY(parameters))
 
-/// The same for a function that ends in `const char* format, ...`, described as (format)(format_arguments).
+/// The same for a function that ends in `const char* format, ...`, described as (format)(format_arguments),
+/// or in arguments that one_of(choose) describes.
 #define COMPART_WRAP_VARIADIC(library, name, parameters, outcome)                  \
   COMPART_DETAIL_WRAP(library, name, parameters, outcome, COMPART_DETAIL_VARIADIC, \
                       BOOST_PP_DEC(BOOST_PP_SEQ_SIZE(parameters)))

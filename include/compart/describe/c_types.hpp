@@ -122,6 +122,16 @@ struct c_function<Result(Parameters...)> {
     return reinterpret_cast<type*>(function)(from_word<Parameters>(arguments[Index])...);
   }
 
+  // A variadic function has to be told how many floating-point registers are in use.
+  static result_words invoke_variadic(void* function, const word* arguments) {
+    return to_result<Result>([&]<std::size_t... Index>(std::index_sequence<Index...>) {
+      return [&] {
+        return reinterpret_cast<Result (*)(Parameters..., ...)>(function)(
+            from_word<Parameters>(arguments[Index])..., 0);
+      };
+    }(std::index_sequence_for<Parameters...>{}));
+  }
+
   static result_words invoke(void* function, const word* arguments) {
     if constexpr (std::is_scalar_v<Result>) {
       return {to_word(call(function, arguments, std::make_index_sequence<arity>{})), 0};
@@ -142,12 +152,7 @@ struct c_function<Result(Parameters..., ...)> : c_function<Result(Parameters...,
   static constexpr bool is_variadic = true;
 
   static result_words invoke(void* function, const word* arguments) {
-    return to_result<Result>([&]<std::size_t... Index>(std::index_sequence<Index...>) {
-      return [&] {
-        return reinterpret_cast<Result (*)(Parameters..., ...)>(function)(
-            from_word<Parameters>(arguments[Index])..., 0);
-      };
-    }(std::index_sequence_for<Parameters...>{}));
+    return c_function<Result(Parameters...)>::invoke_variadic(function, arguments);
   }
 };
 

@@ -154,7 +154,8 @@ consteval verdict check_fields(const field* items, const type_chain* chains, std
     if (found == mistake::none) found = check_siblings(item.means, items, count);
     const bool follows_format = index != 0 && items[index - 1].means.is == kind::format;
     if ((item.means.is == kind::format_arguments) != follows_format ||
-        (item.means.is == kind::format && index + 2 != count)) {
+        (item.means.is == kind::format && index + 2 != count) ||
+        (item.means.is == kind::typed_arguments && index + 1 != count)) {
       found = mistake::format_misplaced;
     }
     if (found != mistake::none) return {found, static_cast<int>(index)};
@@ -206,6 +207,15 @@ consteval void supply_lengths(field* items, std::size_t count) {
   }
 }
 
+template <class Function, bool IsCase>
+consteval auto invoker_of() {
+  if constexpr (IsCase) {
+    return &Function::invoke_variadic;
+  } else {
+    return &Function::invoke;
+  }
+}
+
 // `chains` ends with the result's. The first of `shapes` is a placeholder, since an array cannot be empty.
 template <std::size_t Count>
 consteval described<Count - 1> describe_parameters(const type_chain* chains, std::size_t arity,
@@ -230,7 +240,7 @@ consteval described<Count - 1> describe_parameters(const type_chain* chains, std
   return parameters;
 }
 
-template <class Function>
+template <class Function, bool IsCase = false>
 consteval signature make_signature(const char* name, field_list parameters, const outcome& ending) {
   using function = c_function<Function>;
   const field result = make_field(nullptr, 0, no_sibling, function::chains[function::arity], ending.result);
@@ -252,7 +262,7 @@ consteval signature make_signature(const char* name, field_list parameters, cons
           ending.lowest_error,
           ending.explain,
           ending.is_error,
-          function::invoke};
+          invoker_of<function, IsCase>()};
 }
 
 }  // namespace compart::detail

@@ -63,6 +63,7 @@ enum class kind : std::uint8_t {
   path,
   format,
   format_arguments,
+  typed_arguments,
   record,
   handle,
   callback,
@@ -102,6 +103,7 @@ struct shape {
   bool (*tests)(const arguments&) = nullptr;   // for is_conditional, may_be_file or frees_handed_over
   void (*take_notes)(const arguments&, handle_notes&) = nullptr;
   word (*equivalent)() = nullptr;
+  const signature* (*chooses_case)(const arguments&) = nullptr;
 
   [[nodiscard]] bool survives(word result) const {
     return can_survive && static_cast<int>(result) == survives_on;

@@ -122,6 +122,12 @@ inline constexpr detail::shape path{.is = detail::kind::path, .way = detail::flo
 inline constexpr detail::shape format{.is = detail::kind::format, .way = detail::flow::in};
 inline constexpr detail::shape format_arguments{.is = detail::kind::format_arguments};
 
+/// Picks a COMPART_CASE by a variadic function's fixed arguments. Null refuses the call.
+using call_case = const detail::signature*;
+constexpr detail::shape one_of(call_case (*choose)(const arguments&)) {
+  return {.is = detail::kind::typed_arguments, .chooses_case = choose};
+}
+
 // Memory that the library hands out.
 
 constexpr detail::shape constant(detail::shape what) {

@@ -35,11 +35,26 @@ namespace compart::detail {
                              [&](word* formatted) { return call_library(frame, call, formatted); });
 }
 
+[[gnu::cold, gnu::noinline]] inline result_words call_library_by_case(level& frame, const continuation& call,
+                                                                      const word* arguments) {
+  // Its list could lead into SAFE, which is open by now.
+  if (call.made_by != caller::application)
+    os::die("{} takes variable arguments, so another gated library cannot call it.",
+            call.function.site.function);
+  word values[most_parameters];
+  wrapped_function chosen = call.function;
+  chosen.type = unpack_case(call.function.type, arguments, values);
+  chosen.type.name = call.function.type.name;
+  return call_library(frame, {chosen, call.compartment, call.route, call.position, call.made_by, call.target},
+                      values);
+}
+
 inline result_words reach_library(level& frame, const continuation& call, const word* arguments) {
   if (call.target == nullptr) {
     os::die("{} was called, but the installed {} does not have it. Install a newer version.",
             call.function.site.function, call.function.declared_in->soname);
   }
+  if (has_cases(call.function.type)) return call_library_by_case(frame, call, arguments);
   return (takes_format(call.function.type) ? call_library_formatted : call_library)(frame, call, arguments);
 }
 

@@ -5,9 +5,11 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <span>
 #include <string_view>
 
 #include <compart/describe/c_types.hpp>
+#include <compart/describe/values.hpp>
 #include <compart/os/memory.hpp>
 #include <compart/os/message.hpp>
 
@@ -69,6 +71,30 @@ struct variable_arguments {
 constexpr bool takes_format(const signature& function) {
   const field_list& parameters = function.parameters;
   return parameters.count != 0 && parameters.items[parameters.count - 1].means.is == kind::format_arguments;
+}
+
+constexpr bool has_cases(const signature& function) {
+  const field_list& parameters = function.parameters;
+  return parameters.count != 0 && parameters.items[parameters.count - 1].means.is == kind::typed_arguments;
+}
+
+// Fills in the values of the case that the arguments choose, and returns that.
+[[gnu::cold, gnu::noinline]] inline const signature& unpack_case(const signature& function,
+                                                                 const word* arguments, word* values) {
+  const std::size_t fixed = function.parameters.count - 1U;
+  const signature* chosen = function.parameters.items[fixed].means.chooses_case({arguments, 0});
+  if (chosen == nullptr || chosen->parameters.count < fixed)
+    os::die("{} is called in a way that none of its cases describes. Add a COMPART_CASE for it.",
+            function.name);
+  std::copy_n(arguments, fixed, values);
+  variable_arguments rest;
+  va_copy(rest.list, from_word<va_list_parameter>(arguments[fixed]));
+  for (const field& item : std::span{chosen->parameters.begin() + fixed, chosen->parameters.end()}) {
+    values[item.index] = item.type.is == type_facts::category::floating
+                             ? to_word(va_arg(rest.list, double))
+                             : extended(va_arg(rest.list, word), item.type);
+  }
+  return *chosen;
 }
 
 inline result_words invoke_with_list(const signature* function, void* target, word* arguments, ...) {

@@ -23,6 +23,8 @@ namespace compart::detail {
   }
   if (target == nullptr || address_of(target) == function.gate())
     os::die("a patch called {}, which this process does not have.", function.site.function);
+  if (word values[most_parameters]; has_cases(function.type))
+    return unpack_case(function.type, arguments, values).invoke(target, values);
   return with_format_applied(function.type, arguments,
                              [&](word* formatted) { return invoke(function.type, target, formatted); });
 }
