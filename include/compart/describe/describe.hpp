@@ -255,13 +255,14 @@ consteval signature make_signature(const char* name, field_list parameters, cons
           ending.returns,
           ending.handles_errors,
           ending.ignores_poison,
-          may_need_no_copy(parameters, result),
+          may_need_no_copy(parameters, result) && !ending.has_equivalent,
           may_create,
           function::is_variadic,
           ending.failure,
           ending.lowest_error,
           ending.explain,
           ending.is_error,
+          ending.equivalent,
           invoker_of<function, IsCase>()};
 }
 

@@ -304,6 +304,8 @@ struct outcome {
   word failure = 0, lowest_error = 0;
   void (*explain)(const arguments&, const char* message) = nullptr;
   bool (*is_error)(word result) = nullptr;
+  word (*equivalent)() = nullptr;
+  bool has_equivalent = false;
 
   [[nodiscard]] constexpr outcome failing(failure_way way) const {
     outcome changed = *this;
@@ -349,6 +351,14 @@ struct outcome {
     return changed;
   }
 
+  template <auto Function>
+  [[nodiscard]] constexpr outcome done_by() const {
+    outcome changed = *this;
+    changed.equivalent = [] { return reinterpret_cast<word>(Function); };
+    changed.has_equivalent = true;
+    return changed;
+  }
+
   template <auto... Values>
   [[nodiscard]] constexpr outcome errors() const {
     outcome changed = *this;
@@ -379,6 +389,7 @@ struct signature {
   word failure, lowest_error;
   void (*explain)(const arguments&, const char* message);
   bool (*is_error)(word result);
+  word (*equivalent)();  // of the wrapper's, which does the work on the application's side
   result_words (*invoke)(void* function, const word* arguments);
 
   template <class Match>

@@ -49,7 +49,18 @@ namespace compart::detail {
                       values);
 }
 
+[[gnu::cold, gnu::noinline]] inline result_words call_equivalent(level& frame, const signature& type,
+                                                                 const word* arguments) {
+  open_pages_between();
+  const result_words result = type.invoke(bytes_at(type.equivalent()), arguments);
+  resume_call(frame);
+  return result;
+}
+
 inline result_words reach_library(level& frame, const continuation& call, const word* arguments) {
+  if (call.function.type.equivalent != nullptr && call.made_by == caller::application &&
+      call.compartment.kind != backend_kind::none)
+    return call_equivalent(frame, call.function.type, arguments);
   if (call.target == nullptr) {
     os::die("{} was called, but the installed {} does not have it. Install a newer version.",
             call.function.site.function, call.function.declared_in->soname);
