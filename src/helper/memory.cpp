@@ -122,6 +122,12 @@ word helper_memory::show_function(const field& what, library_address function) {
   return token;
 }
 
+// The low bit tells it from a symbol.
+word helper_memory::method_target(const field& what, library_address function) {
+  show_function(what, function);
+  return offset_in_library(function) << 1 | 1;
+}
+
 result_words helper_memory::call_application(const signature& type, word function, const word* values) {
   result_words result{};
   {

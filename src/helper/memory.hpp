@@ -30,6 +30,10 @@ class helper_memory : public isolated_memory, public conversation {
   const callback_registry::entry* callback_behind(library_address stub) final;
   library_address own_function(const field& what, word function, bool is_mixed) final;
   word show_function(const field& what, library_address function) final;
+  word method_target(const field& what, library_address function) final;
+  library_address function_for(word method_target) final {
+    return {peer->library_base + (method_target >> 1)};
+  }
   result_words call_application(const signature& type, word function, const word* values) final;
   bool may_call(const callback_registry::entry& callback) final;
 

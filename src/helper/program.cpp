@@ -151,6 +151,11 @@ word program::resolve(loading& talk, symbol* wanted) {
 
 // A caller that reads a newer helper's address has a helper that has ended, and that runs nothing.
 word program::address_of_target(const std::shared_ptr<helper>& in, void* target) {
+  if ((address_of(target) & 1) != 0) {
+    if (in->is_variant())
+      throw unsupported{"it is a function from a struct, which each variant has elsewhere"};
+    return in->library_base + (address_of(target) >> 1);
+  }
   auto* wanted = static_cast<symbol*>(target);
   if (wanted->helper_number[in->rank] == in->number) return wanted->address[in->rank];
   const os::locked lock{mutex_};

@@ -40,7 +40,8 @@ class structure {
   word original_;
   buffers* copies_;  // null once the call has returned
   bool is_filled_in_;
-  alignas(word) std::byte bytes_[largest_record] = {}, as_read_[largest_record] = {};
+  std::vector<std::byte> storage_ = std::vector<std::byte>(2 * means_.layout->size);
+  std::byte *bytes_ = storage_.data(), *as_read_ = bytes_ + means_.layout->size;
   std::map<const field*, py::object> seen_, assigned_;
 };
 

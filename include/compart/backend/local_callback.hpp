@@ -18,7 +18,8 @@ struct callback_request {
 inline void serve_callback(void* pointer) {
   auto& request = *static_cast<callback_request*>(pointer);
   const callback_registry& registry = *process().callbacks;
-  if (request.stub >= registry.count) failed_check("it called a callback that it was never given");
+  if (request.stub >= registry.count || registry.entries[request.stub].method.what != nullptr)
+    failed_check("it called a callback that it was never given");
   const callback_registry::entry& callback = registry.entries[request.stub];
   word given[most_parameters];
   read_arguments(*callback.type, *request.incoming, given);
@@ -47,6 +48,13 @@ extern "C" [[gnu::used]] inline void compart_dispatch_callback(std::size_t stub,
   } else {
     // The application itself may call what it finds in a struct during a callback.
     open_key();
+    if (const callback_registry::entry& called = process().callbacks->entries[stub];
+        called.method.what != nullptr) {
+      word given[most_parameters];
+      read_arguments(*called.type, *incoming, given);
+      *result = registers_for(called.type->result, called.method.what->means.calls_method(&called, given));
+      return;
+    }
     // A failed check must not jump over the application's frames.
     level& frame = innermost_level();
     recovery_point* const recovery = std::exchange(frame.recovery, nullptr);

@@ -50,7 +50,7 @@ consteval mistake check_buffer(const field& item) {
     return mistake::struct_undescribed;
   }
   if (means.length.from == amount::source::terminator && !means.has_record) return mistake::length_missing;
-  if (means.has_record && means.layout->fields.pointers != 0 && means.way != flow::in)
+  if (means.has_record && means.layout->fields.pointers != 0 && means.way != flow::in && !means.is_synced)
     return mistake::wrong_struct;
   return !means.length.is_set() && item.element.size <= 1 ? mistake::length_missing : mistake::none;
 }
@@ -72,7 +72,7 @@ consteval mistake check_type(const field& item, const type_chain& chain) {
   }
   if ((means.is == kind::callback) != (item.element.is == function)) return mistake::callback_mismatch;
   if (means.is == kind::buffer || means.is == kind::record) {
-    if (flows_out(means.way) && item.element.is_const) return mistake::writes_to_const;
+    if (flows_out(means.way) && item.element.is_const && !means.is_synced) return mistake::writes_to_const;
   }
   if (means.has_record && !means.layout->library_owned && means.layout->size != item.element.size &&
       item.element.is != nothing) {
@@ -176,7 +176,7 @@ consteval verdict check_function(const field* items, std::size_t count, const fi
     const shape& means = items[index].means;
     // The gate keeps a snapshot of each struct that it lends.
     if (!is_callback && means.has_record && means.is != kind::buffer && !means.layout->library_owned &&
-        means.layout->size > largest_record) {
+        means.layout->size > largest_record && !means.is_synced) {
       return {mistake::too_large, static_cast<int>(index)};
     }
     has_handle |= means.is == kind::handle;
@@ -191,7 +191,8 @@ consteval verdict check_function(const field* items, std::size_t count, const fi
     found = mistake::struct_by_value;
   }
   const bool is_memory = result.means.is == kind::buffer || is_text(result.means.is);
-  if (found == mistake::none && is_memory && !is_callback && result.means.lasts == lifetime::call) {
+  if (found == mistake::none && is_memory && !is_callback && result.means.lasts == lifetime::call &&
+      !result.means.is_synced) {
     found = mistake::result_lifetime_missing;
   }
   return {found, found == mistake::none ? 0 : -1};

@@ -43,7 +43,7 @@ consteval bool is_number_or_input(const field& item) {
       (means.is == kind::buffer && means.way == flow::in && !means.has_record) || means.is == kind::text;
   return item.type.is == type_facts::category::integer ||
          (is_input && means.behind == indirection::none && !means.used_length.is_set() && !means.is_kept &&
-          means.moves == cursor::none);
+          means.moves == cursor::none && !means.is_synced);
 }
 
 consteval bool may_need_no_copy(field_list parameters, const field& result) {
@@ -54,7 +54,7 @@ consteval bool may_need_no_copy(field_list parameters, const field& result) {
     const bool only_used = means.is == kind::handle ? means.part == role::uses
                                                     : means.is == kind::record && means.way == flow::both;
     if (!only_used || means.behind != indirection::none || means.is_kept || means.origin != no_sibling ||
-        means.may_pin || means.has_notes || means.may_hand_over || means.is_supplied) {
+        means.may_pin || means.has_notes || means.may_hand_over || means.is_supplied || means.is_synced) {
       return false;
     }
     const record& type = *means.layout;

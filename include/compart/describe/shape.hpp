@@ -21,6 +21,7 @@ struct record;
 struct signature;
 struct level;
 struct continuation;
+class twin_set;
 
 // The raw bytes of a result. A scalar is extended to the first word.
 struct result_words {
@@ -93,6 +94,7 @@ struct shape {
   bool may_be_file = false, names_descriptor = false, mixes_handle_and_data = false, is_given_away = false;
   bool is_transferable = false, can_move = false, skips_hook = false, is_uninitialised = false;
   bool frees_handed_over = false, shares_grants = false, outlives_failure = false, may_exist = false;
+  bool is_synced = false, ends_at_reset = false;
   std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling, whole = no_sibling,
                file_mode = no_sibling, keys[2] = {no_sibling, no_sibling};
   int survives_on = 0, sentinel = 0;
@@ -100,9 +102,13 @@ struct shape {
   const record* layout = nullptr;
   const signature* called = nullptr;
   int (*decides)(const arguments&) = nullptr;  // for may_pin or may_hand_over
-  bool (*tests)(const arguments&) = nullptr;   // for is_conditional, may_be_file or frees_handed_over
+  bool (*tests)(const arguments&) =
+      nullptr;  // for is_conditional, may_be_file, frees_handed_over or ends_at_reset
   void (*take_notes)(const arguments&, handle_notes&) = nullptr;
   word (*equivalent)() = nullptr;
+  twin_set* (*makes_twins)() = nullptr;
+  result_words (*calls_method)(const void* entry, const word* arguments) = nullptr;
+  const void* (*other_handle)(const arguments&) = nullptr;
   const signature* (*chooses_case)(const arguments&) = nullptr;
 
   [[nodiscard]] bool survives(word result) const {
@@ -154,6 +160,14 @@ struct shape {
   }
   [[nodiscard]] constexpr shape even_on_failure() const { return with(&shape::outlives_failure, true); }
   [[nodiscard]] constexpr shape or_resets() const { return with(&shape::may_exist, true); }
+  [[nodiscard]] constexpr shape filled_in() const { return with(&shape::way, flow::out); }
+  [[nodiscard]] constexpr shape until_reset() const { return with(&shape::ends_at_reset, true); }
+  [[nodiscard]] constexpr shape until_reset_if(bool (*test)(const arguments&)) const {
+    return until_reset().with(&shape::tests, test);
+  }
+  [[nodiscard]] constexpr shape along_with(const void* (*find)(const arguments&)) const {
+    return with(&shape::other_handle, find);
+  }
   [[nodiscard]] constexpr shape for_reading() const { return with(&shape::only_reads_file, true); }
   [[nodiscard]] constexpr shape opened_as(std::uint8_t sibling) const {
     return with(&shape::file_mode, sibling);

@@ -6,6 +6,7 @@
 #include <compart/handles/loan.hpp>
 #include <compart/handles/registry.hpp>
 #include <compart/handles/resources.hpp>
+#include <compart/handles/twin_set.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -45,6 +46,7 @@ struct handle_record : registry_entry {
   std::atomic<word> in_library = 0;  // its address there, if that is another
   room shadow;                       // of a struct that the library could not reach
   substitutes* fields = nullptr;
+  twin_set* twins = nullptr;
   loan *pending_input = nullptr, *pinned = nullptr;
   kept_argument* kept = nullptr;
   grant* grants = nullptr;
@@ -90,6 +92,7 @@ inline handle_record* hold(handle_record* held) {
   destroy_list(std::exchange(ended.kept, nullptr));
   destroy_list(std::exchange(ended.grants, nullptr));
   destroy_list(std::exchange(ended.replaced, nullptr));
+  if (ended.twins != nullptr) std::exchange(ended.twins, nullptr)->destroy();
   ended.shadow.give_back();
   leave(ended.resources);
 }

@@ -4,6 +4,7 @@
 #include <compart/marshal/indirect.hpp>
 #include <compart/marshal/keep.hpp>
 #include <compart/marshal/library_data.hpp>
+#include <compart/marshal/synced.hpp>
 
 // The marshaller: a call's arguments on their way in, and its results on their way out.
 
@@ -40,6 +41,8 @@ inline library_address lend(ledger& ledger, const field& what, word pointer, con
   const shape& means = what.means;
   ledger.has_kept |= means.is_kept || means.stays_in_place;
   if (means.is_sentinel(pointer)) return lend(ledger, what, 0, around, parent), library_address{pointer};
+  if (means.is_synced && means.behind != indirection::yields && pointer != 0)
+    return lend_synced(ledger, what, pointer, around);
   if (means.behind == indirection::none) {
     // These take back what they gave before when they are null.
     const bool may_revoke =
@@ -68,6 +71,7 @@ inline library_address lend(ledger& ledger, const field& what, word pointer, con
 inline word accept(ledger& ledger, const field& what, library_address pointer, const siblings& around,
                    const signature* callback) {
   if (!pointer || what.means.is_sentinel(pointer.bits)) return pointer.bits;
+  if (what.means.is_synced) return accept_synced(ledger, what, pointer, around);
   if (what.means.behind == indirection::array) return accept_memory(ledger, what, pointer, around, callback);
   switch (what.means.is) {
     case kind::opaque: return pointer.bits;
@@ -125,6 +129,7 @@ inline const level* suspect_for(const ledger& ledger) {
                        : around.has(item)                ? lend(ledger, item, value, around).bits
                                                          : 0;
   });
+  if (ledger.handle_count != 0) push_kept_twins(ledger);
 }
 
 // Checks what the library answered, brings outputs back, and returns the result as the application should see
@@ -157,6 +162,10 @@ inline const level* suspect_for(const ledger& ledger) {
     if (each->of == loan::type::rows && each->is.written) copy_rows_out(ledger, *each);
     if (each->of == loan::type::bytes && depends_on_others(*each))
       settle_bytes(ledger, *each, around, has_failed);
+  }
+  if (ledger.subject() != nullptr || ledger.twins != nullptr) {
+    end_what_lasts_until_reset(ledger, result.first);
+    pull_twins(ledger, nullptr);
   }
   for (const loan* each = has_slots ? ledger.loans : nullptr; each != nullptr; each = each->next) {
     if (each->of == loan::type::slot) settle_slot(ledger, *each, around);

@@ -48,11 +48,12 @@ class callback_call {
     }
     take_notes(true);
     const result_words lent = lend_answers(result);
+    push_twins_after(ledger_, type_);
     // At once, since a call from a later callback may need them.
     if (used_handle* subject = ledger_.subject(); ledger_.grants != nullptr && subject != nullptr &&
                                                   subject != &ledger_.created && subject->record != nullptr &&
                                                   subject->record->is_listed)
-      keep_grants(ledger_, *subject, true);
+      keep_grants(ledger_, *subject, is_answer);
     return lent;
   }
 
@@ -66,6 +67,7 @@ class callback_call {
   }
 
   void accept_arguments() {
+    pull_twins(ledger_, &type_);
     siblings around = parameters_of(type_, values_);
     if (const handle_record* subject = ledger_.subject_record()) around.notes = &subject->notes;
     // A length may be behind a pointer, or be computed from a handle.

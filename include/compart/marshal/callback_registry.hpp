@@ -13,9 +13,17 @@ namespace compart::detail {
 // The application's functions that libraries may call. A program has few, so entries stay for good, and a
 // stub works from any thread and in any later call.
 struct callback_registry {
+  // For a function of a library's, whose stub the application calls.
+  struct method_facts {
+    const field* what;  // null for any other
+    const struct call_site* shown_in;
+    bool is_isolated;
+  };
+
   struct entry {
     word function, stub;
     const signature* type;
+    method_facts method;
   };
 
   template <class Match>
@@ -33,7 +41,7 @@ struct callback_registry {
   }
 
   [[gnu::noinline]] const entry& entry_for(word function, const signature& type,
-                                           word (*numbered_stub)(std::size_t)) {
+                                           word (*numbered_stub)(std::size_t), method_facts method = {}) {
     const auto serves = [&](const entry& each) {
       return (each.function == function && each.type == &type) || each.stub == function;
     };
@@ -47,7 +55,7 @@ struct callback_registry {
     for (const field& item : type.parameters)
       has_resizing_hook = has_resizing_hook ||
                           (item.means.is == kind::deallocation && type.result.means.is == kind::allocation);
-    entries[index] = {function, numbered_stub(index), &type};
+    entries[index] = {function, numbered_stub(index), &type, method};
     count.store(index + 1, std::memory_order_release);
     return entries[index];
   }

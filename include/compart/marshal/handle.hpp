@@ -223,6 +223,24 @@ inline void show_fields_of_handles(ledger& ledger) {
   return made.address;
 }
 
+// One that the library makes in a later call than the one that asked for it. It shares that call's memory.
+[[gnu::cold, gnu::noinline]] inline word accept_late_handle(ledger& ledger, const field& what,
+                                                            library_address pointer) {
+  const bool is_isolated = ledger.memory->is_isolated();
+  const word address =
+      is_isolated ? address_of(std::calloc(1, 1))
+                  : ledger.memory->import(what, pointer, {what.means.layout->fields, nullptr}, nullptr);
+  if (address == 0) os::die("out of memory for a handle.");
+  if (ledger.resources == nullptr) return address;
+  if (handle_record* stale = find_handle(address)) end_in_library(ledger, *stale);
+  handle_record& made = find_or_add_handle(address);
+  made.resources = join(*ledger.resources);
+  made.is_stand_in = is_isolated;
+  made.in_library = is_isolated ? pointer.bits : 0;
+  ledger.memory->begin_handle(made);
+  return address;
+}
+
 [[gnu::noinline]] inline word accept_handle(ledger& ledger, const field& what, library_address pointer,
                                             const siblings& around, const signature* callback) {
   const auto is_of_type = [&](const used_handle& used) {

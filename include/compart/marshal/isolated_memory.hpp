@@ -4,6 +4,7 @@
 
 #include <compart/handles/constants.hpp>
 #include <compart/marshal/mirrors.hpp>
+#include <compart/marshal/twins.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -67,11 +68,20 @@ class isolated_memory : public library_memory {
     if (means.is_given_away) group->guards_left = 0;
     group->what = &what;
     group->root_source = source;
+    group->ends_at_reset =
+        means.ends_at_reset && (means.tests == nullptr || means.tests(around.for_wrapper()));
     group->root =
         copy_into(*group, memory_limit() - std::min(held, memory_limit()), what, source, around, callback);
     if (means.is == kind::allocation) keep_contents_of_resized(groups, *group);
     if (mirrored_part(*owner->record->resources).gives(what)) group->give_to_application();
     return group->root;
+  }
+
+  twin_set* make_twins(const field& /*what*/) final { return twins::make(); }
+
+  void reset_handle(handle_record& handle) final {
+    if (handle.resources != nullptr)
+      mirrors_of(*handle.resources).remove_if([](const mirror_group& each) { return each.ends_at_reset; });
   }
 
   void hand_over(handle_record* handle, new_owner owner) final {

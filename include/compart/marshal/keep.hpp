@@ -35,7 +35,7 @@ inline bool is_worth_keeping(const loan& lent) {
 [[gnu::cold, gnu::noinline]] inline void keep_arguments(ledger& ledger, used_handle& subject) {
   ledger.function->parameters.for_each_pointer([&](const field& item) {
     const shape& means = item.means;
-    if (!(means.is_kept || means.stays_in_place) || means.is == kind::handle) return;
+    if (!(means.is_kept || means.stays_in_place) || means.is == kind::handle || means.is_synced) return;
     // What stays in place belongs to the last handle, as a png_info's rows do.
     used_handle& keeper =
         means.stays_in_place && ledger.handle_count != 0 ? ledger.handles().back() : subject;
@@ -78,9 +78,12 @@ inline void retire_grants(ledger& ledger, handle_record& handle, grant* replaced
   ledger.spare_grants.recycle(take_from(handle.replaced, [&](const grant&) { return ++count > most; }));
 }
 
+inline bool is_answer(const grant& each) { return each.is_answer; }
+
+// All that are kept, or only those that match.
 [[gnu::cold, gnu::noinline]] inline void keep_grants(ledger& ledger, used_handle& subject,
-                                                     bool only_answers) {
-  const auto stays = [&](const grant& each) { return each.is_kept && (each.is_answer || !only_answers); };
+                                                     bool (*matches)(const grant&)) {
+  const auto stays = [&](const grant& each) { return each.is_kept && (matches == nullptr || matches(each)); };
   if (subject.record == nullptr &&
       find_in(ledger.grants, [&](const grant& each) { return stays(each) && each.value != 0; }) == nullptr)
     return;
@@ -185,7 +188,7 @@ inline void update_subject(ledger& ledger, used_handle& subject, word result, bo
     inherit(ledger, subject, find_handle(ledger.values[means.origin]));
   if (means.shares_grants && &subject == &ledger.created && ledger.values[means.whole] != subject.address)
     record_of(ledger, subject).within = ledger.values[means.whole];
-  if (ledger.grants != nullptr) keep_grants(ledger, subject, has_failed);
+  if (ledger.grants != nullptr) keep_grants(ledger, subject, has_failed ? is_answer : nullptr);
   if (has_failed) return;
 
   if (ledger.has_kept) keep_arguments(ledger, subject);

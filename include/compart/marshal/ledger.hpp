@@ -89,6 +89,7 @@ class ledger final : public call_records {
   std::size_t handle_count = 0;
   loan* loans = nullptr;
   grant* grants = nullptr;
+  twin_set* twins = nullptr;  // of what no handle keeps
   spare_records<loan> spare_loans;
   spare_records<grant> spare_grants;
   // Here, since a violation skips destructors.
@@ -220,6 +221,7 @@ class ledger final : public call_records {
   [[gnu::noinline]] void close() {
     if (loans != nullptr) spare_loans.recycle(std::exchange(loans, nullptr));
     if (grants != nullptr) spare_grants.recycle(std::exchange(grants, nullptr));
+    if (twins != nullptr) std::exchange(twins, nullptr)->destroy();
     for (const used_handle& each : handles()) {
       if (each.record != nullptr) release(*each.record);
     }

@@ -112,6 +112,15 @@ class library_memory {
   // For one that it was given in a call with no handle.
   [[nodiscard]] virtual bool may_call(const callback_registry::entry& /*callback*/) { return true; }
 
+  // A function of the library's that the application may call, as the target of such a call; zero if it is
+  // none.
+  virtual word method_target(const field& what, library_address function) {
+    return show_function(what, function);
+  }
+  virtual library_address function_for(word method_target) { return {method_target}; }
+
+  virtual twin_set* make_twins(const field& what) { return what.means.makes_twins(); }
+
   // Whether the wrapper says where one of its handles may come in place of user data.
   [[nodiscard]] virtual bool separates_user_data() const { return false; }
 
@@ -120,9 +129,11 @@ class library_memory {
   virtual word file_behind(library_address /*stream*/) { return 0; }
   virtual word lend_descriptor(const field& /*what*/, word descriptor) { return descriptor; }
 
-  // Handles: a record is made, a callback gets it before the call has returned, and the library has ended it.
+  // Handles: a record is made, a callback gets it before the call has returned, and the library has reset or
+  // ended it.
   virtual void begin_handle(handle_record& /*made*/) {}
   virtual void show_handle_early(handle_record& /*made*/) {}
+  virtual void reset_handle(handle_record& /*handle*/) {}
   virtual void forget_handle(handle_record& /*ended*/) {}
 
   // Each piece of data that crosses, for a back end that repeats the call elsewhere.

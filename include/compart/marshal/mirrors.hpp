@@ -117,7 +117,7 @@ class mirror_group {
   library_address root_source;
   word root = 0;
   std::size_t bytes_held = 0;
-  bool is_given = false;
+  bool is_given = false, ends_at_reset = false;
   // A tree or an image would use up the kernel's mappings, so only its first parts get a guard page.
   std::size_t guards_left = 16;
 

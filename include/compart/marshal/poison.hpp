@@ -124,7 +124,8 @@ inline bool has_poisoned_handle(ledger& ledger) {
     if (means.behind == indirection::through) store_word(bytes_at(ledger.values[each.what->index]), 0);
     if (means.layout->library_owned || (ledger.made_by == caller::library && in_safe(each.address))) continue;
     for (const field& item : means.layout->fields) {
-      if (item.means.is == kind::opaque) store_word(bytes_at(each.address + item.offset), 0);
+      if (item.means.is == kind::opaque || (item.means.is_synced && item.means.lasts != lifetime::call))
+        store_word(bytes_at(each.address + item.offset), 0);
     }
   }
 }
@@ -162,11 +163,11 @@ inline bool can_tell_failure(ledger& ledger) {
 // The ledger is closed by now, since a handler may leave by longjmp.
 [[gnu::cold]] inline word failure_of(const signature& function, const word* values, word handle,
                                      caller made_by, const char* message) {
-  if (function.fails == failure_way::handler || function.fails == failure_way::jump)
-    call_error_handlers(function, handle, message);
   // It writes through the arguments, and a library's have not been checked.
   if (function.explain != nullptr && made_by == caller::application)
     function.explain(arguments{values, 0}, message);
+  if (function.fails == failure_way::handler || function.fails == failure_way::jump)
+    call_error_handlers(function, handle, message);
   errno = EIO;
   return function.fails == failure_way::message ? address_of(message) : function.failure;
 }
