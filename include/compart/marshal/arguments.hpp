@@ -159,7 +159,7 @@ inline const level* suspect_for(const ledger& ledger) {
   if (const loan* carried = find_in(ledger.loans, [](const loan& each) { return each.is.carried_over; }))
     verify_carried_input(ledger, *carried);
   for (loan* each = ledger.loans; each != nullptr; each = each->next) {
-    if (each->of == loan::type::rows && each->is.written) copy_rows_out(ledger, *each);
+    if (each->of == loan::type::rows && each->is.written) settle_rows(ledger, *each, around);
     if (each->of == loan::type::bytes && depends_on_others(*each))
       settle_bytes(ledger, *each, around, has_failed);
   }

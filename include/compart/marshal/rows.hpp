@@ -38,10 +38,13 @@ void for_each_row(const loan& lent, Visit visit) {
   ledger.memory->note_given(lent.view, bytes_in(lent.bytes, lent.size), false);
 }
 
-[[gnu::cold, gnu::noinline]] inline void copy_rows_out(ledger& ledger, const loan& lent) {
-  note_taken(ledger, lent, 0, lent.size);
+[[gnu::cold, gnu::noinline]] inline void copy_rows_out(ledger& ledger, const loan& lent,
+                                                       std::size_t count = SIZE_MAX) {
+  const std::size_t end = lent.size - (lent.rows.size() - std::min(count, lent.rows.size())) * lent.used;
+  note_taken(ledger, lent, 0, end);
   copy_or_reject(ledger, *lent.what, "write", [&] {
     for_each_row(lent, [&](std::byte* row, std::size_t offset, std::size_t size) {
+      if (offset >= end) return;
       const word marker = std::rotr(lent.marker, static_cast<int>(8 * (offset % sizeof(word))));
       marker == 0
           ? (void)std::memcpy(row, lent.bytes + offset, size)
@@ -49,6 +52,18 @@ void for_each_row(const loan& lent, Visit visit) {
       count_copied(ledger, size);
     });
   });
+}
+
+// Here `used` counts rows.
+[[gnu::cold, gnu::noinline]] inline void settle_rows(ledger& ledger, const loan& lent,
+                                                     const siblings& around) {
+  const amount& used = lent.what->means.used_length;
+  const std::size_t count =
+      used.is_set() && lent.what->name == nullptr ? around.count(used) : lent.rows.size();
+  if (count > lent.rows.size())
+    ledger.bad_result("it claims to have used {} rows of {}, which has {}", count, label(*lent.what).c_str(),
+                      lent.rows.size());
+  copy_rows_out(ledger, lent, count);
 }
 
 [[gnu::cold, gnu::noinline]] inline library_address lend_rows(ledger& ledger, const field& what,
@@ -76,7 +91,8 @@ void for_each_row(const loan& lent, Visit visit) {
   lent.used = row_size;
   lent.make_room_for_rows(rows.size());
   open_copy(ledger, lent, placement::before_guard);
-  if (!flows_in(means.way)) fill_with_marker(lent.bytes, lent.size, lent.marker = new_marker(ledger));
+  if (!flows_in(means.way) && !means.used_length.is_set())
+    fill_with_marker(lent.bytes, lent.size, lent.marker = new_marker(ledger));
   // Those that stay in place are read when a call uses them.
   copy_rows_in(ledger, lent, flows_in(means.way) && !means.stays_in_place);
   return lent.view;
