@@ -41,7 +41,7 @@ void prepend(Member*& first, Member* list) {
 
 // A piece of the application's memory that a library has been given, itself or as a copy.
 struct loan {
-  enum class type : std::uint8_t { bytes, rows, record, slot };
+  enum class type : std::uint8_t { bytes, rows, record, slot, token };
 
   struct status {
     bool written = false;        // by the library

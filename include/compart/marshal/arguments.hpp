@@ -167,12 +167,16 @@ inline const level* suspect_for(const ledger& ledger) {
     end_what_lasts_until_reset(ledger, result.first);
     pull_twins(ledger, nullptr);
   }
+  // What a slot yields may point into the result.
+  const bool is_first = has_slots && function.result.means.lasts == lifetime::callers &&
+                        function.parameters.any([](const field& item) { return item.means.must_be_passed; });
+  if (is_first) result.first = accept(ledger, function.result, {result.first}, around);
   for (const loan* each = has_slots ? ledger.loans : nullptr; each != nullptr; each = each->next) {
     if (each->of == loan::type::slot) settle_slot(ledger, *each, around);
   }
 
   if (function.result.type.is == type_facts::category::pointer) {
-    result.first = accept(ledger, function.result, {result.first}, around);
+    if (!is_first) result.first = accept(ledger, function.result, {result.first}, around);
   } else if (has_pointers(function.result.means)) {
     result = accept_struct_by_value(ledger, function.result, result);
   }

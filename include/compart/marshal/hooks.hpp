@@ -31,7 +31,8 @@ namespace compart::detail {
                                                       library_address pointer, const siblings& around,
                                                       const signature* callback) {
   hook_block* block = hook_block_at(ledger, pointer);
-  if (block == nullptr || !block->is_from_handles_hook || what.means.behind == indirection::array)
+  if (block == nullptr || (!block->is_from_handles_hook && ledger.handle_count != 0) ||
+      what.means.behind == indirection::array)
     return ledger.memory->import(what, pointer, around, callback);
   const address_range original{block->original, block->size};
   const bool has_stand_in = block->has_stand_in;

@@ -113,7 +113,10 @@ class isolated_memory : public library_memory {
     }
     if (!frees) return {pointer};
     if (ledger_.made_by != caller::application) return {};
-    if (!what.means.skips_hook && handle_for_hook(ledger_, ledger_.resources->free_hook) != 0) {
+    if (what.name != nullptr) {
+      // A hook for it may come in a later argument.
+      freed_fields_.push_back(pointer);
+    } else if (!what.means.skips_hook && handle_for_hook(ledger_, ledger_.resources->free_hook) != 0) {
       to_hook_ = pointer;
     } else {
       std::free(bytes_at(std::exchange(to_free_, pointer)));
@@ -156,7 +159,12 @@ class isolated_memory : public library_memory {
 
   // Only once the call has returned, since it may be made again.
   void drop_what_was_freed() {
+    ledger_.free_replaced_blocks();
     if (to_free_ != 0) std::free(bytes_at(std::exchange(to_free_, 0)));
+    for (const word block : std::exchange(freed_fields_, {}))
+      ledger_.resources->free_hook.function != 0 && ledger_.resources->free_hook.handle_parameter() == nullptr
+          ? give_to_hook(block)
+          : std::free(bytes_at(block));
     if (to_hook_ != 0) give_to_hook(std::exchange(to_hook_, 0));
     for (const used_handle& each : ledger_.handles()) {
       if (given_up_ != 0 && each.record != nullptr && each.record->resources != nullptr)
@@ -242,9 +250,12 @@ class isolated_memory : public library_memory {
   // As the library would have, had it been able to reach the block.
   void give_to_hook(word block) {
     const known_callback hook = ledger_.resources->free_hook;
+    const grant* data =
+        ledger_.find_grant([](const grant& each) { return each.what->means.is == kind::user_data; });
     word values[most_parameters] = {};
     for (const field& item : hook.type->parameters) {
       if (item.means.is == kind::deallocation) values[item.index] = block;
+      if (item.means.is == kind::user_data && data != nullptr) values[item.index] = data->value;
       if (item.means.is == kind::handle) values[item.index] = handle_for_hook(ledger_, hook);
     }
     call_application(*hook.type, hook.function, values);
@@ -286,6 +297,9 @@ class isolated_memory : public library_memory {
       ledger_.refuse(what, "it is the caller's to free, and holds pointers");
     mirror& copy = copy_flat(what, source, around, memory_limit());
     release_result(source);
+    // Other pointers of the library's may lead into it.
+    if (what.means.is == kind::buffer && !what.means.has_record && !ledger_.result_is_hooks)
+      ledger_.add(loan::type::bytes, what, nullptr, address_of(copy.bytes), copy.size).view = source;
     return address_of(copy.unguarded.release());
   }
 
@@ -326,6 +340,7 @@ class isolated_memory : public library_memory {
   }
 
   mirror_group for_callback_, flat_;
+  std::vector<word> freed_fields_;
   word given_up_ = 0;  // a mirror whose original the call frees
   word to_free_ = 0;   // a block of malloc's
   word to_hook_ = 0;   // a block of the application's allocator hook

@@ -237,6 +237,13 @@ class ledger final : public call_records {
     if (state != nullptr) std::exchange(state, nullptr)->destroy();
   }
 
+  // Once the call can no longer fail: the library has freed the tokens of these.
+  void free_replaced_blocks() const {
+    for (const loan* each = loans; each != nullptr; each = each->next) {
+      if (each->of == loan::type::token && each->is.freed) std::free(bytes_at(each->original));
+    }
+  }
+
   // For a call that did not return. The application's structs go back to what they were.
   [[gnu::cold, gnu::noinline]] void undo() {
     for (const loan* each = loans; each != nullptr; each = each->next) {

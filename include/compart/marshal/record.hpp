@@ -40,6 +40,14 @@ inline word pointers_to_translate(const ledger& ledger, const field_list& fields
   return lent.view;
 }
 
+// Stands for a block of the application's that an isolated library may free or replace, but does not read.
+[[gnu::cold, gnu::noinline]] inline library_address lend_token(ledger& ledger, const field& item,
+                                                               word block) {
+  loan& token = ledger.add(loan::type::token, item, nullptr, block, 1);
+  open_copy(ledger, token, placement::packed);
+  return token.view;
+}
+
 inline word lend_field(ledger& ledger, const field& item, loan& owner, const handle_record* handle) {
   const shape& means = owner.what->means;
   const siblings around{means.layout->fields, owner.before};
@@ -48,12 +56,23 @@ inline word lend_field(ledger& ledger, const field& item, loan& owner, const han
   if (const substitutes* known = handle != nullptr ? handle->fields : nullptr;
       known != nullptr && known->own[item.index] != 0 && known->shown[item.index] == pointer)
     return known->own[item.index];
+  if (item.means.lasts == lifetime::callers && is_isolated)
+    return pointer != 0 ? lend_token(ledger, item, pointer).bits : 0;
   if (item.means.is == kind::opaque || (item.means.lasts != lifetime::call && !is_isolated)) return pointer;
   if (!around.has(item)) return is_isolated ? 0 : pointer;
   if (item.means.moves == cursor::none) return lend(ledger, item, pointer, around, &owner).bits;
   // A handle's buffers may be garbage except in the calls that stream.
   const bool streams = means.is != kind::handle || flows_meet(means.streams, item.means.way);
   return streams && pointer != 0 ? lend_cursor(ledger, item, pointer, around, &owner).bits : pointer;
+}
+
+// A library may look whether its source is its destination. Null unless another parameter has it.
+inline loan* copy_in_same_call(ledger& ledger, const field& what, word pointer) {
+  return find_in(ledger.loans, [&](const loan& each) {
+    return each.original == pointer && each.of == loan::type::record && each.is_copy() &&
+           each.what != &what && each.what->means.is == kind::record &&
+           each.size == what.means.layout->size && !each.is.from_callback;
+  });
 }
 
 // `shadow` is the stable copy to use, if the struct has one.
@@ -63,6 +82,12 @@ inline word lend_field(ledger& ledger, const field& item, loan& owner, const han
   const record& type = *what.means.layout;
   const flow way = what.means.way;
   const bool hidden = is_hidden(ledger, what, pointer, way);
+  if (loan* same = what.means.is == kind::record && &what == ledger.argument && shadow == nullptr
+                       ? copy_in_same_call(ledger, what, pointer)
+                       : nullptr) {
+    same->is.written |= flows_out(way);
+    return same->view;
+  }
   if (hidden) require_no_hidden_pointer(ledger, what, type);
   loan& lent = ledger.add(loan::type::record, what, nullptr, pointer, type.size);
   std::memcpy(lent.before, bytes_at(pointer), type.size);
@@ -149,9 +174,16 @@ inline void require_allocator_kept(ledger& ledger, const loan& lent, const sibli
       return load_word(origin->before + item.offset);
   }
   if (means.moves != cursor::none) return settle_moved_cursor(ledger, lent, item, seen);
+  if (loan* token = find_in(ledger.loans, [&](const loan& each) {
+        return each.of == loan::type::token && each.view.bits == seen.as_lent.pointer(item);
+      })) {
+    if (token->view.bits == pointer) return token->original;
+    token->is.freed = true;
+  }
   if (means.is == kind::opaque) return pointer != 0 ? opaque_token : 0;
   if (means.is == kind::callback && pointer != 0) return settle_changed_hook(ledger, lent, item, seen);
-  if (means.is == kind::buffer && means.lasts == lifetime::call && !same_length(item, seen.now, seen.before))
+  if (means.is == kind::buffer && means.lasts == lifetime::call && pointer == seen.as_lent.pointer(item) &&
+      !same_length(item, seen.now, seen.before))
     ledger.bad_result("the length of {} was changed", label(item).c_str());
   return seen.now.has(item) ? accept(ledger, item, {pointer}, seen.now) : 0;
 }
@@ -164,6 +196,8 @@ inline word settle_field(ledger& ledger, const loan& lent, const field& item, co
       return settle_cursor(ledger, item, *buffer, seen);
   }
   const word pointer = seen.now.pointer(item);
+  // An isolated library has got null, and the application's block is freed here.
+  if (item.means.is == kind::deallocation && pointer == 0) return 0;
   // An isolated library got null for what a new handle's struct held of a text, and may have set just that.
   const bool may_be_cleared =
       pointer == 0 && item.means.lasts != lifetime::call && lent.what == ledger.created.what;
