@@ -31,7 +31,7 @@ consteval type_facts facts_of() {
   } else if constexpr (std::is_pointer_v<T>) {
     return {pointer, false, is_const, sizeof(void*)};
   } else if constexpr (requires { sizeof(T); }) {
-    return {aggregate, false, is_const, sizeof(T)};
+    return {aggregate, false, is_const, sizeof(T), std::is_arithmetic_v<std::remove_all_extents_t<T>>};
   } else {
     return {incomplete, false, is_const, 0};
   }

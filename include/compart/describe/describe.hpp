@@ -45,8 +45,8 @@ consteval mistake check_buffer(const field& item) {
   using enum type_facts::category;
   const shape& means = item.means;
   if (item.element.is == pointer && !means.has_record) return mistake::pointer_undescribed;
-  if (item.element.is == incomplete ||
-      (item.element.is == aggregate && !means.has_record && !means.holds_own_type)) {
+  if (item.element.is == incomplete || (item.element.is == aggregate && !item.element.is_numbers &&
+                                        !means.has_record && !means.holds_own_type)) {
     return mistake::struct_undescribed;
   }
   if (means.length.from == amount::source::terminator && !means.has_record) return mistake::length_missing;
@@ -114,6 +114,7 @@ struct described {
     for (std::size_t index = 0; index < std::min<std::size_t>(count, most_fields); ++index) {
       if (items[index].means.is == kind::opaque || items[index].means.is == kind::descriptor)
         made.foreign |= word{1} << index;
+      if (items[index].means.is_fixed) made.fixed |= word{1} << index;
     }
     return made;
   }

@@ -8,7 +8,7 @@
 namespace compart::detail {
 
 constexpr outline outline_of(field_list fields) {
-  outline made{.is_complete = true};
+  outline made{.is_complete = fields.fixed == 0};
   for (std::size_t index = 0; index < fields.count && index < most_fields; ++index) {
     if ((fields.pointers >> index & 1) == 0) continue;
     const field& item = fields.items[index];

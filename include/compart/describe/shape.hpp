@@ -94,7 +94,7 @@ struct shape {
   bool may_be_file = false, names_descriptor = false, mixes_handle_and_data = false, is_given_away = false;
   bool is_transferable = false, can_move = false, skips_hook = false, is_uninitialised = false;
   bool frees_handed_over = false, shares_grants = false, outlives_failure = false, may_exist = false;
-  bool is_synced = false, ends_at_reset = false;
+  bool is_synced = false, ends_at_reset = false, ends_at_next = false, is_fixed = false, is_merged = false;
   std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling, whole = no_sibling,
                file_mode = no_sibling, keys[2] = {no_sibling, no_sibling};
   int survives_on = 0, sentinel = 0;
@@ -161,6 +161,9 @@ struct shape {
   [[nodiscard]] constexpr shape even_on_failure() const { return with(&shape::outlives_failure, true); }
   [[nodiscard]] constexpr shape or_resets() const { return with(&shape::may_exist, true); }
   [[nodiscard]] constexpr shape filled_in() const { return with(&shape::way, flow::out); }
+  [[nodiscard]] constexpr shape fixed() const { return with(&shape::is_fixed, true); }
+  [[nodiscard]] constexpr shape merged() const { return with(&shape::is_merged, true); }
+  [[nodiscard]] constexpr shape until_next() const { return with(&shape::ends_at_next, true); }
   [[nodiscard]] constexpr shape until_reset() const { return with(&shape::ends_at_reset, true); }
   [[nodiscard]] constexpr shape until_reset_if(bool (*test)(const arguments&)) const {
     return until_reset().with(&shape::tests, test);
@@ -222,6 +225,7 @@ struct type_facts {
   category is = category::nothing;
   bool is_signed = false, is_const = false;
   std::uint32_t size = 0;
+  bool is_numbers = false;  // an array of them
 };
 
 // A parameter, a field of a struct, or a result. Parameters lie in an array of words.
@@ -246,6 +250,7 @@ struct field_list {
   std::uint8_t count = 0;
   word pointers = 0;  // a bit for each item that the gate has to look at
   word foreign = 0;   // and for each other one that means nothing in another address space
+  word fixed = 0;     // and for each number that the library must not change
 
   [[nodiscard]] constexpr const field* begin() const { return items; }
   [[nodiscard]] constexpr const field* end() const { return items + count; }

@@ -24,6 +24,12 @@ class [[gnu::visibility("default")]] arguments {
     return as<T>(words_ + index * sizeof(std::uint64_t));
   }
 
+  /// Only for a struct's field: what lies at this offset in the struct.
+  template <class T>
+  [[nodiscard]] T at(std::size_t offset) const {
+    return as<T>(words_ + offset);
+  }
+
   /// Only in `used`.
   template <class T>
   [[nodiscard]] T result() const {

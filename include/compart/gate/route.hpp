@@ -128,7 +128,7 @@ class routed_call {
     for (const handle& each : handles()) {
       const shape& means = each.what->means;
       if (means.part != role::destroys || each.known == nullptr) continue;
-      if (means.survives(result)) {
+      if (means.survives(result) || (means.is_merged && type_.failed(result))) {
         process().routes->insert(*each.known);
         continue;
       }

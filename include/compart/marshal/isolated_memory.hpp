@@ -52,7 +52,7 @@ class isolated_memory : public library_memory {
 
     // It belongs to the last handle, as a png_info's chunks do. A buffer to be filled lasts until the next.
     std::list<mirror_group>& groups = mirrors_of(*owner->record->resources);
-    if (is_message || (means.is == kind::buffer && means.way == flow::out))
+    if (is_message || means.ends_at_next || (means.is == kind::buffer && means.way == flow::out))
       groups.remove_if([&](const mirror_group& each) { return each.what == &what; });
     std::size_t held = 0;
     mirror_group* group = nullptr;

@@ -228,7 +228,13 @@ inline void update_handles(ledger& ledger, word result) {
   for (used_handle& each : ledger.handles()) {
     if (each.what->means.part != role::destroys || each.record == nullptr) continue;
     const bool was_detached = std::exchange(each.is_detached, false);
-    if (!each.what->means.survives(result)) {
+    const shape& means = each.what->means;
+    // Its blocks are now another handle's.
+    for (const used_handle& other : ledger.handles()) {
+      if (means.is_merged && other.record != nullptr && other.record->resources != nullptr)
+        other.record->resources->mixes_allocators = other.record->resources->is_in_use_elsewhere = true;
+    }
+    if (!means.survives(result) && !(means.is_merged && has_failed)) {
       end_in_library(ledger, *each.record);
     } else if (was_detached) {
       list_handle(*each.record);

@@ -119,7 +119,7 @@ inline bool has_poisoned_handle(ledger& ledger) {
   reclaim_with_handle(ledger);
   for (const used_handle& each : ledger.handles()) {
     const shape& means = each.what->means;
-    if (means.part != role::destroys) continue;
+    if (means.part != role::destroys || means.is_merged) continue;
     if (each.record != nullptr) end_handle(*each.record);
     if (means.behind == indirection::through) store_word(bytes_at(ledger.values[each.what->index]), 0);
     if (means.layout->library_owned || (ledger.made_by == caller::library && in_safe(each.address))) continue;

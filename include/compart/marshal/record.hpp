@@ -230,6 +230,10 @@ inline void note_substitute(handle_record& handle, const field& item, word shown
 
   const struct_versions seen{{fields, lent.before}, {fields, lent.lent}, {fields, answered}};
   const used_handle* used = ledger.memory->is_isolated() ? ledger.handle_in(*lent.what) : nullptr;
+  fields.for_each_in(lent.marker == 0 ? fields.fixed : 0, [&](const field& item) {
+    if (seen.now.number(item.index) != seen.before.number(item.index))
+      ledger.bad_result("{} is the application's, and was overwritten", label(item).c_str());
+  });
   bool translated = false;
   fields.for_each_in(pointers_to_translate(ledger, fields), [&](const field& item) {
     if (item.type.is != type_facts::category::pointer || seen.now.is_overlaid(item)) return;

@@ -85,6 +85,10 @@ class twin_pull : public twin_walk {
     const struct_versions seen{
         {fields, each.shown() + offset}, {fields, each.given() + offset}, {fields, each.incoming() + offset}};
     word taken = 0, frozen = 0;
+    fields.for_each_in(fields.fixed, [&](const field& item) {
+      if (seen.now.number(item.index) != seen.as_lent.number(item.index) && each.marker == 0)
+        ledger_.bad_result("{} is the application's, and was overwritten", label(item).c_str());
+    });
     fields.for_each_pointer([&](const field& item) {
       if (seen.now.is_overlaid(item)) return;
       const word pointer = seen.now.pointer(item);
