@@ -97,6 +97,7 @@ struct shape {
   bool is_synced = false, ends_at_reset = false, ends_at_next = false, is_fixed = false, is_merged = false;
   std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling, whole = no_sibling,
                file_mode = no_sibling, keys[2] = {no_sibling, no_sibling};
+  std::uint8_t alignment = 1;
   int survives_on = 0, sentinel = 0;
   amount length{}, used_length{}, array_length{};
   const record* layout = nullptr;
@@ -106,6 +107,8 @@ struct shape {
       nullptr;  // for is_conditional, may_be_file, frees_handed_over or ends_at_reset
   void (*take_notes)(const arguments&, handle_notes&) = nullptr;
   word (*equivalent)() = nullptr;
+  const char* suffixes = nullptr;
+  bool (*only_streams)(const arguments&) = nullptr;
   twin_set* (*makes_twins)() = nullptr;
   result_words (*calls_method)(const void* entry, const word* arguments) = nullptr;
   const void* (*other_handle)(const arguments&) = nullptr;
@@ -161,6 +164,12 @@ struct shape {
   [[nodiscard]] constexpr shape even_on_failure() const { return with(&shape::outlives_failure, true); }
   [[nodiscard]] constexpr shape or_resets() const { return with(&shape::may_exist, true); }
   [[nodiscard]] constexpr shape filled_in() const { return with(&shape::way, flow::out); }
+  [[nodiscard]] constexpr shape same_alignment(std::uint8_t bytes) const {
+    return with(&shape::alignment, bytes);
+  }
+  [[nodiscard]] constexpr shape only_streaming_if(bool (*test)(const arguments&)) const {
+    return with(&shape::only_streams, test);
+  }
   [[nodiscard]] constexpr shape fixed() const { return with(&shape::is_fixed, true); }
   [[nodiscard]] constexpr shape merged() const { return with(&shape::is_merged, true); }
   [[nodiscard]] constexpr shape until_next() const { return with(&shape::ends_at_next, true); }
@@ -172,6 +181,7 @@ struct shape {
     return with(&shape::other_handle, find);
   }
   [[nodiscard]] constexpr shape for_reading() const { return with(&shape::only_reads_file, true); }
+  [[nodiscard]] constexpr shape with_suffixes(const char* list) const { return with(&shape::suffixes, list); }
   [[nodiscard]] constexpr shape opened_as(std::uint8_t sibling) const {
     return with(&shape::file_mode, sibling);
   }
@@ -248,9 +258,10 @@ inline unsigned lowest_bit(word bits) { return static_cast<unsigned>(__builtin_c
 struct field_list {
   const field* items = nullptr;
   std::uint8_t count = 0;
-  word pointers = 0;  // a bit for each item that the gate has to look at
-  word foreign = 0;   // and for each other one that means nothing in another address space
-  word fixed = 0;     // and for each number that the library must not change
+  word pointers = 0;   // a bit for each item that the gate has to look at
+  word foreign = 0;    // and for each other one that means nothing in another address space
+  word fixed = 0;      // and for each number that the library must not change
+  word streaming = 0;  // and for each item that is, or that is a cursor or its length
 
   [[nodiscard]] constexpr const field* begin() const { return items; }
   [[nodiscard]] constexpr const field* end() const { return items + count; }

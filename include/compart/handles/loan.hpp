@@ -63,10 +63,11 @@ struct loan {
   library_address view;
   std::byte* bytes;  // where we find the copy; null if there is none
   std::size_t size;
-  std::size_t used;  // how much of it the library read or wrote; of rows, the size of one
+  std::size_t used;  // how much of it the library read or wrote
   word marker;       // what an output's copy was filled with, if not zero
   room copy;         // empty if the copy lies in something that lasts longer
   std::span<word> rows;
+  std::size_t row_size;  // `used` is the distance between them
   // Of a struct or a slot: as the application passed it, and as the library got it.
   alignas(word) std::byte before[largest_record];
   alignas(word) std::byte lent[largest_record];

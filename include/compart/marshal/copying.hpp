@@ -22,8 +22,10 @@ inline bool is_hidden(const ledger& ledger, const field& what, word pointer, flo
   return true;
 }
 
+// What the call may free could not be copied back.
 inline bool needs_copy(const ledger& ledger, const field& what, word pointer, flow way) {
-  return is_hidden(ledger, what, pointer, way) || (ledger.memory->guards_outputs && flows_out(way));
+  return is_hidden(ledger, what, pointer, way) ||
+         (ledger.memory->guards_outputs && flows_out(way) && !what.means.frees_handed_over);
 }
 
 [[gnu::cold]] inline void say_unguarded(const ledger& ledger, const field& what, const char* reason) {

@@ -10,12 +10,15 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+inline std::size_t offset_of_row(const loan& lent, std::size_t index) {
+  return lent.size - (lent.rows.size() - index) * lent.used + lent.rows[index] % lent.what->means.alignment;
+}
+
 template <class Visit>
 void for_each_row(const loan& lent, Visit visit) {
   for (std::size_t index = 0; index < lent.rows.size(); ++index) {
     const word row = lent.rows[index];
-    if (row != 0)
-      visit(bytes_at(row), lent.size - (lent.rows.size() - index) * lent.used, within_bounds(row, lent.used));
+    if (row != 0) visit(bytes_at(row), offset_of_row(lent, index), within_bounds(row, lent.row_size));
   }
 }
 
@@ -24,7 +27,7 @@ void for_each_row(const loan& lent, Visit visit) {
   copy_or_reject(ledger, *lent.what, "read", [&] {
     std::memcpy(lent.rows.data(), bytes_at(lent.original), lent.rows.size_bytes());
     for (std::size_t index = 0; index < lent.rows.size(); ++index) {
-      const library_address row = lent.view + (lent.size - (lent.rows.size() - index) * lent.used);
+      const library_address row = lent.view + offset_of_row(lent, index);
       store_word(lent.bytes + index * sizeof(word), lent.rows[index] != 0 ? row.bits : 0);
       if (is_hidden(ledger, *lent.what, lent.rows[index], flow::both) && in_safe(lent.rows[index]))
         lent.copy.secret_bytes = lent.size;
@@ -81,14 +84,17 @@ void for_each_row(const loan& lent, Visit visit) {
   }
   if (copied == 0) return {pointer};
   const std::size_t row_size = rows.empty() ? 0 : around.size(what, means.length);
-  const std::size_t size = saturated_product(rows.size(), row_size);
+  const std::size_t stride =
+      row_size < process().safe.size ? round_up(row_size + means.alignment - 1, means.alignment) : row_size;
+  const std::size_t size = saturated_product(rows.size(), stride);
   if (!can_copy(ledger, what, copied, size)) return {pointer};
   if (size > process().safe.size) ledger.refuse(what, "its rows are more than the machine's memory");
 
   loan& lent =
       ledger.add(loan::type::rows, what, nullptr, pointer, rows.size_bytes() + round_up(size, sizeof(word)));
   lent.is.written = flows_out(means.way) && !means.stays_in_place;
-  lent.used = row_size;
+  lent.used = stride;
+  lent.row_size = row_size;
   lent.make_room_for_rows(rows.size());
   open_copy(ledger, lent, placement::before_guard);
   if (!flows_in(means.way) && !means.used_length.is_set())
