@@ -18,6 +18,8 @@ struct continuation {
   std::size_t position;
   caller made_by;
   void* target;
+  // In place of the function's own. It is read while SAFE is locked, so it cannot lie on the caller's stack.
+  const signature* type = nullptr;
 };
 
 // Tells the caller in the way that the function has, or fails the call around it.
@@ -40,7 +42,12 @@ struct continuation {
 template <class Prepare>
 result_words attempt_until_done(level& frame, const continuation& rest, const word* arguments,
                                 Prepare prepare) {
-  library_call call{rest.function.type, rest.compartment, rest.made_by, rest.target, arguments, rest};
+  library_call call{rest.type != nullptr ? *rest.type : rest.function.type,
+                    rest.compartment,
+                    rest.made_by,
+                    rest.target,
+                    arguments,
+                    rest};
   for (result_words result{};; ++call.tries) {
     call.instance = prepare();
     const ending end = rest.compartment.backend->attempt(frame, call, result);

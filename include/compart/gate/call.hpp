@@ -42,11 +42,9 @@ namespace compart::detail {
     os::die("{} takes variable arguments, so another gated library cannot call it.",
             call.function.site.function);
   word values[most_parameters];
-  wrapped_function chosen = call.function;
-  chosen.type = unpack_case(call.function.type, arguments, values);
-  chosen.type.name = call.function.type.name;
-  return call_library(frame, {chosen, call.compartment, call.route, call.position, call.made_by, call.target},
-                      values);
+  continuation chosen = call;
+  chosen.type = &unpack_case(call.function.type, arguments, values);
+  return call_library(frame, chosen, values);
 }
 
 [[gnu::cold, gnu::noinline]] inline result_words call_equivalent(level& frame, const signature& type,

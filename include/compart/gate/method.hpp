@@ -12,13 +12,13 @@ namespace compart::detail {
                                                                             const word* arguments) {
   const auto& method = *static_cast<const callback_registry::entry*>(entry);
   // It goes by the library and slot of the function that showed it.
-  wrapped_function function = *reinterpret_cast<const wrapped_function*>(method.method.shown_in);
+  wrapped_function function = *method.method.shown_in;
+  function.site = method.method.site;
   function.type = *method.type;
-  function.type.name = function.site.function = method.method.what->name;
   const library& owner = *function.bound->owner.load(std::memory_order_acquire);
   if (this_thread().has_fresh_handler) prepare_call_from_handler(function.site);
 
-  call_scope scope{function.site};
+  call_scope scope{method.method.site};
   scope.frame().counters[owner.compartment.index].calls.add(1);
   const slot& pinned = pin(scope.frame(), owner, function.bound->index);
   const library_copy* copy = owner.first_copy;
@@ -28,9 +28,11 @@ namespace compart::detail {
   const compartment& place = copy->compartment;
   if (method.method.is_isolated ? place.remote == nullptr
                                 : place.remote != nullptr || !place.code.contains(method.function))
-    os::die("{}:{} was called for a handle of another copy of the library.", owner.name, function.type.name);
+    os::die("{}:{} was called for a handle of another copy of the library.", owner.name,
+            function.site.function);
   return scope.returning(call_library(
-      scope.frame(), {function, place, pinned, SIZE_MAX, caller::application, bytes_at(method.function)},
+      scope.frame(),
+      {function, place, pinned, SIZE_MAX, caller::application, bytes_at(method.function), method.type},
       arguments));
 }
 

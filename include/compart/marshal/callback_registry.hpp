@@ -4,11 +4,14 @@
 
 #include <compart/describe/shape.hpp>
 #include <compart/os/message.hpp>
+#include <compart/runtime/levels.hpp>
 #include <compart/runtime/lock_order.hpp>
 #include <compart/runtime/process.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
+
+struct wrapped_function;
 
 // The application's functions that libraries may call. A program has few, so entries stay for good, and a
 // stub works from any thread and in any later call.
@@ -16,7 +19,8 @@ struct callback_registry {
   // For a function of a library's, whose stub the application calls.
   struct method_facts {
     const field* what;  // null for any other
-    const struct call_site* shown_in;
+    const wrapped_function* shown_in;
+    call_site site;
     bool is_isolated;
   };
 

@@ -42,6 +42,7 @@ namespace compart::detail {
   if (!has_stand_in) return copy;
   const std::size_t described = is_text(what.means.is) ? std::strlen(reinterpret_cast<const char*>(copy)) + 1
                                 : what.means.is == kind::buffer ? around.size(what, what.means.length)
+                                : what.means.is == kind::record ? what.means.layout->size
                                                                 : what.element.size;
   const std::size_t size = described == words::unknown_length ? original.size : described;
   if (!what.means.is_uninitialised)

@@ -88,6 +88,11 @@ class twin_index {
     return find(by_view_, start.bits, form);
   }
 
+  [[nodiscard]] const twin* starting_at(library_address start) const {
+    const auto found = by_view_.find(start.bits);
+    return found != by_view_.end() ? found->second : nullptr;
+  }
+
   twin& add(const field& what, const twin_form& form, word original, library_address view) {
     twin& added = *make_private<twin>();
     added.form = form;
@@ -143,7 +148,11 @@ class twin_index {
 // From the first byte that differs to the last, in whole words. Its begin is an offset.
 inline address_range differing_part(const std::byte* one, const std::byte* other, std::size_t size) {
   if (std::memcmp(one, other, size) == 0) return {};
+  constexpr std::size_t stride = 64;
   std::size_t first = 0, end = size;
+  while (first + stride <= size && __builtin_memcmp(one + first, other + first, stride) == 0) first += stride;
+  while (end - first >= stride && __builtin_memcmp(one + end - stride, other + end - stride, stride) == 0)
+    end -= stride;
   while (first + sizeof(word) <= size && load_word(one + first) == load_word(other + first))
     first += sizeof(word);
   while (end - first >= sizeof(word) &&

@@ -89,7 +89,7 @@ class twin_pull : public twin_walk {
       if (seen.now.number(item.index) != seen.as_lent.number(item.index) && each.marker == 0)
         ledger_.bad_result("{} is the application's, and was overwritten", label(item).c_str());
     });
-    fields.for_each_pointer([&](const field& item) {
+    fields.for_each_in(pointers_of(each, each.incoming(), each.given()), [&](const field& item) {
       if (seen.now.is_overlaid(item)) return;
       const word pointer = seen.now.pointer(item);
       const bool is_frozen = pointer == not_yielded || (pointer != 0 && !seen.now.has(item));
@@ -134,16 +134,27 @@ class twin_pull : public twin_walk {
         (pointer || each.marker == 0 || item.means.is_kept))
       ledger_.bad_result("{} holds callbacks, and was replaced", label(item).c_str());
     if (!has_changed && (!pointer || !is_used(item))) return seen.before.pointer(item);
-    return pointer ? accept(item, pointer, form_of(item, seen.now, each.form.type)) : 0;
+    if (!pointer) return 0;
+    const twin_form form = form_of(item, seen.now, each.form.type);
+    if (const twin* had = twins_.starting_at(pointer);
+        had != nullptr && !had->is_librarys && !had->holds(0, form))
+      ledger_.bad_result("the length of {} was changed", label(item).c_str());
+    return accept(item, pointer, form);
   }
 
   word show_method(const field& item, library_address function) {
     callback_registry& registry = *process().callbacks;
     const word target = memory_.method_target(item, function);
     if (target == 0) ledger_.bad_result("{} is not a function of the library's", label(item).c_str());
+    // A call's site is the start of its function's record, unless that is a method too.
+    const call_site* site = ledger_.frame->site;
+    const auto* caller =
+        registry.find([&](const callback_registry::entry& each) { return &each.method.site == site; });
+    const auto* shown_in =
+        caller != nullptr ? caller->method.shown_in : reinterpret_cast<const wrapped_function*>(site);
     return registry
         .entry_for(target, *item.means.called, arch::callback_stub,
-                   {&item, ledger_.frame->site, memory_.is_isolated()})
+                   {&item, shown_in, {site->library, item.name, site->home}, memory_.is_isolated()})
         .stub;
   }
 };

@@ -32,6 +32,7 @@ class twin_push : public twin_walk {
     if (!until_fault([&] { std::memcpy(each.incoming(), bytes_at(each.original), size); }) ||
         (each.is_new && each.is_librarys))
       return;
+    const word pointers = each.form.has_rows ? 0 : pointers_of(each, each.incoming(), each.shown());
     const bool is_new = std::exchange(each.is_new, false),
                is_output = is_new && each.what->means.way == flow::out;
     if (is_output) {
@@ -48,7 +49,7 @@ class twin_push : public twin_walk {
       }
     } else {
       for (std::size_t offset = 0; offset < size; offset += each.form.type->size)
-        push_struct(each, offset, is_new, renews);
+        push_struct(each, offset, pointers, is_new, renews);
     }
     copy_changes(each.outgoing(), each.incoming(), each.shown(), size);
     const address_range changed =
@@ -58,27 +59,23 @@ class twin_push : public twin_walk {
   }
 
   // Leaves the incoming and shown pointers the same, so that only numbers differ afterwards.
-  void push_struct(twin& each, std::size_t offset, bool is_new, bool renews) {
+  void push_struct(twin& each, std::size_t offset, word pointers, bool is_new, bool renews) {
     const field_list& fields = each.form.type->fields;
     const siblings now{fields, each.incoming() + offset};
-    word frozen = 0;
-    fields.for_each_pointer([&](const field& item) {
+    fields.for_each_in(pointers, [&](const field& item) {
       if (now.is_overlaid(item)) return;
       std::byte* const given = each.outgoing() + offset + item.offset;
       std::byte* const shown = each.shown() + offset + item.offset;
+      const bool has_changed = is_new || now.pointer(item) != load_word(shown);
       // The application's struct holds garbage in what the library is to fill in.
       const bool is_unset = each.marker != 0 && !item.means.is_kept;
-      if (is_unset || !now.has(item) || !is_wanted(item, now)) {
-        if (is_new) store_word(given, is_unset || now.pointer(item) != 0 ? not_yielded : 0);
-        frozen |= word{1} << item.index;
-        return;
+      if (!is_unset && now.has(item) && is_wanted(item, now)) {
+        store_word(given, push_field(each, item, now, load_word(given),
+                                     has_changed || load_word(given) == not_yielded, renews));
+      } else if (has_changed) {
+        store_word(given, is_unset || now.pointer(item) != 0 ? not_yielded : 0);
       }
-      const bool has_changed = now.pointer(item) != load_word(shown);
-      store_word(given, push_field(each, item, now, load_word(given), has_changed || is_new, renews));
       store_word(shown, now.pointer(item));
-    });
-    fields.for_each_in(frozen, [&](const field& item) {
-      store_word(each.incoming() + offset + item.offset, load_word(each.shown() + offset + item.offset));
     });
   }
 
@@ -95,9 +92,9 @@ class twin_push : public twin_walk {
       return pointer != 0 ? lend(item, pointer, form_of(item, now, each.form.type), has_changed).bits : 0;
     if (means.moves != cursor::none)
       return push_cursor(ledger_, each, item, now, callback_streams(flow::in)).bits;
-    if (means.is == kind::callback) return has_changed || renews ? lend_function(each, item, now) : given;
+    if (means.is == kind::callback || means.is == kind::user_data)
+      return has_changed || renews ? lend_with_grant(each, item, now) : given;
     if (!has_changed) return given;
-    if (means.is == kind::user_data) return pointer;
     if (means.lasts != lifetime::call) return not_yielded;
     if (flows_out(means.way))
       ledger_.refuse(item, "it is an output in a synced struct, and has to be synced too");
@@ -109,11 +106,12 @@ class twin_push : public twin_walk {
     return lent;
   }
 
-  word lend_function(const twin& each, const field& item, const siblings& now) {
+  word lend_with_grant(const twin& each, const field& item, const siblings& now) {
+    if (item.means.is == kind::user_data && !item.means.is_kept) return now.pointer(item);
     if (const callback_registry::entry* known = process().callbacks->behind(now.pointer(item));
         known != nullptr && known->method.what != nullptr)
       return memory_.function_for(known->function).bits;
-    const word lent = lend_callback(ledger_, item, now.pointer(item), now).bits;
+    const word lent = lend_element(ledger_, item, now.pointer(item), now).bits;
     // Two structs of one type may be in use at once.
     if (ledger_.grants != nullptr && ledger_.grants->what == &item)
       ledger_.grants->key = address_of(each.what);

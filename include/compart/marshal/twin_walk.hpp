@@ -16,7 +16,14 @@ inline bool has_callbacks(const record* type) {
 class twin_walk {
  public:
   twin_walk(ledger& call, twin_index& twins, unsigned visit, const shape* use, const shape* callback)
-      : ledger_{call}, memory_{*call.memory}, twins_{twins}, visit_{visit}, use_{use}, callback_{callback} {}
+      : ledger_{call},
+        memory_{*call.memory},
+        twins_{twins},
+        visit_{visit},
+        use_{use},
+        callback_{callback},
+        only_streams_{use != nullptr && use->only_streams != nullptr && use->only_streams({call.values, 0})} {
+  }
 
   void visit(twin& due) {
     if (std::exchange(due.visit, visit_) != visit_) due.next_due = std::exchange(first_due_, &due);
@@ -94,6 +101,25 @@ class twin_walk {
   [[nodiscard]] bool callback_streams(flow way) const {
     return callback_ != nullptr && flows_meet(callback_->streams, way);
   }
+  // The pointers to look at. In a call that only streams, the others are passed over unless something else
+  // has changed.
+  [[nodiscard]] word pointers_of(const twin& each, const std::byte* now, const std::byte* before) const {
+    const field_list& fields = each.form.type->fields;
+    if (!only_streams_ || each.is_new || each.is_attached || each.form.size != each.form.type->size)
+      return fields.pointers;
+    const address_range changed = differing_part(now, before, each.form.size);
+    for (std::size_t offset = changed.begin; offset < changed.end(); ++offset) {
+      if (now[offset] == before[offset]) continue;
+      bool is_streaming = false;
+      fields.for_each_in(fields.streaming, [&](const field& item) {
+        if (!is_streaming && item.overlaps(offset, 1))
+          is_streaming = true, offset = item.offset + item.type.size - 1;
+      });
+      if (!is_streaming) return fields.pointers;
+    }
+    return fields.pointers & fields.streaming;
+  }
+
   static twin_form row_of(const twin& array) { return {nullptr, array.form.row_size}; }
 
   void write_to_library(twin& each, const std::byte* bytes, address_range part) {
@@ -126,6 +152,7 @@ class twin_walk {
   twin_index& twins_;
   const unsigned visit_;
   const shape *use_, *callback_;
+  const bool only_streams_;
 
  private:
   twin* first_due_ = nullptr;
