@@ -18,6 +18,8 @@ COMPART_LIBRARY(application, nullptr);
 // The body is weak, since a patch file has none.
 #define COMPART_DETAIL_PATCHABLE(name, parameters, outcome, count)                                     \
   [[gnu::weak]] decltype(::name) COMPART_BODY(name);                                                   \
+  COMPART_DETAIL_FIND(application, name)                                                               \
+  using compart_##name##_type = decltype(::name);                                                      \
   COMPART_DETAIL_GATE(application, name, parameters, outcome, COMPART_DETAIL_FIXED, count,             \
                       &::COMPART_BODY(name))                                                           \
   inline COMPART_DETAIL_RESULT(name) name(BOOST_PP_ENUM(count, COMPART_DETAIL_PARAMETER, name)) {      \

@@ -8,7 +8,7 @@
 #undef COMPART_WRAP
 #define COMPART_WRAP(library, name, parameters, outcome)        \
   COMPART_DETAIL_WRAP_UNLESS_EMPTY(COMPART_DETAIL_ADDED_##name) \
-  (library, name, parameters, outcome, COMPART_DETAIL_FIXED, COMPART_DETAIL_ARITY(parameters))
+  (library, name, parameters, outcome, COMPART_DETAIL_FIXED)
 #define COMPART_DETAIL_WRAP_UNLESS_EMPTY(...) \
   COMPART_DETAIL_FIRST(__VA_OPT__(COMPART_DETAIL_WRAP, ) COMPART_DETAIL_SKIP, )
 #define COMPART_DETAIL_SKIP(...) static_assert(true)

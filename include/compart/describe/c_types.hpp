@@ -55,8 +55,10 @@ template <class T>
     word bits = 0;
     std::memcpy(&bits, &value, sizeof value);
     return bits;
-  } else {
+  } else if constexpr (std::is_scalar_v<T>) {
     return static_cast<word>(value);
+  } else {
+    return 0;  // The declaration is refused, and one error is enough.
   }
 }
 
@@ -70,8 +72,10 @@ template <class T>
     return value;
   } else if constexpr (std::is_same_v<T, bool>) {
     return (bits & 0xFF) != 0;  // the rest of the register is undefined
-  } else {
+  } else if constexpr (std::is_scalar_v<T>) {
     return static_cast<T>(bits);
+  } else {
+    return {};
   }
 }
 

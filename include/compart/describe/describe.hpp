@@ -37,8 +37,10 @@ enum class mistake : std::uint8_t {
 };
 
 struct verdict {
+  static constexpr int result = -1, whole = -2;
+
   mistake found = mistake::none;
-  int position = 0;  // -1 is the result
+  int position = whole;
 };
 
 consteval mistake check_buffer(const field& item) {
@@ -114,6 +116,10 @@ struct described {
     for (std::size_t index = 0; index < std::min<std::size_t>(count, most_fields); ++index) {
       if (items[index].means.is == kind::opaque || items[index].means.is == kind::descriptor)
         made.foreign |= word{1} << index;
+      const shape& means = items[index].means;
+      if (means.streams != flow::none || means.moves != cursor::none) made.streaming |= word{1} << index;
+      if (means.moves != cursor::none && means.length.first < most_fields)
+        made.streaming |= word{1} << means.length.first;
       if (items[index].means.is_fixed) made.fixed |= word{1} << index;
     }
     return made;
@@ -169,7 +175,8 @@ consteval verdict check_fields(const field* items, const type_chain* chains, std
 
 consteval verdict check_function(const field* items, std::size_t count, const field& result,
                                  const type_chain& result_chain, bool is_callback) {
-  bool has_handle = result.means.is == kind::handle, keeps = false;
+  bool has_handle = result.means.is == kind::handle;
+  int kept = verdict::whole;
   for (std::size_t index = 0; index < count; ++index) {
     if (items[index].type.is == type_facts::category::aggregate || items[index].type.size > sizeof(word)) {
       return {mistake::struct_by_value, static_cast<int>(index)};
@@ -181,9 +188,9 @@ consteval verdict check_function(const field* items, std::size_t count, const fi
       return {mistake::too_large, static_cast<int>(index)};
     }
     has_handle |= means.is == kind::handle;
-    keeps |= means.is_kept;
+    if (means.is_kept) kept = static_cast<int>(index);
   }
-  if (keeps && !has_handle && !is_callback) return {mistake::no_handle};
+  if (kept != verdict::whole && !has_handle && !is_callback) return {mistake::no_handle, kept};
   mistake found = check_type(result, result_chain);
   if (found == mistake::pointer_undescribed) found = mistake::result_undescribed;
   if (found == mistake::none) found = check_siblings(result.means, items, count);
@@ -196,7 +203,7 @@ consteval verdict check_function(const field* items, std::size_t count, const fi
       !result.means.is_synced) {
     found = mistake::result_lifetime_missing;
   }
-  return {found, found == mistake::none ? 0 : -1};
+  return {found, verdict::result};
 }
 
 // Without its optional length, nobody would know how much of a copy to bring back.
@@ -224,7 +231,7 @@ consteval described<Count - 1> describe_parameters(const type_chain* chains, std
                                                    const shape (&shapes)[Count], const outcome& ending,
                                                    bool is_callback) {
   described<Count - 1> parameters{};
-  if (arity != Count - 1) return {{}, 0, {mistake::wrong_count, static_cast<int>(arity)}};
+  if (arity != Count - 1) return {{}, 0, {mistake::wrong_count}};
   if (arity > most_parameters) return {{}, 0, {mistake::too_large}};
   for (std::size_t index = 0; index < arity; ++index) {
     parameters.items[index] =

@@ -8,11 +8,17 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+struct member_type {
+  type_chain chain;
+  bool holds_pointer;
+};
+template <class T>
+inline constexpr member_type member_type_of{chain_of<T>, holds_pointer<T>()};
+
 struct field_source {
   const char* name;
   std::size_t offset;
-  const type_chain& chain;
-  bool holds_pointer;
+  const member_type& type;
   shape means;
 };
 
@@ -32,11 +38,11 @@ consteval described<Count> describe_fields(std::size_t size, const field_source 
   type_chain chains[Count];
   for (std::size_t index = 0; index < Count; ++index) {
     const field_source& source = sources[index];
-    if (source.offset + source.chain.links[0].size > UINT16_MAX) return {{}, 0, {mistake::too_large}};
-    chains[index] = source.chain;
+    if (source.offset + source.type.chain.links[0].size > UINT16_MAX) return {{}, 0, {mistake::too_large}};
+    chains[index] = source.type.chain;
     field& item = fields.items[index] =
-        make_field(source.name, source.offset, index, source.chain, source.means);
-    item.hides_pointer = source.holds_pointer && item.means.is == kind::value;
+        make_field(source.name, source.offset, index, source.type.chain, source.means);
+    item.hides_pointer = source.type.holds_pointer && item.means.is == kind::value;
     // What only the library understands crosses as it is.
     if (item.means.is == kind::opaque && item.type.is == type_facts::category::aggregate)
       item.means.is = kind::value;

@@ -262,8 +262,9 @@ class dynamic_symbols {
 // Defines the C symbol `name` as another name for `definition`, an inline function. A weak alias lets the
 // start-up check see whether some other definition won. Protected visibility keeps the module's own calls
 // here; it is set in assembly because a library's header may already have declared the default.
-#define COMPART_DETAIL_EXPORT(name, definition)                                                      \
-  extern "C" [[gnu::weak, gnu::visibility("default"), gnu::alias(#definition)]] decltype(name) name; \
+#define COMPART_DETAIL_EXPORT(name, definition) COMPART_DETAIL_EXPORT_AS(name, decltype(name), definition)
+#define COMPART_DETAIL_EXPORT_AS(name, type, definition)                                   \
+  extern "C" [[gnu::weak, gnu::visibility("default"), gnu::alias(#definition)]] type name; \
   COMPART_DETAIL_PROTECT(name)
 
 // The loader warns if a program without PIE takes the address of a protected function, so a preload library
