@@ -161,6 +161,11 @@ void file_service::close_streams(call_vector<relayed_file>& files) {
 }
 
 void file_service::finish(remote_handle* keeper) {
+  for (const field& item : ledger_.function->parameters) {
+    if (item.means.suffixes != nullptr && ledger_.values[item.index] != 0 && ledger_.resources != nullptr)
+      talk_.remote_part(*ledger_.resources)
+          .families.emplace_back(from_word<const char*>(ledger_.values[item.index]), item.means);
+  }
   for (const lent_descriptor& each : descriptors_) {
     if (each.is_kept && keeper != nullptr) keeper->descriptor = each;
     if (!each.is_kept && each.in_helper >= 0 && each.in_helper < wire::descriptors::first_relayed)
@@ -176,7 +181,7 @@ void file_service::finish(remote_handle* keeper) {
 }
 
 bool file_service::serve(wire::message& call) {
-  return serve_path(call) || serve_descriptor_flags(call) || serve_stream(call);
+  return serve_family(call) || serve_path(call) || serve_descriptor_flags(call) || serve_stream(call);
 }
 
 bool file_service::serve_path(wire::message& message) {

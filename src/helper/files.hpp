@@ -32,6 +32,11 @@ class file_service {
   word relay_descriptor(const field& what, int descriptor, owned_descriptor opened = owned_descriptor{});
   [[nodiscard]] int own_descriptor_for(word number) const;
   bool serve_path(wire::message& message);
+  // Those that the call names, and those of its handles.
+  [[nodiscard]] std::vector<file_family> families() const;
+  bool serve_family(wire::message& message);
+  word open_in_family(const file_family& family, const std::string& path, const wire::message& message);
+  word look_at(const std::string& path, word place);
   bool serve_descriptor_flags(wire::message& message);
   bool serve_stream(wire::message& message);
   word serve_transfer(const relayed_file& given, const wire::message& message);

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "conversation.hpp"
+#include "file_families.hpp"
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail::remote {
@@ -31,6 +32,7 @@ class remote_resources final : public mirrored_resources {
   [[nodiscard]] bool is_lost() const override { return home_->is_over; }
 
   bool writes_file = false;
+  std::vector<file_family> families;
 
  private:
   std::shared_ptr<lifetime_of_helper> home_;
