@@ -10,10 +10,13 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// A report needs libunwind, which imports liblzma, and the plug-ins pass libraries their own records.
-inline bool serves_compart(const os::dynamic_symbols& module) {
-  const std::string_view soname = module.soname();
-  return name_for_soname(soname) == "unwind" || soname.starts_with("compart-");
+// A report needs libunwind, which imports liblzma.
+inline bool is_unwinder(const os::dynamic_symbols& module) {
+  return name_for_soname(module.soname()) == "unwind";
+}
+// These pass libraries their own records.
+inline bool is_plug_in(const os::dynamic_symbols& module) {
+  return std::string_view{module.soname()}.starts_with("compart-");
 }
 
 class import_binder {
@@ -25,7 +28,8 @@ class import_binder {
     const bool is_library = user_.module().base() == exports_.module().base();
     if (is_library && owner_.is_described) return;
     const bool goes_round =
-        !owner_.is_described && !is_library && (serves_compart(user_) || is_exempt(user_.module()));
+        !is_library &&
+        (is_unwinder(user_) || (!owner_.is_described && (is_plug_in(user_) || is_exempt(user_.module()))));
     const bool has_old_versions = owner_.is_described && describes_old_versions();
     user_.for_each_import([&](const import& imported) {
       const bool is_call = arch::may_be_lazy(*imported.relocation);
@@ -68,8 +72,11 @@ class import_binder {
 
   void bind_round_gate(const import& imported) {
     if (leads_to_library(imported)) return writer_.store(imported.slot, target_of(imported));
-    const Elf64_Sym* symbol =
-        !imported.is_own && is_unbound(imported) ? exports_.exported_function(imported.name) : nullptr;
+    const slot* described = slot_named(owner_, imported.name);
+    const bool is_gated = described != nullptr && *imported.slot == described->gate;
+    const Elf64_Sym* symbol = !imported.is_own && (is_gated || is_unbound(imported))
+                                  ? exports_.exported_function(imported.name)
+                                  : nullptr;
     if (symbol != nullptr) writer_.store(imported.slot, exports_.address_for(*symbol));
   }
 
