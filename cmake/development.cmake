@@ -6,7 +6,7 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Werror)
 # Imported targets are system headers by default, which would hide the warnings in ours.
 set(CMAKE_NO_SYSTEM_FROM_IMPORTED ON)
 
-foreach(wrapper IN ITEMS zlib zstd minizip png expat stb_image openssl control)
+foreach(wrapper IN ITEMS zlib zstd minizip png expat stb_image jpeg webp lzma brotli openssl control)
   if(NOT compart_${wrapper}_FOUND)
     message(FATAL_ERROR "The examples, tests and benchmarks need the development files of ${wrapper}.")
   endif()

@@ -28,7 +28,8 @@ need() {
 # shellcheck disable=SC2034 # for the scripts that source this
 to_build=(g++ cmake ninja-build libboost-dev libfmt-dev libunwind-dev zlib1g-dev libzstd-dev
   libminizip-dev libpng-dev libexpat1-dev libssl-dev libcli11-dev libsodium-dev nlohmann-json3-dev
-  pkg-config python3-dev pybind11-dev libffi-dev libseccomp-dev libzydis-dev libstb-dev)
+  pkg-config python3-dev pybind11-dev libffi-dev libseccomp-dev libzydis-dev libstb-dev
+  libjpeg62-turbo-dev libwebp-dev liblzma-dev libbrotli-dev libsqlite3-dev)
 
 # configure NAME [CMAKE_OPTION...]: sets up $build_root/NAME.
 configure() {

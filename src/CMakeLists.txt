@@ -70,7 +70,7 @@ target_link_libraries(compart_redirect PRIVATE compart::compart "${ZYDIS_LIBRARY
 set_target_properties(compart_redirect PROPERTIES UNITY_BUILD ON)
 place_plug_in(redirect)
 
-foreach(wrapper IN ITEMS zlib zstd minizip png expat stb_image)
+foreach(wrapper IN ITEMS zlib zstd minizip png expat stb_image jpeg webp lzma brotli)
   if(compart_${wrapper}_FOUND)
     list(APPEND preloaded_headers compart/${wrapper}.hpp)
     list(APPEND preloaded_targets compart::${wrapper})
