@@ -31,3 +31,8 @@ endif()
 
 add_executable(decode images/decode.cpp)
 target_link_libraries(decode PRIVATE compart::stb_image)
+
+find_package(SQLite3 REQUIRED)
+add_executable(notes sqlite/notes.c)
+target_link_libraries(notes PRIVATE SQLite::SQLite3)
+compart_add_preload(sqlite_preload HEADERS sqlite/sqlite.hpp LIBRARIES SQLite::SQLite3)
