@@ -1,0 +1,31 @@
+# Plain programs that use the image and compression libraries, each also with its memory in SAFE.
+
+find_package(SQLite3 REQUIRED)
+
+add_library(in_safe OBJECT in_safe.cpp)
+target_link_libraries(in_safe PUBLIC compart::compart)
+target_compile_options(in_safe PRIVATE -O0)
+target_link_options(in_safe INTERFACE LINKER:--wrap=main,--wrap=malloc,--wrap=calloc,--wrap=free)
+
+function(add_user name)
+  add_library(uses_${name}_code OBJECT uses_${name}.c)
+  target_compile_definitions(uses_${name}_code PRIVATE _GNU_SOURCE)
+  add_executable(uses_${name})
+  add_executable(uses_${name}_in_safe)
+  target_link_libraries(uses_${name} PRIVATE uses_${name}_code ${ARGN})
+  target_link_libraries(uses_${name}_in_safe PRIVATE uses_${name}_code in_safe ${ARGN})
+endfunction()
+
+add_user(brotli "${COMPART_brotli_LIBRARY}" "${COMPART_brotlidec_LIBRARY}")
+add_library(shapes SHARED shapes.c)
+never_sanitize(shapes)
+add_user(shapes shapes)
+compart_add_preload(shapes_preload HEADERS shapes.hpp)
+target_compile_options(shapes_preload PRIVATE -O0)
+
+add_executable(notes_in_safe ../../examples/sqlite/notes.c)
+target_link_libraries(notes_in_safe PRIVATE in_safe SQLite::SQLite3)
+
+foreach(name IN ITEMS jpeg lzma webp)
+  add_user(${name} "${COMPART_${name}_LIBRARY}")
+endforeach()

@@ -1,0 +1,45 @@
+"""Legal uses of the image and compression libraries, and corrupt input, give under compart run what they give plain."""
+
+from rig.build import BUILD, protected
+from support.driving import BACKEND, Case, run
+
+BUILT = BUILD / "tests/formats"
+# Fail mode says so when it has to pass a buffer as it is, which changes no result.
+NOTICES = r"\A(compart: [^\n]* with no guard page after it[^\n]*\n)*\Z"
+
+
+class Comparing(Case):
+    options = ()
+
+    def compare(self, name, *libraries):
+        plain, stats = BUILT / f"uses_{name}", self.folder / "stats"
+        cases = self.passed(plain).stdout.split()
+        self.assertTrue(cases)
+        # A helper gets copies of all memory alike.
+        places = [plain] if BACKEND in ("none", "process") else [plain, BUILT / f"uses_{name}_in_safe"]
+        for case in cases:
+            expected = self.passed(plain, case).stdout
+            self.assertTrue(expected)
+            for program, action in ((each, action) for each in places for action in ("abort", "fail")):
+                with self.subTest(case, program=program.name, on_violation=action):
+                    stats.unlink(missing_ok=True)
+                    gate = protected(BACKEND, "--stats", stats, *self.options)
+                    ended = run("env", f"COMPART_ON_VIOLATION={action}", *gate, program, case)
+                    self.assertEqual(ended.returncode, 0, ended.stderr)
+                    self.assertRegex(ended.stderr, NOTICES)
+                    self.assertEqual(ended.stdout, expected)
+                    self.assertGreater(sum(each["calls"] for library in libraries for each in self.counts(library)), 0)
+
+
+class Cases(Comparing):
+    def test_brotli(self):
+        self.compare("brotli", "brotlidec", "brotlienc")
+
+    def test_jpeg(self):
+        self.compare("jpeg", "jpeg")
+
+    def test_lzma(self):
+        self.compare("lzma", "lzma")
+
+    def test_webp(self):
+        self.compare("webp", "webp")
