@@ -10,3 +10,7 @@ target_compile_definitions(compart_benchmarks PRIVATE
   "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"" "BUILD_DIR=\"${PROJECT_BINARY_DIR}\"" "COMPILER=\"${CMAKE_CXX_COMPILER}\"")
 
 add_subdirectory(studies)
+
+add_executable(decode_picture decode.c)
+target_compile_definitions(decode_picture PRIVATE _GNU_SOURCE)
+target_link_libraries(decode_picture PRIVATE "${COMPART_jpeg_LIBRARY}" "${COMPART_webp_LIBRARY}")

@@ -4,11 +4,12 @@ import re
 import sys
 from pathlib import Path
 
-from . import archives, by_name, flaws, growth, memcached, servers, variants
+from . import archives, by_name, flaws, growth, memcached, pictures, servers, variants
 
 STUDIES = {
     "minizip": archives.study,
     "by_name": by_name.study,
+    "pictures": pictures.study,
     "nginx": servers.nginx,
     "apache": servers.apache,
     "memcached": memcached.study,
