@@ -1,6 +1,6 @@
 #pragma once
 
-// The macros that wrap a library. docs/wrapping.md explains them.
+// The macros that wrap a library. docs/vocabulary.md explains them.
 
 #include <boost/preprocessor/arithmetic/dec.hpp>
 #include <boost/preprocessor/cat.hpp>

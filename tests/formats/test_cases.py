@@ -1,5 +1,7 @@
 """Legal uses of the image and compression libraries, and corrupt input, give under compart run what they give plain."""
 
+import re
+
 from rig.build import BUILD, protected
 from support.driving import BACKEND, Case, run
 
@@ -29,6 +31,27 @@ class Comparing(Case):
                     self.assertRegex(ended.stderr, NOTICES)
                     self.assertEqual(ended.stdout, expected)
                     self.assertGreater(sum(each["calls"] for library in libraries for each in self.counts(library)), 0)
+
+
+class Completeness(Case):
+    def test_every_function_that_a_header_declares_is_described(self):
+        preload = next(BUILD.glob("libexec/compart/*/compart-preload.so"))
+        gates = self.exports(preload)
+        for soname, least, *headers in (
+            ("libjpeg.so.62", 50, "stdio.h", "jpeglib.h"),
+            ("libwebp.so.7", 70, "webp/decode.h", "webp/encode.h"),
+            ("liblzma.so.5", 100, "lzma.h"),
+            ("libbrotlidec.so.1", 12, "brotli/decode.h"),
+            ("libbrotlienc.so.1", 10, "brotli/encode.h"),
+        ):
+            text = self.passed("cc", "-E", "-P", "-xc", "-", input="".join(f"#include <{each}>\n" for each in headers)).stdout
+            library = self.passed("cc", f"-print-file-name={soname}").stdout.strip()
+            declared = self.exports(library) & set(re.findall(r"\w+", text))
+            self.assertGreaterEqual(len(declared), least)
+            self.assertEqual(declared - gates, set())
+
+    def exports(self, file):
+        return set(re.findall(r" [TW] (\w+)", self.passed("nm", "--dynamic", "--defined-only", file).stdout))
 
 
 class Cases(Comparing):

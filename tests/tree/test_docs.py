@@ -50,6 +50,11 @@ class Docs(unittest.TestCase):
             ended = compile_cpp(as_file(group))
             self.assertEqual(ended.returncode, 0, ended.stderr)
 
+    def test_the_tutorial_is_the_example_that_the_tests_run(self):
+        example = (ROOT / "examples/sqlite/sqlite.hpp").read_text().partition("// clang-format off\n")[2]
+        tutorial = "".join(blocks(ROOT / "docs/wrapping.md", "cpp")).partition("<compart/wrap.hpp>")[2]
+        self.assertEqual(tutorial.split(), example.partition("// clang-format on")[0].split())
+
     def test_a_wrong_name_would_not(self):
         self.assertIn("safe_vectors", compile_cpp(as_file(["compart::safe_vectors<char> key;\n"])).stderr)
 

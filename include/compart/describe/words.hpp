@@ -73,7 +73,7 @@ std::size_t length_by_call(Result (*function)(Parameters...), const arguments& c
 
 }  // namespace compart::detail
 
-// The vocabulary of COMPART_WRAP. docs/wrapping.md explains each word.
+// The vocabulary of COMPART_WRAP. docs/vocabulary.md explains each word.
 namespace compart::words {
 
 // For COMPART_LIBRARY.
