@@ -1,6 +1,8 @@
 #include "files.hpp"
 #include "incoming.hpp"
 
+#include <compart/describe/c_types.hpp>
+
 namespace compart::detail::remote {
 namespace {
 
