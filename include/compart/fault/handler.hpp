@@ -65,6 +65,8 @@ inline bool admit_application(const fault& event) {
 
 [[gnu::cold]] inline void explain_read_past_copy(const fault& event) {
   const violation_log& log = *process().violations;
+  if (log.on_application_fault != nullptr && event.is_memory_access())
+    log.on_application_fault(event.address());
   for (const guard_label& each : std::span{log.guards, log.guard_count.load()}) {
     if (!event.is_memory_access() || event.address() - each.page >= arch::page_size) continue;
     os::say(

@@ -55,6 +55,9 @@ struct violation_log {
   std::atomic<word> places[4096];  // a hash set of those that `log` mode has reported
   std::atomic<std::size_t> guard_count;
   guard_label* guards;  // the first copy maps them
+  // Null except under compart check. They return unless they have found a mistake.
+  void (*on_named_call)(const call_site& site);
+  void (*on_application_fault)(word address);
 };
 
 // Says where in SAFE an address lies, and never what is there.

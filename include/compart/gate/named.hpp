@@ -115,6 +115,8 @@ inline void begin_named_call(const named_function& function, arch::call_register
   allow_handlers();
 
   frame.counters[owner.compartment.index].calls.add(1);
+  if (const auto tell = process().violations->on_named_call; tell != nullptr && !lock.stays_open)
+    tell(function.site);
   if (owner.is_described) check_named_call(frame, function);
   registers.prepare_call(frame.stacks.library, function.target);
   if (lock.mark_during == inside::call && lock.mark_before == inside::call) return relock_key();

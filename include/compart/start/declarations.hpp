@@ -54,7 +54,8 @@ inline std::string_view gated_sonames() {
 
 [[gnu::cold]] inline bool gates_whole_libraries() {
   const auto libraries = libraries_of(compart_module);
-  return !gated_sonames().empty() ||
+  // compart check cannot know what the modules after this one leave undescribed.
+  return !gated_sonames().empty() || secure_getenv("COMPART_DETAIL_CHECK_LOG") != nullptr ||
          std::any_of(libraries.begin(), libraries.end(), [](const library_declaration* each) {
            return each->soname != nullptr && !is_described(*each);
          });
