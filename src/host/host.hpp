@@ -2,6 +2,7 @@
 
 #include <link.h>
 
+#include <compart/arch/x86_64/signal_context.hpp>
 #include <csetjmp>
 
 #include "wire/wire.hpp"
@@ -89,6 +90,18 @@ void copy_unchecked(void* to, const void* from, std::size_t size);
 void inspect(const void* bytes, std::size_t size);
 
 void rebind_imports(const link_map& library);
+
+// These are for compart check. The first returns zero on success.
+word set_page_rights(const wire::page_order* orders, std::size_t count);
+// For outputs that someone other than the library is about to touch.
+void stop_watching(word start, std::size_t size);
+// Each of these two returns whether the signal has been dealt with.
+bool admit_first_write(word address, const arch::signal_context& context);
+bool make_call_with_copy(const siginfo_t& info, const arch::signal_context& context);
+// Before the policy, whose traps then take precedence. False on failure.
+bool trap_calls_with_copies();
+// A library may start its threads with all signals blocked.
+void unblock_faults();
 
 void handle_signals();
 void prepare_thread_for_signals();

@@ -77,7 +77,10 @@ word load(const char* path) {
 word result_of(wire::service asked, word a, word b, word c) {
   using enum wire::service;
   switch (asked) {
-    case copy: copy_unchecked(pointer(a), pointer(b), c); return 0;
+    case copy:
+      if (shared->is_checked) stop_watching(a, c), stop_watching(b, c);
+      copy_unchecked(pointer(a), pointer(b), c);
+      return 0;
     case inspect: host::inspect(pointer(a), b); return 0;
     case reallocate: return number(std::realloc(pointer(a), b));
     case release: std::free(pointer(a)); return 0;
@@ -99,6 +102,7 @@ word result_of(wire::service asked, word a, word b, word c) {
       return static_cast<word>(thread_of_channel[a] != 0 &&
                                tgkill(getpid(), thread_of_channel[a], wire::interrupt_signal) == 0);
     case try_forbidden_call: return static_cast<word>(socket(AF_UNIX, SOCK_STREAM, 0));
+    case set_page_rights: return host::set_page_rights(static_cast<wire::page_order*>(pointer(a)), b);
   }
   give_up("it was asked for a service that it does not have");
 }

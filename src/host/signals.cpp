@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 #include <unwind.h>
 
-#include <compart/arch/x86_64/signal_context.hpp>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -52,6 +51,9 @@ bool is_from_outside(const siginfo_t& info) { return info.si_code <= 0 && info.s
 
 void on_crash(int signal, siginfo_t* info, void* context) {
   if (is_from_outside(*info)) return;
+  if (shared->is_checked && signal == SIGSEGV &&
+      admit_first_write(reinterpret_cast<word>(info->si_addr), arch::signal_context{context}))
+    return;
   wire::last_words& ending = claim_last_words();
   ending.signal = signal;
   ending.code = info->si_code;
@@ -87,6 +89,10 @@ void on_forbidden_call(int /*signal*/, siginfo_t* info, void* native) {
   if (is_from_outside(*info)) return;
   const int kept_error = errno;
   const arch::signal_context context{native};
+  if (shared->is_checked && make_call_with_copy(*info, context)) {
+    errno = kept_error;
+    return;
+  }
   wire::message question{wire::verb::system_call, 6, 0, static_cast<word>(info->si_syscall), 0, {}};
   for (std::size_t index = 0; index < question.count; ++index)
     question.values[index] = context.system_call_argument(index);

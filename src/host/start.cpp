@@ -153,6 +153,7 @@ void confine() {
   require(syscall(SYS_capset, &self, none) == 0, "capset failed");
   require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0, "prctl failed");
   deny_files();
+  if (shared->is_checked) require(trap_calls_with_copies(), "seccomp failed");
   for (sock_filter& each : std::span{shared->policy, shared->policy_size}) {
     if (each.k == wire::own_process_id) each.k = static_cast<std::uint32_t>(getpid());
   }

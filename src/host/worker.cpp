@@ -222,6 +222,7 @@ extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* thread,
         const start ordered = *static_cast<start*>(pointer);
         std::free(pointer);
         host::worker::current = ordered.parent;
+        if (host::shared != nullptr && host::shared->is_checked) host::unblock_faults();
         return ordered.run(ordered.argument);
       },
       order);

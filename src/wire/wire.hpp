@@ -24,7 +24,7 @@ namespace wire {
 using arch::word;
 
 // Changes with anything in this file.
-inline constexpr word version = 3;
+inline constexpr word version = 4;
 
 // A helper's descriptors. The policy lets it use only those from `first_given` up to `first_relayed`.
 namespace descriptors {
@@ -110,6 +110,14 @@ enum class service : std::uint8_t {
   renew_worker,
   interrupt,
   try_forbidden_call,
+  set_page_rights,
+};
+
+// For compart check. With `write_first`, reading is a fault until something has been written.
+enum class page_rights : word { closed, read, read_write, write_first };
+struct page_order {
+  word start, size;
+  page_rights rights;
 };
 
 // How values are passed, in one word.
@@ -282,7 +290,7 @@ struct last_words {
 struct header {
   // Read by the helper before it is confined.
   word wire_version, arena_size, zero_copy_size, memory_limit;
-  bool has_other_cores, is_variant;
+  bool has_other_cores, is_variant, is_checked;
   file_rights files;
   std::uint16_t policy_size;
   sock_filter policy[BPF_MAXINSNS];
