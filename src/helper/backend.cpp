@@ -72,6 +72,7 @@ bool works_without_state(const signature& type) {
 }
 
 [[gnu::cold]] ending on_refusal(ledger& ledger, const library_call& call, const unsupported& error) {
+  static_cast<helper_call&>(*ledger.state).note_refusal(error);
   // In the middle of a callback, the helper is waiting for an answer.
   ledger.state->abandon();
   poison(ledger);

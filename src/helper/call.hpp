@@ -21,6 +21,7 @@ class helper_call : public helper_memory, public call_state {
 
   // After the helper has misbehaved or died.
   virtual breach best_account(const breach& found) { return found; }
+  virtual void note_refusal(const unsupported& /*error*/) {}
   [[nodiscard]] bool can_be_repeated(bool even_if_begun);
 
  protected:

@@ -247,7 +247,7 @@ room conversation::take_room(std::size_t size, placement where) {
 }
 
 block conversation::copy_of(std::string_view text) {
-  const room made = take_room(text.size() + 1, placement::packed);
+  const room made = conversation::take_room(text.size() + 1, placement::packed);
   made.bytes[text.copy(reinterpret_cast<char*>(made.bytes), text.size())] = {};
   return block{made};
 }

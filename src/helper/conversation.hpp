@@ -34,8 +34,9 @@ class conversation {
   void exchange(wire::message& message);
   word ask_for(wire::service asked, word a = 0, word b = 0, word c = 0);
 
-  room take_room(std::size_t size, placement where);
-  block allocate(std::size_t size) { return block{take_room(size, placement::packed)}; }
+  // For a copy that the library is to get, and then for our own use.
+  virtual room take_room(std::size_t size, placement where);
+  block allocate(std::size_t size) { return block{conversation::take_room(size, placement::packed)}; }
   block copy_of(std::string_view text);
 
   // The helper's own memory. Reads are cached until it next runs a library's code.

@@ -153,7 +153,7 @@ helper::helper(const char* library_name, const helper_policy& policy, const part
   owned_descriptor buffers;
   if (is_variant()) {
     buffers = open_profile();
-  } else if (library != self_test_name) {
+  } else if (library != self_test_name && !part.is_checked) {
     zero_copy_region().replace_lost_file();
     buffers = zero_copy_region().memory.for_helper();
     if (buffers.is_open()) zero_copy_size_ = room_in_helper(zero_copy_region().memory.capacity(), 8);
@@ -164,6 +164,7 @@ helper::helper(const char* library_name, const helper_policy& policy, const part
   shared.memory_limit = static_cast<word>(process().helper_mebibytes) << 20;
   shared.has_other_cores = has_other_cores();
   shared.is_variant = is_variant();
+  shared.is_checked = part.is_checked;
   shared.policy_size = static_cast<std::uint16_t>(policy.filter.size());
   std::ranges::copy(policy.filter, shared.policy);
   shared.files = file_rights;

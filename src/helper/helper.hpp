@@ -36,6 +36,7 @@ struct line {
 };
 
 class helper;
+class checked_copies;
 
 // Outlives its helper in the handles that it made.
 struct lifetime_of_helper final : room_owner {
@@ -45,6 +46,7 @@ struct lifetime_of_helper final : room_owner {
   std::atomic<bool> is_over = false;
   std::atomic<std::size_t> handles = 0;
   std::atomic<std::size_t> hook_bytes = 0;  // that it has had the application's allocator hooks give
+  std::shared_ptr<checked_copies> checked;  // under compart check
 };
 
 // Helpers that live and die with one that leads them, and have a copy of its arena.
@@ -60,11 +62,12 @@ class helper_group {
   ~helper_group() = default;
 };
 
-// A helper's place among variants.
+// A helper's place among variants, or that it is for compart check.
 struct part_in_lockstep {
   const variant_order* variant = nullptr;
   std::size_t rank = 0;
   std::size_t mirrored = 0;  // a follower's arena starts with as much as its leader's has
+  bool is_checked = false;
 };
 
 // One running compart-host.

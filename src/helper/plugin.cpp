@@ -2,14 +2,21 @@
 
 #include <compart/start/start.hpp>
 
+#include "checked_program.hpp"
 #include "lockstep/variant_program.hpp"
+#include "wire/check_log.hpp"
 
 namespace compart::detail::remote {
 namespace {
 
+std::unique_ptr<program> program_for(const remote_order& order) {
+  if (order.variant_count != 0) return std::make_unique<variant_program>(order);
+  if (wire::check_log::of_process() != nullptr) return std::make_unique<checked_program>(order);
+  return std::make_unique<program>(order);
+}
+
 remote_copy* make_copy(const remote_order& order, os::line& problem) try {
-  std::unique_ptr<program> made =
-      order.variant_count != 0 ? std::make_unique<variant_program>(order) : std::make_unique<program>(order);
+  std::unique_ptr<program> made = program_for(order);
   made->open();
   return made.release();
 } catch (const std::runtime_error& error) {
@@ -37,7 +44,8 @@ bool release_zero_copy(void* block, std::size_t size) {
 // A helper with no library has to start, and to be stopped from making a socket.
 std::string self_test() try {
   [[maybe_unused]] static const int is_prepared =
-      (helper::prepare_for_forks(), program::prepare_for_forks(), std::atexit(program::await_all_groups));
+      (helper::prepare_for_forks(), program::prepare_for_forks(), checked_program::prepare_process(),
+       std::atexit(program::await_all_groups));
   loading talk{helper::start(self_test_name, policy_with(""))};
   talk.greet();
   talk.ask_for(wire::service::try_forbidden_call);

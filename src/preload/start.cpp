@@ -4,6 +4,7 @@
 #include <compart/runtime/helpers.hpp>
 #include <compart/start/watchers.hpp>
 
+#include "checking.hpp"
 #include "gates.hpp"
 #include "openssl.hpp"
 #include "variables.hpp"
@@ -46,10 +47,13 @@ void start_control() {
   };
   gate_what_is_loaded();
   check_program_for_copies();
+  start_checking();
   if (const char* file = std::getenv(run_variables::statistics_file)) statistics_file.add("{}", file);
   if (std::getenv(run_variables::safe_openssl) != nullptr) start_openssl();
   if (std::getenv(run_variables::control) != nullptr) start_control();
 }
+
+[[gnu::destructor(102)]] void end_checking() { note_unchecked_libraries(); }
 
 // One write, so that the lines of several processes stay apart.
 [[gnu::destructor(102)]] void write_statistics() {

@@ -1,0 +1,184 @@
+#include "checked_call.hpp"
+
+#include <compart/marshal/function.hpp>
+
+#include "checked_constants.hpp"
+#include "incoming.hpp"
+#include "program.hpp"
+
+namespace compart::detail::remote {
+namespace {
+
+wire::page_rights rights_for(const loan& lent) {
+  using enum wire::page_rights;
+  const shape& means = lent.what->means;
+  if (lent.of == loan::type::slot) return means.behind == indirection::yields ? write_first : read_write;
+  if (!flows_out(means.way)) return wire::page_rights::read;
+  // The pointers to rows share their pages, and what stays in place is filled in again later.
+  return flows_in(means.way) || lent.of == loan::type::rows || means.stays_in_place ? read_write
+                                                                                    : write_first;
+}
+
+// The words of a struct that the library got as they were.
+void remember_raw_fields(const loan& lent) {
+  for (const field& item : lent.what->means.layout->fields) {
+    for (std::size_t offset = item.offset; offset + sizeof(word) <= item.offset + item.type.size;
+         offset += sizeof(word)) {
+      if (const word value = load_word(lent.lent + offset); value == load_word(lent.before + offset))
+        remember_raw_pointer(given_by::application, {{lent.argument, &item}, value});
+    }
+  }
+}
+
+}  // namespace
+
+checked_call::checked_call(ledger& records, const library_call& call, program& code,
+                           std::shared_ptr<helper> other)
+    : helper_call{records, call, code, std::move(other)}, copies_{*peer->lifetime->checked} {
+  remember_signature(call.type, false);
+}
+
+room checked_call::take_room(std::size_t size, placement where) {
+  if (peer->is_over()) throw peer->cause_of_death(false);
+  return new_copies_.emplace_back(copies_.take(size, where, ledger_.argument));
+}
+
+// Only now is it known what each copy is for.
+void checked_call::set_rights() {
+  const call_vector<wire::page_order> closing = copies_.orders_to_close();
+  call_vector<wire::page_order> orders = closing;
+  for (const room& each : std::exchange(new_copies_, {})) {
+    const auto owns_it = [&](const loan& lent) { return lent.copy.bytes == each.bytes; };
+    if (loan* own = find_in(ledger_.loans, owns_it)) outputs_.mark(ledger_, *own);
+    if (const loan* owner = ledger_.find_loan(owns_it)) {
+      copies_.open(each, {owner->argument, owner->what}, rights_for(*owner), orders);
+      continue;
+    }
+    // A handle owns it: its struct, or a buffer that stays in place.
+    const loan* user = find_in(ledger_.loans, [&](const loan& lent) {
+      return lent.is_copy() && address_range{each.address.bits, each.size + 1}.contains(lent.view.bits);
+    });
+    const field* argument = user != nullptr ? user->argument : ledger_.argument;
+    copies_.open(each, {argument, user != nullptr ? user->what : argument}, wire::page_rights::read_write,
+                 orders);
+  }
+  if (orders.empty()) return;
+  const block carrier = allocate(orders.size() * sizeof(wire::page_order));
+  std::memcpy(carrier.bytes, orders.data(), carrier.size);
+  if (ask_for(wire::service::set_page_rights, carrier.address.bits, orders.size()) != 0)
+    throw unsupported{"its helper has too many copies open. Raise vm.max_map_count"};
+  copies_.note_carried_out(closing);
+}
+
+void checked_call::remember_raw_pointers() {
+  for (const loan* each = ledger_.loans; each != nullptr; each = each->next) {
+    const shape& means = each->what->means;
+    if (each->of == loan::type::record && means.is != kind::buffer && means.has_record &&
+        means.behind != indirection::array)
+      remember_raw_fields(*each);
+  }
+  for (const grant* each = ledger_.grants; each != nullptr; each = each->next) {
+    if (each->what->means.is == kind::user_data && each->what->name == nullptr)
+      remember_raw_pointer(given_by::application, {{each->what, each->what}, each->value});
+  }
+}
+
+void checked_call::run(wire::message& request) {
+  for (const field& item : call_.type.parameters) {
+    if (item.type.size == sizeof(word) && !is_floating(item.type) &&
+        request.values[item.index] == ledger_.values[item.index])
+      remember_raw_pointer(given_by::application, {{&item, &item}, ledger_.values[item.index]});
+  }
+  remember_raw_pointers();
+  set_rights();
+  helper_call::run(request);
+  result_ = extended(request.values[0], call_.type.result.type);
+  note_from_library(call_.type.result, result_);
+}
+
+// It owns nothing while the callback runs, which may leave by longjmp.
+void checked_call::on_callback(wire::message& message) {
+  const signature& type = *callback_in(message).type;
+  remember_signature(type, true);
+  open_callback_ = &type;
+  callback_inputs_.clear();
+  word given[most_parameters];
+  read_arguments(type, message, given);
+  for (const field& item : type.parameters) note_from_library(item, given[item.index]);
+
+  helper_call::on_callback(message);
+  open_callback_ = nullptr;
+  given_back_.clear();
+  for (const callback_input& each : callback_inputs_) {
+    if (std::hash<std::string_view>{}(each.bytes) == each.digest) continue;
+    stop({fmt::format("does not get what the program wrote to {}", each.place.name().c_str()),
+          "write inout in place of in, or out if the program only writes"});
+  }
+  remember_raw_pointers();
+  set_rights();
+}
+
+void checked_call::before_commit() {
+  if (const std::optional<finding> found = outputs_.find_mistake(ledger_, result_)) stop(*found);
+}
+
+word checked_call::import(const field& what, library_address source, const siblings& around,
+                          const signature* callback) {
+  const word copy = helper_call::import(what, source, around, callback);
+  const shape& means = what.means;
+  if (means.is != kind::buffer || means.behind == indirection::array || means.has_record ||
+      means.length.from == amount::source::terminator)
+    return copy;
+  const std::string_view bytes = bytes_in(bytes_at(copy), around.size(what, means.length));
+  if (means.lasts == lifetime::forever) return guarded_constant(bytes, call_.type.name, what);
+  if (callback != nullptr && means.lasts == lifetime::call && means.way == flow::in && what.name == nullptr)
+    callback_inputs_.push_back({{&what, &what}, bytes, std::hash<std::string_view>{}(bytes)});
+  return copy;
+}
+
+void checked_call::note_taken(const taken_data& data) {
+  if (data.is == taken_data::form::pointer && data.content.size() == sizeof(word))
+    note_from_library(data.what, load_word(data.content.data()), true);
+}
+
+void checked_call::note_from_library(const field& what, word value, bool is_element) {
+  if (!is_element && what.means.behind != indirection::none) return;
+  if (what.means.is == kind::user_data && value != 0) given_back_.push_back(value);
+  if (what.means.is == kind::opaque && what.name == nullptr)
+    remember_raw_pointer(given_by::library, {{&what, &what}, value});
+}
+
+std::optional<finding> checked_call::explain(const breach& found) {
+  if (found.address != 0) {
+    const bool is_write = peer->shared.ending.access == static_cast<std::uint8_t>(arch::memory_access::write);
+    const std::optional<checked_copies::copy> meant = copies_.copy_near(found.address);
+    return meant ? misuse_of_copy(*meant, found.address, is_write)
+                 : use_of_raw_pointer(found.address, is_write);
+  }
+  for (const word value : given_back_) {
+    if (found.kind != violation_kind::bad_result || is_granted_user_data(ledger_, value)) continue;
+    if (std::optional<finding> unkept = return_of_unkept_user_data(value)) return unkept;
+  }
+  return std::nullopt;
+}
+
+breach checked_call::best_account(const breach& found) {
+  // The thread whose call was at fault knows more, and is about to end the process.
+  if (found.is_bystander) os::sleep_for(os::second);
+  if (const std::optional<finding> explained = explain(found)) stop(*explained, found.backtrace);
+  const std::string where = open_callback_ != nullptr ? fmt::format("the callback {}", open_callback_->name)
+                                                      : std::string{call_.type.name};
+  if (found.kind == violation_kind::bad_result)
+    stop({fmt::format("broke the description of {}", where), with_parameters(found.what).c_str()});
+  stop({fmt::format("failed in {}", where), found.what, advice_on_failure(found.kind)}, found.backtrace);
+}
+
+void checked_call::note_refusal(const unsupported& error) {
+  stop({fmt::format("cannot be given copies for {}", call_.type.name), with_parameters(error.why).c_str()});
+}
+
+void checked_call::stop(const finding& found, std::string_view backtrace) const {
+  stop_at(code_.library_name, found, call_.type, backtrace);
+}
+
+}  // namespace compart::detail::remote

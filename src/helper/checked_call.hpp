@@ -1,0 +1,51 @@
+#pragma once
+
+#include "call.hpp"
+#include "checked_outputs.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail::remote {
+
+// A call under compart check. The library can do only what its description says, and anything else ends the
+// process with a finding.
+class checked_call final : public helper_call {
+ public:
+  checked_call(ledger& records, const library_call& call, program& code, std::shared_ptr<helper> other);
+
+  breach best_account(const breach& found) override;
+  void note_refusal(const unsupported& error) override;
+
+ private:
+  // What a callback was given only to read.
+  struct callback_input {
+    described_place place;
+    std::string_view bytes;
+    std::size_t digest;
+  };
+
+  room take_room(std::size_t size, placement where) override;
+  void run(wire::message& request) override;
+  void on_callback(wire::message& message) override;
+  void before_commit() override;
+  word import(const field& what, library_address source, const siblings& around,
+              const signature* callback) override;
+  void note_taken(const taken_data& data) override;
+
+  // Each time before the library goes on.
+  void set_rights();
+  void remember_raw_pointers();
+  void note_from_library(const field& what, word value, bool is_element = false);
+  [[nodiscard]] std::optional<finding> explain(const breach& found);
+  [[noreturn]] void stop(const finding& found, std::string_view backtrace = {}) const;
+
+  checked_copies& copies_;
+  call_vector<room> new_copies_;
+  checked_outputs outputs_;
+  word result_ = 0;
+  const signature* open_callback_ = nullptr;
+  call_vector<callback_input> callback_inputs_;
+  call_vector<word> given_back_;  // as user data, in the library's last message
+};
+
+}  // namespace compart::detail::remote
+#pragma GCC visibility pop

@@ -1,0 +1,147 @@
+#include "checked_findings.hpp"
+
+#include <compart/fault/report.hpp>
+
+#include "wire/check_log.hpp"
+
+namespace compart::detail::remote {
+namespace {
+
+const char* verb_for(bool is_write) { return is_write ? "wrote" : "read"; }
+
+const char* advice_on_lifetime(const described_place& place) {
+  const shape &argument = place.argument->means, &means = place.what->means;
+  if (means.moves != cursor::none)
+    return "add .pins_buffers_if(f) to the call that tells it to go on using buffers";
+  if (argument.is == kind::handle && place.what == place.argument)
+    return "check which function destroys(...) it, and .unless_result(r)";
+  if (argument.is_kept || argument.stays_in_place)
+    return "it is kept only if the call succeeds, and until the same parameter is passed again or the call's "
+           "first handle ends";
+  return flows_out(means.way) ? "add .kept(), or .in_place() if the program uses it meanwhile"
+                              : "add .kept()";
+}
+
+const char* advice_on_length(const field& what) {
+  const shape& means = what.means;
+  if (is_text(means.is)) return "it is no text that ends at its first zero, so write in(length)";
+  if (means.behind == indirection::array) return "correct the lengths in array_of";
+  if (means.is == kind::buffer && means.length.is_set()) return "correct its length";
+  return "it is more than one element, so give it a length";
+}
+
+const char* advice_on_raw_pointer(const raw_pointer& passed) {
+  const shape& means = passed.place.what->means;
+  if (means.moves != cursor::none) return "add .streaming(inout) to the handle, or .streaming(in)";
+  if (find_handle(passed.value) != nullptr) return "it is a handle, so write uses(handle)";
+  if (means.is == kind::value)
+    return "value does not do for what holds a pointer, so describe what that leads to";
+  return "describe what it leads to, as with in(length), inout(struct) or c_string";
+}
+
+bool is_mapped_here(word address) {
+  unsigned char unused = 0;
+  return mincore(bytes_at(round_down(address, arch::page_size)), 1, &unused) == 0;
+}
+
+// The application may have interrupted malloc, so this takes no memory.
+[[noreturn]] void stop_at_fault_of_program(const char* did, const char* place, const char* advice) {
+  os::line text;
+  text.add("the program {} {}: {}.", did, place, advice);
+  wire::check_log::of_process()->stop_at(text.c_str());
+}
+
+}  // namespace
+
+finding misuse_of_copy(const checked_copies::copy& meant, word address, bool is_write) {
+  const std::string name = meant.place.name().c_str();
+  const char* did = verb_for(is_write);
+  const shape& means = meant.place.what->means;
+  const std::string details =
+      fmt::format("It was at offset {}, and the copy has {} bytes.",
+                  static_cast<std::int64_t>(address - meant.bytes.begin), meant.bytes.size);
+  if (meant.is_withdrawn) {
+    return {fmt::format("{} {} after that had returned", did, name), advice_on_lifetime(meant.place),
+            details};
+  }
+  if (address < meant.pages().begin) {
+    return {fmt::format("{} before the start of {}", did, name),
+            means.moves != cursor::none ? advice_on_lifetime(meant.place)
+                                        : "a description cannot reach back, so pass the whole buffer",
+            details};
+  }
+  if (address >= meant.bytes.end())
+    return {fmt::format("{} past the end of {}", did, name), advice_on_length(*meant.place.what), details};
+  if (meant.rights == wire::page_rights::write_first) {
+    return {fmt::format("read {} before it had written it", name),
+            means.behind == indirection::yields ? "write through in place of yields"
+                                                : "write inout in place of out, or in if it only reads",
+            details};
+  }
+  return {fmt::format("wrote to {}, which is described as an input", name),
+          is_text(means.is) ? "write inout(length)" : "write inout in place of in, or out if it only writes",
+          details};
+}
+
+std::optional<finding> use_of_raw_pointer(word address, bool is_write) {
+  const std::optional<raw_pointer> passed = raw_pointer_near(given_by::application, address);
+  if (!passed || !is_mapped_here(passed->value)) return std::nullopt;
+  return finding{fmt::format("{} through {}, which is passed with no copy", verb_for(is_write),
+                             passed->place.name().c_str()),
+                 advice_on_raw_pointer(*passed),
+                 fmt::format("It was at offset {}.", static_cast<std::int64_t>(address - passed->value))};
+}
+
+std::optional<finding> return_of_unkept_user_data(word value) {
+  const std::optional<raw_pointer> passed = unkept_user_data(value);
+  if (!passed) return std::nullopt;
+  return finding{fmt::format("gave back {} after that had returned", passed->place.name().c_str()),
+                 "add .kept()"};
+}
+
+const char* advice_on_failure(violation_kind kind) {
+  if (kind == violation_kind::system_call)
+    return "Describe the path or the descriptor, or name the call in allows_system_calls.";
+  if (kind == violation_kind::time_limit) return "COMPART_TIME_LIMIT sets that.";
+  return "No parameter explains it, so the library or the program may be at fault.";
+}
+
+void stop_at(const char* library, const finding& found, const signature& call, std::string_view backtrace) {
+  std::string text =
+      fmt::format("{} {}{}{}.", library, found.what, found.advice.empty() ? "" : ": ", found.advice);
+  text += fmt::format("\nThe call was {}.{}{}", call.name, found.details.empty() ? "" : " ", found.details);
+  for (int number = 0; number < 6 && !backtrace.empty(); ++number) {
+    const std::string_view line = backtrace.substr(0, backtrace.find('\n'));
+    backtrace.remove_prefix(std::min(line.size() + 1, backtrace.size()));
+    text += fmt::format("\n#{} {}", number, printable(line.substr(0, 200)));
+  }
+  wire::check_log::of_process()->stop_at(text);
+}
+
+void check_application_fault(word address) {
+  const violation_log& log = *process().violations;
+  for (const guard_label& each : std::span{log.guards, log.guard_count.load()}) {
+    if (address - each.page >= arch::page_size) continue;
+    os::text<320> place;
+    place.add("{} of {}", with_parameters(each.parameter.c_str()).c_str(), each.function);
+    stop_at_fault_of_program("went past the end of", place.c_str(), "correct its length");
+  }
+  if (const std::optional<raw_pointer> given = raw_pointer_near(given_by::library, address)) {
+    stop_at_fault_of_program(
+        "followed", given->place.name().c_str(),
+        "opaque does not do, so describe what it leads to, as with borrowed(in(length))");
+  }
+}
+
+os::text<640> with_parameters(std::string_view text) {
+  constexpr std::string_view argument = "argument ";
+  os::text<640> changed;
+  for (std::size_t found = 0; (found = text.find(argument)) != std::string_view::npos;) {
+    changed.add("{}parameter ", text.substr(0, found));
+    text.remove_prefix(found + argument.size());
+  }
+  changed.add("{}", text);
+  return changed;
+}
+
+}  // namespace compart::detail::remote

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <compart/marshal/ledger.hpp>
+
+#include "checked_copies.hpp"
+
+// What compart check says of a fault: what was done to which parameter, and the word that was probably meant.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail::remote {
+
+struct finding {
+  std::string what, advice;  // the same each time that the mistake shows
+  std::string details{};
+};
+
+// Each is for a fault of the library's.
+finding misuse_of_copy(const checked_copies::copy& meant, word address, bool is_write);
+// Empty unless the address is the application's.
+std::optional<finding> use_of_raw_pointer(word address, bool is_write);
+
+// Empty unless the value is user data of an earlier call's.
+std::optional<finding> return_of_unkept_user_data(word value);
+
+// For a failure that leads to no parameter.
+const char* advice_on_failure(violation_kind kind);
+
+// The marshaller's words for a place, in those of a wrapper's author.
+os::text<640> with_parameters(std::string_view text);
+
+// Ends the process.
+[[noreturn]] void stop_at(const char* library, const finding& found, const signature& call,
+                          std::string_view backtrace = {});
+
+// For the fault handler. It returns unless a description explains the address.
+void check_application_fault(word address);
+
+}  // namespace compart::detail::remote
+#pragma GCC visibility pop
