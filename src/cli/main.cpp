@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "check.hpp"
 #include "doctor.hpp"
 #include "examination.hpp"
 #include "remote.hpp"
@@ -132,6 +133,21 @@ struct command_line {
         ->needs(policy);
   }
 
+  void add_check() {
+    CLI::App* command = app.add_subcommand(
+        "check", "Run a program with every description held strictly, and name the wrong ones");
+    command->footer("The program and its arguments come last: compart check [OPTIONS] -- COMMAND...");
+    command->allow_extras()->callback([this, command] {
+      running.command = after_dashes;
+      if (running.command.empty() || !command->remaining().empty())
+        throw CLI::ValidationError{"Write compart check [OPTIONS] -- COMMAND..."};
+      status = check(running);
+    });
+    command->add_option("--preload", running.preloads, "More wrappers, from compart_add_preload")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+  }
+
   void add_variants() {
     CLI::App* command =
         app.add_subcommand("variants", "Profile a library, and build a folder for compart harden");
@@ -186,12 +202,14 @@ struct command_line {
     add_doctor();
     add_repairs();
     add_run();
+    add_check();
     add_variants();
     add_signing();
     // CLI11 would split a word in brackets at its commas, so it does not see those of other programs.
     char** const dashes = std::find(argv, argv + argc, std::string_view{"--"});
     if (dashes != argv + argc &&
-        (argv[1] == std::string_view{"run"} || argv[1] == std::string_view{"variants"})) {
+        (argv[1] == std::string_view{"run"} || argv[1] == std::string_view{"check"} ||
+         argv[1] == std::string_view{"variants"})) {
       after_dashes.assign(dashes + 1, argv + argc);
       argc = static_cast<int>(dashes - argv);
     }

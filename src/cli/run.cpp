@@ -121,18 +121,23 @@ void set_variables(const run_options& options, unsigned layout) {
 
 }  // namespace
 
-void run(const run_options& options) {
-  const std::string path = path_of_program(options.command.front());
+std::string prepare_to_run(const run_options& options) {
+  std::string path = path_of_program(options.command.front());
   if (const std::string obstacle = obstacle_to_preloading(path); !obstacle.empty())
     refuse("{}. It was not started", obstacle);
   const char* folder = std::getenv("COMPART_PATCH_DIR");
   if (!options.control && folder != nullptr && *folder != '\0')
     refuse("COMPART_PATCH_DIR is set, but nothing would watch it. Add --control");
-  const auto policy =
-      options.policy_file.empty() ? std::nullopt : std::optional{read_policy(options.policy_file)};
   const unsigned layout = layout_for(path, options.preloads);
   add_gates(options, path, layout);
   set_variables(options, layout);
+  return path;
+}
+
+void run(const run_options& options) {
+  const auto policy =
+      options.policy_file.empty() ? std::nullopt : std::optional{read_policy(options.policy_file)};
+  const std::string path = prepare_to_run(options);
   const std::vector<char*> words = c_strings(options.command);
   if (policy) enforce(*policy, options.log_only);
   execv(path.c_str(), words.data());

@@ -11,6 +11,9 @@ struct run_options {
   bool control = false, log_only = false;
 };
 
+// Sets the variables, and returns the path of the program. Throws std::runtime_error.
+std::string prepare_to_run(const run_options& options);
+
 // Becomes the program. Throws std::runtime_error if it cannot be protected or started.
 [[noreturn]] void run(const run_options& options);
 
