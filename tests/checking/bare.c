@@ -1,0 +1,3 @@
+#include "sample.h"
+
+int bare_answer(void) { return 42; }

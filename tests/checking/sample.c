@@ -1,0 +1,83 @@
+#include "sample.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct notebook {
+  const char* text;
+  visitor visit;
+  void* data;
+  char page[64];
+};
+
+struct notebook* notebook_open(void) { return calloc(1, sizeof(struct notebook)); }
+void notebook_close(struct notebook* book) { free(book); }
+void notebook_refer(struct notebook* book, const char* text) { book->text = text; }
+size_t notebook_measure(struct notebook* book) { return strlen(book->text); }
+void notebook_listen(struct notebook* book, visitor visit, void* data) {
+  book->visit = visit;
+  book->data = data;
+}
+void notebook_announce(struct notebook* book) { book->visit(book->data, "news", 4); }
+const char* notebook_page(struct notebook* book, size_t size) { return memset(book->page, 'p', size); }
+const char* notebook_title(struct notebook* book) { return memcpy(book->page, "title", sizeof "title"); }
+
+int pump_start(struct pump* stream) { return stream->left != 0; }
+int pump_one(struct pump* stream) {
+  --stream->left;
+  return *stream->next++;
+}
+
+int sum_bytes(const char* bytes, size_t size) {
+  int sum = 0;
+  for (size_t i = 0; i < size; ++i) sum += bytes[i];
+  return sum;
+}
+int last_byte(const char* bytes, size_t size) { return bytes[size - 1]; }
+void fill_bytes(char* bytes, size_t size) { memset(bytes, 'f', size); }
+void shift_bytes(char* bytes, size_t size) {
+  for (size_t i = 1; i < size; ++i) bytes[i - 1] = bytes[i];
+}
+// One instruction that reads and writes, however this is compiled.
+void add_to(long* total, long amount) { __atomic_fetch_add(total, amount, __ATOMIC_RELAXED); }
+void swap_point(struct point* place) { *place = (struct point){place->y, place->x}; }
+void skip_space(const char** text) { *text += strspn(*text, " "); }
+
+long read_some(int file, char* bytes, size_t size) { return read(file, bytes, size); }
+long read_more(int file, char* bytes, size_t size) { return read(file, bytes, size); }
+
+static size_t greet(char* bytes, size_t size) {
+  static const char greeting[] = {'h', 'e', 'l', 'l', 'o'};
+  size = size < sizeof greeting ? size : sizeof greeting;
+  memcpy(bytes, greeting, size);
+  return size;
+}
+long write_greeting(char* bytes, size_t size) { return (long)greet(bytes, size); }
+int write_counted(char* bytes, size_t size, size_t* written) {
+  *written = greet(bytes, size);
+  return 1;
+}
+long write_with_scratch(char* bytes, size_t size) {
+  memset(bytes, 's', size);
+  return (long)greet(bytes, size);
+}
+
+int first_of_opaque(const void* bytes) { return *(const char*)bytes; }
+int first_at(uintptr_t address) { return *(const char*)address; }
+int first_of_label(const struct label* named) { return *named->inner.text; }
+
+void show_digits(visitor visit, void* data) { visit(data, "0123456789", 10); }
+int ask_for_byte(supplier supply) {
+  char byte = '?';
+  supply(&byte, 1);
+  return byte;
+}
+
+const int* primes(void) {
+  static const int table[] = {2, 3, 5, 7};
+  return table;
+}
+
+int crash_at(int address) { return *(const volatile char*)(uintptr_t)address; }
+int left_out(void) { return 7; }

@@ -1,0 +1,65 @@
+/* A library with one function for each way in which a description can be wrong. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct notebook;
+struct point {
+  int x, y;
+};
+struct pump {
+  const char* next;
+  size_t left;
+};
+struct label {
+  struct {
+    const char* text;
+  } inner;
+};
+typedef void (*visitor)(void* data, const char* bytes, size_t size);
+typedef void (*supplier)(char* bytes, size_t size);
+
+struct notebook* notebook_open(void);
+void notebook_close(struct notebook* book);
+void notebook_refer(struct notebook* book, const char* text);
+size_t notebook_measure(struct notebook* book);
+void notebook_listen(struct notebook* book, visitor visit, void* data);
+void notebook_announce(struct notebook* book);
+const char* notebook_page(struct notebook* book, size_t size);
+const char* notebook_title(struct notebook* book);
+
+int pump_start(struct pump* stream);
+int pump_one(struct pump* stream);
+
+int sum_bytes(const char* bytes, size_t size);
+int last_byte(const char* bytes, size_t size);
+void fill_bytes(char* bytes, size_t size);
+void shift_bytes(char* bytes, size_t size);
+void add_to(long* total, long amount);
+void swap_point(struct point* place);
+void skip_space(const char** text);
+long read_some(int file, char* bytes, size_t size);
+long read_more(int file, char* bytes, size_t size);
+long write_greeting(char* bytes, size_t size);
+int write_counted(char* bytes, size_t size, size_t* written);
+long write_with_scratch(char* bytes, size_t size);
+int first_of_opaque(const void* bytes);
+int first_at(uintptr_t address);
+int first_of_label(const struct label* named);
+void show_digits(visitor visit, void* data);
+int ask_for_byte(supplier supply);
+const int* primes(void);
+int crash_at(int address);
+int left_out(void);
+
+/* In a library of its own. */
+int bare_answer(void);
+
+#ifdef __cplusplus
+}
+#endif

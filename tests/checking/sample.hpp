@@ -1,0 +1,51 @@
+#pragma once
+
+// Each CHOOSE has the right description, and then a mistake. mistaken.hpp takes the second.
+
+#include <compart/wrap.hpp>
+
+#include "sample.h"
+
+#ifndef CHOOSE
+#define CHOOSE(right, wrong) right
+#endif
+
+// clang-format off
+COMPART_LIBRARY(sample, "libsample.so");
+COMPART_HANDLE(sample, book, notebook);
+COMPART_STRUCT(sample, coordinates, point, (x, value)(y, value));
+COMPART_STRUCT(sample, stream, pump, (next, in(length_at(left)).advancing())(left, value));
+COMPART_CALLBACK(sample, listener, visitor, (user_data)(in(length_at(2)))(value), cannot_fail);
+COMPART_CALLBACK(sample, viewer, visitor, (user_data)(in(CHOOSE(length_at(2), fixed(4))))(value), cannot_fail);
+COMPART_CALLBACK(sample, source, supplier, (CHOOSE(out, in)(length_at(1)))(value), cannot_fail);
+
+COMPART_WRAP(sample, notebook_open,     (),                                                 returns(creates(book)).fails_with(nullptr));
+COMPART_WRAP(sample, notebook_close,    (destroys(book)),                                   cannot_fail);
+COMPART_WRAP(sample, notebook_refer,    (uses(book))(CHOOSE(c_string.kept(), c_string)),    cannot_fail);
+COMPART_WRAP(sample, notebook_measure,  (uses(book)),                                       cannot_fail);
+COMPART_WRAP(sample, notebook_listen,   (uses(book))(callback(listener))(CHOOSE(user_data.kept(), user_data)), cannot_fail);
+COMPART_WRAP(sample, notebook_announce, (uses(book)),                                       cannot_fail);
+COMPART_WRAP(sample, notebook_page,     (uses(book))(value),                                returns(borrowed(in(CHOOSE(length_at(1), fixed(8))))));
+COMPART_WRAP(sample, notebook_title,    (uses(book)),                                       returns(CHOOSE(borrowed(c_string), opaque)));
+
+COMPART_WRAP(sample, pump_start, (creates(stream)),                                         cannot_fail);
+COMPART_WRAP(sample, pump_one,   (CHOOSE(uses(stream).streaming(in), uses(stream))),        cannot_fail);
+
+COMPART_WRAP(sample, sum_bytes,          (in(CHOOSE(length_at(1), fixed(9))))(value),       cannot_fail);
+COMPART_WRAP(sample, last_byte,          (in(CHOOSE(length_at(1), fixed(1))))(value),       cannot_fail);
+COMPART_WRAP(sample, fill_bytes,         (CHOOSE(out, in)(length_at(1)))(value),            cannot_fail);
+COMPART_WRAP(sample, shift_bytes,        (CHOOSE(inout, out)(length_at(1)))(value),         cannot_fail);
+COMPART_WRAP(sample, add_to,             (CHOOSE(inout, out))(value),                       cannot_fail);
+COMPART_WRAP(sample, swap_point,         (CHOOSE(inout, out)(coordinates)),                 cannot_fail);
+COMPART_WRAP(sample, skip_space,         (CHOOSE(through, yields)(c_string)),               cannot_fail);
+COMPART_WRAP(sample, read_some,          (descriptor)(CHOOSE(out, in)(length_at(2)).used(result))(value), fails_with(-1));
+COMPART_WRAP(sample, read_more,          (descriptor)(out(length_at(2)).used(result))(value), fails_with(-1));
+COMPART_WRAP(sample, write_greeting,     (out(length_at(1)).used(CHOOSE(result, length_at(1))))(value), fails_with(-1));
+COMPART_WRAP(sample, write_counted,      (out(length_at(1)).used(CHOOSE(length_at(2), result)))(value)(out), fails_with(0));
+COMPART_WRAP(sample, write_with_scratch, (out(length_at(1)).used(result))(value),           fails_with(-1));
+COMPART_WRAP(sample, first_of_opaque,    (CHOOSE(c_string, opaque)),                        cannot_fail);
+COMPART_WRAP(sample, show_digits,        (callback(viewer))(user_data),                     cannot_fail);
+COMPART_WRAP(sample, ask_for_byte,       (callback(source)),                                cannot_fail);
+COMPART_WRAP(sample, primes,             (),                                                returns(constant(in(fixed(CHOOSE(4, 3))))));
+COMPART_WRAP(sample, crash_at,           (value),                                           cannot_fail);
+// clang-format on
