@@ -3,31 +3,27 @@
 #include <compart/marshal/function.hpp>
 
 #include "checked_constants.hpp"
+#include "checked_pointers.hpp"
 #include "incoming.hpp"
 #include "program.hpp"
 
 namespace compart::detail::remote {
 namespace {
 
+// A kept one has to stay where the marshaller will look for it.
+bool has_movable_table(const loan& lent) {
+  const shape& means = lent.what->means;
+  return lent.of == loan::type::rows && lent.what == lent.argument && !means.is_kept && !means.stays_in_place;
+}
+
 wire::page_rights rights_for(const loan& lent) {
   using enum wire::page_rights;
   const shape& means = lent.what->means;
   if (lent.of == loan::type::slot) return means.behind == indirection::yields ? write_first : read_write;
   if (!flows_out(means.way)) return wire::page_rights::read;
-  // The pointers to rows share their pages, and what stays in place is filled in again later.
-  return flows_in(means.way) || lent.of == loan::type::rows || means.stays_in_place ? read_write
-                                                                                    : write_first;
-}
-
-// The words of a struct that the library got as they were.
-void remember_raw_fields(const loan& lent) {
-  for (const field& item : lent.what->means.layout->fields) {
-    for (std::size_t offset = item.offset; offset + sizeof(word) <= item.offset + item.type.size;
-         offset += sizeof(word)) {
-      if (const word value = load_word(lent.lent + offset); value == load_word(lent.before + offset))
-        remember_raw_pointer(given_by::application, {{lent.argument, &item}, value});
-    }
-  }
+  const bool holds_input = flows_in(means.way) || means.stays_in_place ||
+                           (lent.of == loan::type::rows && !has_movable_table(lent));
+  return holds_input ? read_write : write_first;
 }
 
 }  // namespace
@@ -46,7 +42,8 @@ room checked_call::take_room(std::size_t size, placement where) {
 // Only now is it known what each copy is for.
 void checked_call::set_rights() {
   const call_vector<wire::page_order> closing = copies_.orders_to_close();
-  call_vector<wire::page_order> orders = closing;
+  call_vector<wire::page_order> orders = std::exchange(orders_, {});
+  orders.insert(orders.begin(), closing.begin(), closing.end());
   for (const room& each : std::exchange(new_copies_, {})) {
     const auto owns_it = [&](const loan& lent) { return lent.copy.bytes == each.bytes; };
     if (loan* own = find_in(ledger_.loans, owns_it)) outputs_.mark(ledger_, *own);
@@ -70,26 +67,22 @@ void checked_call::set_rights() {
   copies_.note_carried_out(closing);
 }
 
-void checked_call::remember_raw_pointers() {
+// The marshaller puts the pointers to rows just before them, where reading one too many would not fault.
+void checked_call::move_row_tables(word* lent) {
   for (const loan* each = ledger_.loans; each != nullptr; each = each->next) {
-    const shape& means = each->what->means;
-    if (each->of == loan::type::record && means.is != kind::buffer && means.has_record &&
-        means.behind != indirection::array)
-      remember_raw_fields(*each);
-  }
-  for (const grant* each = ledger_.grants; each != nullptr; each = each->next) {
-    if (each->what->means.is == kind::user_data && each->what->name == nullptr)
-      remember_raw_pointer(given_by::application, {{each->what, each->what}, each->value});
+    if (!has_movable_table(*each)) continue;
+    const block& table =
+        row_tables_.emplace_back(copies_.take(each->rows.size_bytes(), placement::before_guard, each->what));
+    std::memcpy(table.bytes, each->bytes, table.size);
+    copies_.open(table, {each->what, each->what}, wire::page_rights::read_write, orders_);
+    lent[each->what->index] = table.address.bits;
   }
 }
 
 void checked_call::run(wire::message& request) {
-  for (const field& item : call_.type.parameters) {
-    if (item.type.size == sizeof(word) && !is_floating(item.type) &&
-        request.values[item.index] == ledger_.values[item.index])
-      remember_raw_pointer(given_by::application, {{&item, &item}, ledger_.values[item.index]});
-  }
-  remember_raw_pointers();
+  remember_raw_arguments(ledger_, request.values);
+  remember_raw_contents(ledger_, call_.type);
+  move_row_tables(request.values);
   set_rights();
   helper_call::run(request);
   result_ = extended(request.values[0], call_.type.result.type);
@@ -114,7 +107,7 @@ void checked_call::on_callback(wire::message& message) {
     stop({fmt::format("does not get what the program wrote to {}", each.place.name().c_str()),
           "write inout in place of in, or out if the program only writes"});
   }
-  remember_raw_pointers();
+  remember_raw_contents(ledger_, type);
   set_rights();
 }
 
@@ -126,11 +119,12 @@ word checked_call::import(const field& what, library_address source, const sibli
                           const signature* callback) {
   const word copy = helper_call::import(what, source, around, callback);
   const shape& means = what.means;
-  if (means.is != kind::buffer || means.behind == indirection::array || means.has_record ||
+  if ((means.is != kind::buffer && means.is != kind::record) || means.behind == indirection::array ||
       means.length.from == amount::source::terminator)
     return copy;
   const std::string_view bytes = bytes_in(bytes_at(copy), around.size(what, means.length));
-  if (means.lasts == lifetime::forever) return guarded_constant(bytes, call_.type.name, what);
+  if (means.lasts == lifetime::forever && !has_pointers(means))
+    return guarded_constant(bytes, call_.type.name, what);
   if (callback != nullptr && means.lasts == lifetime::call && means.way == flow::in && what.name == nullptr)
     callback_inputs_.push_back({{&what, &what}, bytes, std::hash<std::string_view>{}(bytes)});
   return copy;
@@ -149,14 +143,12 @@ void checked_call::note_from_library(const field& what, word value, bool is_elem
 }
 
 std::optional<finding> checked_call::explain(const breach& found) {
-  if (found.address != 0) {
+  if (found.kind != violation_kind::bad_result) {
     const bool is_write = peer->shared.ending.access == static_cast<std::uint8_t>(arch::memory_access::write);
-    const std::optional<checked_copies::copy> meant = copies_.copy_near(found.address);
-    return meant ? misuse_of_copy(*meant, found.address, is_write)
-                 : use_of_raw_pointer(found.address, is_write);
+    return explain_crash(ledger_, found, copies_.copy_near(found.address), is_write);
   }
   for (const word value : given_back_) {
-    if (found.kind != violation_kind::bad_result || is_granted_user_data(ledger_, value)) continue;
+    if (is_granted_user_data(ledger_, value)) continue;
     if (std::optional<finding> unkept = return_of_unkept_user_data(value)) return unkept;
   }
   return std::nullopt;

@@ -33,13 +33,15 @@ class checked_call final : public helper_call {
 
   // Each time before the library goes on.
   void set_rights();
-  void remember_raw_pointers();
+  void move_row_tables(word* lent);
   void note_from_library(const field& what, word value, bool is_element = false);
   [[nodiscard]] std::optional<finding> explain(const breach& found);
   [[noreturn]] void stop(const finding& found, std::string_view backtrace = {}) const;
 
   checked_copies& copies_;
   call_vector<room> new_copies_;
+  call_list<block> row_tables_;
+  call_vector<wire::page_order> orders_;  // yet to be sent
   checked_outputs outputs_;
   word result_ = 0;
   const signature* open_callback_ = nullptr;

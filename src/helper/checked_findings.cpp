@@ -7,6 +7,9 @@
 namespace compart::detail::remote {
 namespace {
 
+constexpr char advice_on_opaque[] =
+    "opaque does not do, so describe what it leads to, as with borrowed(in(length))";
+
 const char* verb_for(bool is_write) { return is_write ? "wrote" : "read"; }
 
 const char* advice_on_lifetime(const described_place& place) {
@@ -51,8 +54,6 @@ bool is_mapped_here(word address) {
   wire::check_log::of_process()->stop_at(text.c_str());
 }
 
-}  // namespace
-
 finding misuse_of_copy(const checked_copies::copy& meant, word address, bool is_write) {
   const std::string name = meant.place.name().c_str();
   const char* did = verb_for(is_write);
@@ -92,6 +93,37 @@ std::optional<finding> use_of_raw_pointer(word address, bool is_write) {
                  fmt::format("It was at offset {}.", static_cast<std::int64_t>(address - passed->value))};
 }
 
+// The program took the library's pointer for its own, and passed it to the library again.
+std::optional<finding> copy_of_opaque(ledger& call, const checked_copies::copy& meant) {
+  const loan* lent = call.find_loan([&](const loan& each) { return each.view.bits == meant.bytes.begin; });
+  const std::optional<raw_pointer> given =
+      lent != nullptr ? raw_pointer_near(given_by::library, lent->original) : std::nullopt;
+  if (!given || is_mapped_here(lent->original)) return std::nullopt;
+  return finding{
+      fmt::format("needs what {} leads to, as {}", given->place.name().c_str(), meant.place.name().c_str()),
+      advice_on_opaque};
+}
+
+// The pointers to rows that a handle keeps have no guard page after them.
+std::optional<finding> suspicion_of_rows(ledger& call) {
+  const loan* rows = call.find_loan(
+      [](const loan& each) { return each.of == loan::type::rows && each.what->means.stays_in_place; });
+  if (rows == nullptr) return std::nullopt;
+  return finding{fmt::format("crashed, perhaps past the last row of {}",
+                             described_place{rows->argument, rows->what}.name().c_str()),
+                 "check the count in array_of"};
+}
+
+}  // namespace
+
+std::optional<finding> explain_crash(ledger& call, const breach& found,
+                                     const std::optional<checked_copies::copy>& meant, bool is_write) {
+  if (meant) return copy_of_opaque(call, *meant).value_or(misuse_of_copy(*meant, found.address, is_write));
+  if (std::optional<finding> raw = use_of_raw_pointer(found.address, is_write)) return raw;
+  return found.kind == violation_kind::crash && !found.backtrace.empty() ? suspicion_of_rows(call)
+                                                                         : std::nullopt;
+}
+
 std::optional<finding> return_of_unkept_user_data(word value) {
   const std::optional<raw_pointer> passed = unkept_user_data(value);
   if (!passed) return std::nullopt;
@@ -127,9 +159,7 @@ void check_application_fault(word address) {
     stop_at_fault_of_program("went past the end of", place.c_str(), "correct its length");
   }
   if (const std::optional<raw_pointer> given = raw_pointer_near(given_by::library, address)) {
-    stop_at_fault_of_program(
-        "followed", given->place.name().c_str(),
-        "opaque does not do, so describe what it leads to, as with borrowed(in(length))");
+    stop_at_fault_of_program("followed", given->place.name().c_str(), advice_on_opaque);
   }
 }
 

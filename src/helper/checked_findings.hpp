@@ -14,10 +14,9 @@ struct finding {
   std::string details{};
 };
 
-// Each is for a fault of the library's.
-finding misuse_of_copy(const checked_copies::copy& meant, word address, bool is_write);
-// Empty unless the address is the application's.
-std::optional<finding> use_of_raw_pointer(word address, bool is_write);
+// `meant` is the copy that the address of the fault is near. Empty if no description explains it.
+std::optional<finding> explain_crash(ledger& call, const breach& found,
+                                     const std::optional<checked_copies::copy>& meant, bool is_write);
 
 // Empty unless the value is user data of an earlier call's.
 std::optional<finding> return_of_unkept_user_data(word value);

@@ -45,7 +45,7 @@ bool has_lost_output(const call_vector<std::size_t>& stated, std::size_t used, s
 
 void checked_outputs::mark(ledger& call, loan& lent) {
   const shape& means = lent.what->means;
-  const bool has_used = lent.parent == nullptr && means.used_length.is_set() && !means.holds_text;
+  const bool has_used = lent.parent == nullptr && means.used_length.is_set();
   if (lent.of != loan::type::bytes || !lent.is.written || lent.is.from_callback ||
       !(has_used || is_measured(lent)))
     return;

@@ -79,8 +79,8 @@ void remember_raw_pointer(given_by side, const raw_pointer& passed) {
 }
 
 std::optional<raw_pointer> raw_pointer_near(given_by side, word address) {
-  // free looks just before a block, and vector code rounds down.
-  constexpr word before = 64, after = word{1} << 20;
+  // free looks just before a block, and vector code rounds down. A helper reads whole pages for us.
+  const word before = address % arch::page_size == 0 ? arch::page_size : 64, after = word{1} << 20;
   std::optional<raw_pointer> nearest;
   word least = after;
   std::size_t its_use = 0;

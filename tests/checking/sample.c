@@ -1,5 +1,6 @@
 #include "sample.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -39,6 +40,13 @@ void fill_bytes(char* bytes, size_t size) { memset(bytes, 'f', size); }
 void shift_bytes(char* bytes, size_t size) {
   for (size_t i = 1; i < size; ++i) bytes[i - 1] = bytes[i];
 }
+int sum_rows(char** rows, size_t count, size_t size) {
+  int sum = 0;
+  for (size_t i = 0; i < count; ++i) sum += rows[i][size - 1];
+  return sum;
+}
+int first_of_rows(char** rows, size_t count, size_t size) { return count != 0 && size != 0 ? **rows : 0; }
+long write_name(char* text, size_t size) { return snprintf(text, size, "name"); }
 // One instruction that reads and writes, however this is compiled.
 void add_to(long* total, long amount) { __atomic_fetch_add(total, amount, __ATOMIC_RELAXED); }
 void swap_point(struct point* place) { *place = (struct point){place->y, place->x}; }

@@ -35,6 +35,9 @@ COMPART_WRAP(sample, sum_bytes,          (in(CHOOSE(length_at(1), fixed(9))))(va
 COMPART_WRAP(sample, last_byte,          (in(CHOOSE(length_at(1), fixed(1))))(value),       cannot_fail);
 COMPART_WRAP(sample, fill_bytes,         (CHOOSE(out, in)(length_at(1)))(value),            cannot_fail);
 COMPART_WRAP(sample, shift_bytes,        (CHOOSE(inout, out)(length_at(1)))(value),         cannot_fail);
+COMPART_WRAP(sample, sum_rows,           (array_of(in(length_at(2)), CHOOSE(length_at(1), fixed(1))))(value)(value), cannot_fail);
+COMPART_WRAP(sample, first_of_rows,      (array_of(CHOOSE(in, out)(length_at(2)), length_at(1)))(value)(value), cannot_fail);
+COMPART_WRAP(sample, write_name,         (out(length_at(1)).used(CHOOSE(length_at(1), fixed(0))).text())(value), cannot_fail);
 COMPART_WRAP(sample, add_to,             (CHOOSE(inout, out))(value),                       cannot_fail);
 COMPART_WRAP(sample, swap_point,         (CHOOSE(inout, out)(coordinates)),                 cannot_fail);
 COMPART_WRAP(sample, skip_space,         (CHOOSE(through, yields)(c_string)),               cannot_fail);

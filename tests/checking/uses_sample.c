@@ -29,6 +29,9 @@ static void written_input(void) { fill_bytes(room, 4), puts(room); }
 static void input_written_by_kernel(void) { printf("%ld %s\n", read_some(pipe_with("xy"), room, 8), room); }
 static void output_written_by_kernel(void) { printf("%ld %s\n", read_more(pipe_with("xy"), room, 8), room); }
 static void read_output(void) { shift_bytes(room, 8), puts(room); }
+static void too_few_rows(void) { printf("%d\n", sum_rows((char*[]){room, room + 4}, 2, 4)); }
+static void read_rows(void) { printf("%d\n", first_of_rows((char*[]){room, room + 4}, 2, 4)); }
+static void lost_text(void) { write_name(room, sizeof room), puts(room); }
 static void updated_output(void) {
   long total = 40;
   add_to(&total, 2);
@@ -113,6 +116,9 @@ int main(int count, char** words) {
                                             NAMED(input_written_by_kernel),
                                             NAMED(output_written_by_kernel),
                                             NAMED(read_output),
+                                            NAMED(too_few_rows),
+                                            NAMED(read_rows),
+                                            NAMED(lost_text),
                                             NAMED(updated_output),
                                             NAMED(read_struct),
                                             NAMED(read_slot),
