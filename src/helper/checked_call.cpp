@@ -79,7 +79,32 @@ void checked_call::move_row_tables(word* lent) {
   }
 }
 
+// The library would get the program's changes in such a call, if the description allowed any.
+void checked_call::check_borrowed_inputs() {
+  for (const used_handle& used : ledger_.handles()) {
+    if (used.what->means.streams == flow::none || used.record == nullptr || used.record->resources == nullptr)
+      continue;
+    for (mirror_group& group : mirrors_of(*used.record->resources)) {
+      const mirror* root = group.is_given ? nullptr : group.starting_at(group.root);
+      if (root != nullptr && !root->is_writable && root->digest != 0 &&
+          root->digest != root->present_digest())
+        stop(lost_change({group.what, group.what}));
+    }
+  }
+}
+
+void checked_call::note_borrowed_input(const field& what, word copy) {
+  for (const used_handle& used : ledger_.handles()) {
+    if (used.record == nullptr || used.record->resources == nullptr) continue;
+    for (mirror_group& group : mirrors_of(*used.record->resources)) {
+      if (mirror* root = group.what == &what && !group.is_given ? group.starting_at(copy) : nullptr)
+        root->digest = root->present_digest();
+    }
+  }
+}
+
 void checked_call::run(wire::message& request) {
+  check_borrowed_inputs();
   remember_raw_arguments(ledger_, request.values);
   remember_raw_contents(ledger_, call_.type);
   move_row_tables(request.values);
@@ -103,9 +128,7 @@ void checked_call::on_callback(wire::message& message) {
   open_callback_ = nullptr;
   given_back_.clear();
   for (const callback_input& each : callback_inputs_) {
-    if (std::hash<std::string_view>{}(each.bytes) == each.digest) continue;
-    stop({fmt::format("does not get what the program wrote to {}", each.place.name().c_str()),
-          "write inout in place of in, or out if the program only writes"});
+    if (std::hash<std::string_view>{}(each.bytes) != each.digest) stop(lost_change(each.place));
   }
   remember_raw_contents(ledger_, type);
   set_rights();
@@ -125,6 +148,9 @@ word checked_call::import(const field& what, library_address source, const sibli
   const std::string_view bytes = bytes_in(bytes_at(copy), around.size(what, means.length));
   if (means.lasts == lifetime::forever && !has_pointers(means))
     return guarded_constant(bytes, call_.type.name, what);
+  if (means.lasts == lifetime::handle && means.way == flow::in && what.name == nullptr &&
+      !has_pointers(means))
+    note_borrowed_input(what, copy);
   if (callback != nullptr && means.lasts == lifetime::call && means.way == flow::in && what.name == nullptr)
     callback_inputs_.push_back({{&what, &what}, bytes, std::hash<std::string_view>{}(bytes)});
   return copy;

@@ -33,6 +33,8 @@ class checked_call final : public helper_call {
 
   // Each time before the library goes on.
   void set_rights();
+  void note_borrowed_input(const field& what, word copy);
+  void check_borrowed_inputs();
   void move_row_tables(word* lent);
   void note_from_library(const field& what, word value, bool is_element = false);
   [[nodiscard]] std::optional<finding> explain(const breach& found);

@@ -131,6 +131,11 @@ std::optional<finding> return_of_unkept_user_data(word value) {
                  "add .kept()"};
 }
 
+finding lost_change(const described_place& place) {
+  return {fmt::format("does not get what the program wrote to {}", place.name().c_str()),
+          "write inout in place of in, or out if the program only writes"};
+}
+
 const char* advice_on_failure(violation_kind kind) {
   if (kind == violation_kind::system_call)
     return "Describe the path or the descriptor, or name the call in allows_system_calls.";

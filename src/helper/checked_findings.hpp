@@ -21,6 +21,9 @@ std::optional<finding> explain_crash(ledger& call, const breach& found,
 // Empty unless the value is user data of an earlier call's.
 std::optional<finding> return_of_unkept_user_data(word value);
 
+// The program has written to its copy of the library's memory.
+finding lost_change(const described_place& place);
+
 // For a failure that leads to no parameter.
 const char* advice_on_failure(violation_kind kind);
 

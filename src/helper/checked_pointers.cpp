@@ -7,14 +7,22 @@
 namespace compart::detail::remote {
 namespace {
 
-void remember_raw_fields(const loan& lent) {
+void remember_raw_fields(const loan& lent, const std::byte* original, const std::byte* copy) {
   for (const field& item : lent.what->means.layout->fields) {
     for (std::size_t offset = item.offset; offset + sizeof(word) <= item.offset + item.type.size;
          offset += sizeof(word)) {
-      if (const word value = load_word(lent.lent + offset); value == load_word(lent.before + offset))
+      if (const word value = load_word(copy + offset); value == load_word(original + offset))
         remember_raw_pointer(given_by::application, {{lent.argument, &item}, value});
     }
   }
+}
+
+// Of an array, the first few, and the first last so that it is not forgotten.
+void remember_raw_fields(const loan& lent) {
+  if (lent.what->means.is != kind::buffer) return remember_raw_fields(lent, lent.before, lent.lent);
+  const std::size_t size = lent.what->means.layout->size;
+  for (std::size_t index = std::min<std::size_t>(lent.size / size, 16); index-- != 0;)
+    remember_raw_fields(lent, bytes_at(lent.original) + index * size, lent.bytes + index * size);
 }
 
 // The parameter or result that is the item, or whose struct has it. Null if there is none.
@@ -39,9 +47,10 @@ void remember_raw_arguments(const ledger& call, const word* lent) {
 
 void remember_raw_contents(const ledger& call, const signature& giver) {
   for (const loan* each = call.loans; each != nullptr; each = each->next) {
+    // Only what has just been lent, since other originals may be gone.
+    if (argument_with(giver, each->argument) == nullptr) continue;
     const shape& means = each->what->means;
-    if (each->of == loan::type::record && means.is != kind::buffer && means.has_record &&
-        means.behind != indirection::array)
+    if (each->of == loan::type::record && means.has_record && means.behind != indirection::array)
       remember_raw_fields(*each);
   }
   for (const grant* each = call.grants; each != nullptr; each = each->next) {

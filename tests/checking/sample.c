@@ -22,6 +22,8 @@ void notebook_listen(struct notebook* book, visitor visit, void* data) {
 }
 void notebook_announce(struct notebook* book) { book->visit(book->data, "news", 4); }
 const char* notebook_page(struct notebook* book, size_t size) { return memset(book->page, 'p', size); }
+char* notebook_blank(struct notebook* book) { return book->page; }
+int notebook_first(struct notebook* book) { return *book->page; }
 const char* notebook_title(struct notebook* book) { return memcpy(book->page, "title", sizeof "title"); }
 
 int pump_start(struct pump* stream) { return stream->left != 0; }

@@ -31,6 +31,8 @@ size_t notebook_measure(struct notebook* book);
 void notebook_listen(struct notebook* book, visitor visit, void* data);
 void notebook_announce(struct notebook* book);
 const char* notebook_page(struct notebook* book, size_t size);
+char* notebook_blank(struct notebook* book);
+int notebook_first(struct notebook* book);
 const char* notebook_title(struct notebook* book);
 
 int pump_start(struct pump* stream);

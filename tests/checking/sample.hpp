@@ -26,6 +26,8 @@ COMPART_WRAP(sample, notebook_measure,  (uses(book)),                           
 COMPART_WRAP(sample, notebook_listen,   (uses(book))(callback(listener))(CHOOSE(user_data.kept(), user_data)), cannot_fail);
 COMPART_WRAP(sample, notebook_announce, (uses(book)),                                       cannot_fail);
 COMPART_WRAP(sample, notebook_page,     (uses(book))(value),                                returns(borrowed(in(CHOOSE(length_at(1), fixed(8))))));
+COMPART_WRAP(sample, notebook_blank,    (uses(book)),                                       returns(borrowed(CHOOSE(out, in)(fixed(8)))));
+COMPART_WRAP(sample, notebook_first,    (uses(book).streaming(in)),                         cannot_fail);
 COMPART_WRAP(sample, notebook_title,    (uses(book)),                                       returns(CHOOSE(borrowed(c_string), opaque)));
 
 COMPART_WRAP(sample, pump_start, (creates(stream)),                                         cannot_fail);

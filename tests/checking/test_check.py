@@ -45,6 +45,8 @@ MISTAKES = {
     "followed_opaque": f"sample read through parameter 0 of first_of_opaque, {NO_COPY} "
     "describe what it leads to, as with in(length), inout(struct) or c_string.",
     "short_result": "the program went past the end of the result of notebook_page: correct its length.",
+    "written_result": "sample does not get what the program wrote to the result of notebook_blank: "
+    "write inout in place of in, or out if the program only writes.",
     "short_constant": "the program went past the end of the result of primes: correct its length.",
     "short_in_callback": "the program went past the end of parameter 1 of visitor: correct its length.",
     "written_in_callback": "sample does not get what the program wrote to parameter 0 of the callback supplier: "
@@ -100,8 +102,8 @@ class Findings(Checking):
 
     def test_a_finding_says_in_which_call_and_where(self):
         ended = check(*MISTAKEN, "--", PROGRAM, "short_input")
-        details = "  The call was sum_bytes. It was at offset 9, and the copy has 9 bytes.\n  #0 sum_bytes (libsample.so+"
-        self.assertIn(f"{SHORT_INPUT}\n{details}", ended.stderr)
+        details = "The call was sum_bytes. It was at offset 9, and the copy has 9 bytes."
+        self.assertIn(f"{SHORT_INPUT}\n  {details}\n  #0 sum_bytes (libsample.so+", ended.stderr)
 
     def test_the_plain_back_end_lets_such_a_mistake_through(self):
         variables = {**os.environ, "COMPART_BACKEND": "process,mprotect", "COMPART_BARE_BACKEND": "mprotect"}

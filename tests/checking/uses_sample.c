@@ -84,6 +84,12 @@ static void short_result(void) {
   print_sum(&start, notebook_page(book, 16), 16);
   notebook_close(book);
 }
+static void written_result(void) {
+  struct notebook* book = notebook_open();
+  *notebook_blank(book) = 'w';
+  printf("%d\n", notebook_first(book));
+  notebook_close(book);
+}
 static void short_constant(void) { printf("%d\n", primes()[3]); }
 static void short_in_callback(void) { show_digits(print_sum, &start); }
 static void written_in_callback(void) { printf("%c\n", ask_for_byte(supply)); }
@@ -132,6 +138,7 @@ int main(int count, char** words) {
                                             NAMED(followed_integer),
                                             NAMED(followed_field),
                                             NAMED(short_result),
+                                            NAMED(written_result),
                                             NAMED(short_constant),
                                             NAMED(short_in_callback),
                                             NAMED(written_in_callback),
