@@ -32,6 +32,18 @@ std::string type_text(const drafted_type& type, const std::string& library) {
   return text + fmt::format("{}({}, {}, {}{}{});\n", type.macro, library, type.name, c_type, separator, rest);
 }
 
+// COMPART_WRAP does the same for the attributes of a function.
+std::string types_text(const std::vector<drafted_type>& types, const std::string& library) {
+  if (types.empty()) return "";
+  std::string text =
+      "\n// The header's types may have attributes.\n"
+      "#pragma GCC diagnostic push\n"
+      "#pragma GCC diagnostic ignored \"-Wdeprecated-declarations\"\n"
+      "#pragma GCC diagnostic ignored \"-Wignored-attributes\"\n";
+  for (const drafted_type& each : types) text += type_text(each, library);
+  return text + "\n#pragma GCC diagnostic pop\n";
+}
+
 std::string function_text(const drafted_function& function, const std::string& library) {
   const description_list& described = function.described;
   const std::string heading = fmt::format("\n// {}\n", function.declared->declaration);
@@ -101,7 +113,7 @@ std::string wrapper_text(const draft& drafted, const c_header& header, const inc
   for (const std::string& each : macros)
     text += fmt::format("#pragma push_macro(\"{0}\")\n#undef {0}\n", each);
   text += fmt::format("\n// clang-format off\nCOMPART_LIBRARY({}, {:?});\n", library.name, library.soname);
-  for (const drafted_type& each : drafted.types) text += type_text(each, library.name);
+  text += types_text(drafted.types, library.name);
   for (const drafted_function& each : drafted.functions) text += function_text(each, library.name);
   if (!header.not_exported.empty()) text += "\n// The library does not export these, so they pass no gate:\n";
   for (const std::string& each : header.not_exported) text += fmt::format("//   {}\n", each);

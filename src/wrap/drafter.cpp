@@ -13,15 +13,16 @@ namespace {
 
 void require_shared_function(const c_header& header, const inclusion& headers, const library_file& library) {
   if (!header.functions.empty()) return;
-  if (is_only_cpp(headers)) {
+  const auto sample =
+      std::ranges::find_if(library.exports, [](const std::string& each) { return each[0] != '_'; });
+  const bool is_cpp_library = sample == library.exports.end() && library.exports.begin()->starts_with("_Z");
+  if (is_cpp_library || is_only_cpp(headers)) {
     throw std::runtime_error{
         fmt::format("{} is a C++ header, and only C functions can be described. Gate the library by name "
                     "instead: compart "
                     "run --gate {} -- COMMAND",
                     headers.names(), library.soname)};
   }
-  const auto sample =
-      std::ranges::find_if(library.exports, [](const std::string& each) { return each[0] != '_'; });
   throw std::runtime_error{fmt::format(
       "{} and {} share no function: the header does not declare {}, for example. Check that they belong "
       "together, and add -- -DNAME if a macro hides the declarations.",

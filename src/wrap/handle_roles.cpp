@@ -98,6 +98,9 @@ description describe_handle(const call& of, std::size_t index) {
   if (of.creates_handle()) return in_role(of, "uses", type);
   if (of.name.has(copying_words) && of.handles_taken() > 1)
     throw question{"does one handle become a copy of the other? Add .copy_of."};
+  if (of.name.has("cat concat merge join") && index != first_handle(of) && !type.target->is_const)
+    throw question{
+        "is this handle gone once it is part of the other? Write destroys(handle) or uses(handle)."};
   if (destroys(of, type)) return in_role(of, "destroys", type);
   if (index == first_handle(of)) return in_role(of, starts_again(of, type) ? "resets" : "uses", type);
   if (!of.name.has("ref reference attach init")) return in_role(of, "uses", type);

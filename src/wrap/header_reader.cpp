@@ -7,6 +7,10 @@
 namespace compart::wrap {
 namespace {
 
+bool is_cpp_function(CXCursor cursor) {
+  return cursor.kind == CXCursor_FunctionDecl && text_of(clang_Cursor_getMangling(cursor)).starts_with("_Z");
+}
+
 // The text of a cursor's file, up to that place.
 std::string_view text_before(CXCursor cursor, CXSourceLocation place) {
   CXFile file = nullptr;
@@ -20,9 +24,9 @@ std::string comment_on(CXCursor function) {
   const std::string raw = text_of(clang_Cursor_getRawCommentText(function));
   // Some headers put each comment below its function, and clang gives it to the next.
   const bool is_documentation = raw.starts_with("/**") || raw.starts_with("/*!") || raw.starts_with("///");
-  if (!is_documentation &&
-      text_before(function, clang_getRangeStart(clang_Cursor_getCommentRange(function))).ends_with(";\n"))
-    return "";
+  const std::string_view before =
+      text_before(function, clang_getRangeStart(clang_Cursor_getCommentRange(function)));
+  if (!is_documentation && before.substr(0, before.find_last_not_of(" \t") + 1).ends_with(";\n")) return "";
   std::string plain;
   for (const char each : raw) {
     const auto code = static_cast<unsigned char>(each);
@@ -35,10 +39,17 @@ std::string comment_on(CXCursor function) {
   return plain;
 }
 
+std::string declaration_of(const c_variable& parameter) {
+  std::string text = parameter.type.spelling;
+  if (const std::size_t star = text.find("(*)"); star != std::string::npos)
+    return text.insert(star + 2, parameter.name);
+  const std::size_t end = std::min(text.find('['), text.size());
+  return text.insert(end, (parameter.name.empty() || text[end - 1] == '*' ? "" : " ") + parameter.name);
+}
+
 std::string declaration_of(const c_function& function) {
   std::vector<std::string> parameters;
-  for (const auto& [name, type] : function.parameters)
-    parameters.push_back(type.spelling + (name.empty() || type.spelling.ends_with('*') ? "" : " ") + name);
+  for (const c_variable& each : function.parameters) parameters.push_back(declaration_of(each));
   if (function.is_variadic) parameters.emplace_back("...");
   const std::string& result = function.result.spelling;
   return fmt::format("{}{}{}({})", result, result.ends_with('*') ? "" : " ", function.name,
@@ -47,7 +58,7 @@ std::string declaration_of(const c_function& function) {
 
 std::string obstacle_in(CXCursor declaration) {
   const std::string symbol = text_of(clang_Cursor_getMangling(declaration));
-  if (symbol.starts_with("_Z")) return "C++ sees an overload of it, so its name has no one type.";
+
   if (symbol != name_of(declaration)) return fmt::format("The header sends its calls to {}.", symbol);
   if (clang_Cursor_isNull(clang_getCursorDefinition(declaration)) == 0)
     return "The header defines it too, so a gate would be a second definition.";
@@ -68,6 +79,12 @@ void add_function(c_header& header, type_reader& types, CXCursor declaration) {
   } else if (earlier->obstacle.empty()) {
     earlier->obstacle = function.obstacle;
   }
+}
+
+void note_overloads(c_header& header, CXCursor declaration) {
+  const auto function = std::ranges::find(header.functions, name_of(declaration), &c_function::name);
+  if (function != header.functions.end())
+    function->obstacle = "C++ sees an overload of it, so its name has no one type.";
 }
 
 // For `#define NAME (-3)`.
@@ -94,12 +111,15 @@ c_header read_header(const clang_unit& unit, const std::set<std::string>& export
     return clang_getCursorLinkage(each) == CXLinkage_External && exports.contains(name_of(each));
   };
   for (const CXCursor& each : declarations) {
-    if (each.kind != CXCursor_FunctionDecl || !is_exported(each)) continue;
+    if (each.kind != CXCursor_FunctionDecl || !is_exported(each) || is_cpp_function(each)) continue;
     add_function(header, types, each);
     own_files.insert(file_of(each));
   }
   for (const CXCursor& each : declarations) {
     if (each.kind == CXCursor_MacroDefinition) header.macros.insert(name_of(each));
+    if (each.kind == CXCursor_UsingDeclaration || each.kind == CXCursor_FunctionTemplate ||
+        is_cpp_function(each))
+      note_overloads(header, each);
     if (!own_files.contains(file_of(each))) continue;
     if (each.kind == CXCursor_MacroDefinition) add_if_negative(header, each);
     if (each.kind == CXCursor_FunctionDecl && !is_exported(each) &&

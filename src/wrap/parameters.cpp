@@ -58,10 +58,9 @@ std::optional<description> untyped_pointer(const call& of, std::size_t index) {
     return description{"deallocation", "a block that the call frees."};
 
   const name_words words{parameter.name};
-  const auto length = length_of(of.parameters(), index);
-  const bool has_length =
-      length && !(of.is_callback && index == 0 && (words.all().empty() || is_named_as_user_data(parameter)));
-  const bool is_buffer = words.has("buf buffer") || has_length;
+  const bool leads_callback =
+      of.is_callback && index == 0 && (words.all().empty() || is_named_as_user_data(parameter));
+  const bool is_buffer = words.has("buf buffer") || (!leads_callback && length_of(of.parameters(), index));
   const bool is_in_place =
       of.is_callback ? index == 0 || index + 1 == of.parameters().size() : of.takes_callback();
   const bool is_named = is_named_as_user_data(parameter) &&

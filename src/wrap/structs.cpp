@@ -45,10 +45,11 @@ description callers_field(drafting& work, const c_record& record, std::size_t in
   if (field.type.points_to(sort::function)) return describe_callback(work, record.fields, index, &record);
   if (work.handles.of(field.type) == nullptr && (is_private(field) || words.has("reserved")))
     return {"opaque", "only the library follows it."};
-  if (field.type.points_to(sort::nothing) && is_named_as_user_data(field) && holds_callback(record))
-    return {"user_data", "the library only hands it back."};
-  if (const auto moving = cursor(record, index)) return *moving;
   const bool is_handle = std::ranges::any_of(record.fields, is_private);
+  // A handle's own struct comes anew with each call.
+  if (field.type.points_to(sort::nothing) && is_named_as_user_data(field) && holds_callback(record))
+    return {is_handle ? "user_data" : "user_data.kept()", "the library only hands it back."};
+  if (const auto moving = cursor(record, index)) return *moving;
   if (is_handle && field.type.target->is_char && words.has("msg message"))
     return {"constant(c_string)", "the library sets it to a string that never changes."};
   if (is_handle && field.type.points_to(sort::record) && field.type.target->is_const &&
