@@ -1,0 +1,210 @@
+"""Each rule of compart wrap, on a header of a few lines."""
+
+from drafting.common import SmallHeaders
+
+HANDLE = "typedef struct t_reader t_reader; t_reader* t_new(void); void t_free(t_reader*);\n"
+USES = "(uses(t_reader_handle))"
+
+
+class Rules(SmallHeaders):
+    def test_what_the_types_settle_has_no_mark_and_a_guess_has(self):
+        self.draft_c("enum t_way { t_up }; double t_mix(int, enum t_way, float); int t_greet(const char* whom);")
+        self.assert_described("t_mix", "(value)(value)(value)", "cannot_fail")
+        self.assertEqual(self.drafted.remarks("t_mix"), "")
+        self.assert_described("t_greet", "(c_string)")
+        self.assertIn("// GUESS whom: it ends in a zero.", self.drafted.remarks("t_greet"))
+
+    def test_the_summary_counts_and_names_the_next_step(self):
+        self.draft_c("int t_one(void); void* t_two(void); int t_gone(void);", hides=["t_gone"])
+        self.assertIn("1 of 2 functions described, 1 left open", self.summary)
+        self.assertIn("1 more function that the library does not export", self.summary)
+        self.assertTrue(self.summary.endswith("compart check -- COMMAND\n"))
+
+    def test_a_length_is_found_by_name_or_by_place(self):
+        self.draft_c("""int t_sum(const void* data, size_t len);
+            int t_pair(size_t b_size, size_t a_size, const char* a, const char* b);
+            int t_items(const void* from, size_t size, size_t count);
+            int t_key(const unsigned char key[16]);
+            int t_start(const char* version, int stream_size);""")
+        self.assert_described("t_sum", "(in(length_at(1)))(value)")
+        self.assert_described("t_pair", "(value)(value)(in(length_at(1)))(in(length_at(0)))")
+        self.assert_described("t_items", "(in(product(1, 2)))(value)(value)")
+        self.assert_described("t_key", "(in(fixed(16)))")
+        self.assert_described("t_start", "(c_string)(value)")
+
+    def test_a_doubtful_length_is_a_question(self):
+        self.draft_c("""int t_row(unsigned char* row);
+            int t_chunks(const unsigned char* chunk_list, int num_chunks);
+            int t_text(const char*, int);
+            int t_fill(void* dict, size_t dict_size, size_t dict_capacity);
+            int t_get_key(unsigned char* key, size_t* key_len);
+            /** If len is negative, the text ends in a zero. */
+            int t_either(const char* text, int len);""")
+        self.assert_open("t_row", "how long is it?")
+        self.assert_open("t_chunks", "how long is it?")
+        self.assert_open("t_text", "is the next parameter its length?")
+        self.assert_open("t_fill", "is dict_size or dict_capacity its length?")
+        self.assert_open("t_get_key", "only get the length?")
+        self.assert_open("t_either", "what does a negative len mean?")
+        self.assertIn("// So far: (?)(value), ", self.drafted.remarks("t_chunks"))
+
+    def test_an_output_is_out_only_where_the_amount_written_is_known(self):
+        self.draft_c(
+            """int t_pack(char* dest, size_t* dest_len, char* source, size_t source_len);
+            ssize_t t_read(void* buf, size_t size);
+            size_t t_fill(void* buf, size_t size);
+            void t_measure(int* width, _Bool* is_grey);""",
+            "-D_Bool=bool",
+        )
+        self.assert_described("t_pack", "(out(length_at(1)).used(length_at(1)))(inout)(in(length_at(3)))(value)")
+        self.assert_described("t_read", "(out(length_at(1)).used(result))(value)", "fails_with(-1)")
+        self.assert_described("t_fill", "(inout(length_at(1)))(value)")
+        self.assert_described("t_measure", "(inout)(inout(fixed(1)))")
+
+    def test_attributes_come_before_names_even_if_only_gcc_sees_them(self):
+        self.draft_c("""#if __GNUC__ >= 10 && !defined(__clang__)
+            #define ACCESS(...) __attribute__((__access__(__VA_ARGS__)))
+            #else
+            #define ACCESS(...)
+            #endif
+            ACCESS(__read_only__, 2, 1) ACCESS(write_only, 3) void t_a(int x, char* y, long* z);
+            ACCESS(read_write, 1, 3) void t_b(void* source, size_t len, int x);
+            void* t_c(int, size_t, size_t) __attribute__((malloc, alloc_size(2, 3)));
+            char* t_d(int) __attribute__((malloc));
+            unsigned char* t_e(int* size) __attribute__((malloc));
+            void t_f(const char*, ...) __attribute__((format(printf, 1, 2)));""")
+        self.assert_described("t_a", "(value)(in(length_at(0)))(out)")
+        self.assertEqual(self.drafted.remarks("t_a"), "")
+        self.assert_described("t_b", "(inout(length_at(2)))(value)(value)")
+        self.assert_described("t_c", "(value)(value)(value)", "returns(allocation(product(1, 2))).fails_with(nullptr)")
+        self.assert_described("t_d", "(value)", "returns(owned(c_string)).fails_with(nullptr)")
+        self.assert_described("t_e", "(inout.even_if_null())", "returns(owned(in(length_at(0)))).fails_with(nullptr)")
+        self.assert_described("t_f", "(format)(format_arguments)")
+
+    def test_a_handle_has_its_roles(self):
+        self.draft_c(f"""{HANDLE} typedef struct t_page t_page;
+            int t_reset(t_reader*); int t_close(t_reader*); int t_close_entry(t_reader*);
+            t_reader* t_clone(const t_reader*); t_reader* t_parent(t_reader*); int t_merge(t_reader*, t_reader*);
+            int t_open_page(t_reader*, t_page** page); void t_destroy_page(t_reader*, t_page** page);
+            const char* t_message(t_reader*); const char* t_version(void);""")
+        self.assert_described("t_new", "()", "returns(creates(t_reader_handle)).fails_with(nullptr)")
+        self.assert_described("t_free", "(destroys(t_reader_handle))", "fails_quietly")
+        self.assert_described("t_reset", "(resets(t_reader_handle))")
+        self.assert_described("t_close_entry", USES)
+        self.assert_open("t_close", "is the handle gone after this call?")
+        self.assert_described("t_clone", USES, "returns(creates(t_reader_handle).copy_of(0)).fails_with(nullptr)")
+        self.assert_open("t_merge", "gone once it is part of the other?")
+        self.assert_open("t_parent", "is the handle new")
+        self.assert_described("t_open_page", f"{USES}(yields(creates(t_page_handle).part_of(0)))")
+        self.assert_described("t_destroy_page", f"{USES}(through(destroys(t_page_handle)))")
+        self.assert_described("t_message", USES, "returns(borrowed(c_string)).fails_with(nullptr)")
+        self.assert_described("t_version", "()", "returns(constant(c_string))")
+
+    def test_a_name_for_void_is_a_handle_and_another_headers_struct_is_none(self):
+        self.draft_c(
+            "typedef void* t_db; t_db t_open(void); int t_close(t_db); struct t_alien; int t_a(struct t_alien*);"
+        )
+        self.assert_described("t_close", "(destroys(t_db_handle))")
+        self.assert_open("t_a", "no function here makes one")
+
+    def test_a_stream_is_a_struct_that_serves_as_a_handle(self):
+        self.draft_c("""typedef struct { const char* next_in; unsigned avail_in; char* next_out; unsigned avail_out;
+                void* state; void* (*alloc)(void* opaque, size_t size); void (*free)(void*, void*); void* opaque;
+            } t_stream;
+            int t_pack_init(t_stream*); int t_pack(t_stream*); int t_pack_end(t_stream*); int t_tune(t_stream*);""")
+        self.assert_described("t_pack_init", "(creates(t_stream_struct))")
+        self.assert_described("t_pack", "(uses(t_stream_struct).streaming(inout))")
+        self.assert_described("t_pack_end", "(destroys(t_stream_struct))")
+        self.assert_open("t_tune", "does this call use the struct's buffers?")
+        for each in (
+            "(next_out, out(length_at(avail_out)).advancing())",
+            "(state, compart::words::opaque)",
+            "(user_data)(value), returns(allocation(length_at(1)))",
+            "(user_data)(deallocation), cannot_fail",
+        ):
+            self.assertIn(each, self.drafted.text)
+
+    def test_what_a_handle_may_go_on_using_is_kept(self):
+        self.draft_c(f"""{HANDLE} t_reader* t_open_memory(const void* data, size_t size);
+            int t_feed(t_reader*, const void* data, size_t size);
+            /** The data must outlive the reader. */
+            int t_use(t_reader*, const void* data, size_t size);
+            int t_set_output(t_reader*, void* out, size_t size);
+            int t_first(t_reader*, const void* data, size_t size);
+            /* The data must outlive the reader. */
+
+            int t_second(t_reader*, const void* data, size_t size);""")
+        self.assert_described("t_open_memory", "(in(length_at(1)).kept())(value)")
+        self.assert_described("t_feed", f"{USES}(in(length_at(2)))(value)")
+        self.assert_described("t_use", f"{USES}(in(length_at(2)).kept())(value)")
+        self.assert_described("t_second", f"{USES}(in(length_at(2)))(value)")
+        self.assert_open("t_set_output", "does the library go on writing it")
+
+    def test_a_callback_comes_with_its_user_data(self):
+        self.draft_c(f"""{HANDLE} typedef void (*t_on_text)(void* user, const char* text, int len);
+            typedef int t_on_end(void*);
+            void t_set_handlers(t_reader*, t_on_text, t_on_end*, void* data);
+            void t_each(int visit(void*, const char* name), void* data);
+            void t_watch(t_reader*, void (*on_row)(void* user, unsigned char* row), void* user);
+            int t_bind(t_reader*, const void* data, size_t size, void (*)(void*));""")
+        callbacks = "(callback(t_on_text_callback))(callback(t_on_end_callback))"
+        self.assert_described("t_set_handlers", f"{USES}{callbacks}(user_data.kept())")
+        self.assertIn("::t_on_text, (user_data)(in(length_at(2)))(value), cannot_fail", self.drafted.text)
+        self.assert_described("t_each", "(callback(visit_callback))(user_data)")
+        self.assert_open("t_watch", "in this callback, row: how long is it?")
+        self.assert_open("t_bind", "may it be a number that is no function?")
+
+    def test_a_library_that_jumps(self):
+        self.draft_c(f"""{HANDLE} jmp_buf* t_set_jump(t_reader*, void (*jump)(jmp_buf, int));
+            void t_set_errors(t_reader*, void (*on_error)(t_reader*, const char*)); void t_decode(t_reader*);""")
+        self.assert_described(
+            "t_set_jump", f"{USES}(callback(jump_callback))", "returns(jump_buffer).even_if_poisoned()"
+        )
+        self.assertIn("(jump_buffer)(value), never_returns", self.drafted.text)
+        self.assertIn("(c_string), handles_errors", self.drafted.text)
+        self.assert_described("t_decode", USES, "fails_by_handler")
+
+    def test_files_and_formats(self):
+        self.draft_c(f"""{HANDLE} t_reader* t_open(const char* path, const char* mode); t_reader* t_fdopen(int fd);
+            int t_dump(FILE*); int t_find(t_reader*, const char* filename);
+            int t_printf(const char* format, ...); int t_vprintf(const char* format, va_list);
+            int t_configure(int option, ...); int t_query(const char* format, ...);""")
+        self.assert_described("t_open", "(path.opened_as(1))(c_string)")
+        self.assert_described("t_fdopen", "(descriptor.kept())")
+        self.assert_described("t_dump", "(file)")
+        self.assert_described("t_find", f"{USES}(c_string)")
+        self.assert_described("t_printf", "(format)(format_arguments)")
+        self.assert_described("t_vprintf", "(format)(format_arguments)")
+        self.assert_open("t_configure", "printf's format?")
+        self.assert_open("t_query", "printf's format?")
+
+    def test_an_error_value_comes_from_the_header(self):
+        self.draft_c(f"""{HANDLE} #define t_IO_ERROR (-2)
+            enum t_status {{ t_NO_ERROR, t_PARSE_ERROR }};
+            int t_step(t_reader*); int t_is_done(t_reader*); enum t_status t_run(t_reader*);
+            void t_skip(t_reader*, int* error); void t_set_level(int level);""")
+        self.assert_described("t_step", USES, "fails_with(t_IO_ERROR)")
+        self.assert_described("t_is_done", USES, "cannot_fail")
+        self.assert_described("t_run", USES, "fails_with(t_PARSE_ERROR)")
+        self.assert_described("t_skip", f"{USES}(inout)", "cannot_fail")
+        self.assert_described("t_set_level", "(value)", "cannot_fail.sets_for_library()")
+
+    def test_structs(self):
+        self.draft_c("""typedef struct { int x, y; } t_point; typedef struct { long a[3]; } t_wide;
+            typedef struct { const void* src; size_t size, pos; } t_input;
+            typedef union { int a; float b; } t_either; typedef struct { int a : 3; } t_bits;
+            typedef struct { char a[300]; } t_large; typedef struct t_node { struct t_node* next; } t_node;
+            t_point t_origin(void); int t_draw(const t_point* points, int count); int t_move(t_point*);
+            int t_take(t_input*); int t_by_value(t_point); t_wide t_widen(void); int t_a(t_either*);
+            int t_b(t_bits*); int t_c(t_large*); int t_d(const t_node*);""")
+        self.assert_described("t_origin", "()", "returns(value.of(t_point_struct))")
+        self.assert_described("t_draw", "(in(length_at(1)).of(t_point_struct))(value)")
+        self.assert_described("t_move", "(inout(t_point_struct))")
+        self.assert_described("t_take", "(inout(t_input_struct))")
+        self.assertIn("(src, in(length_at(size)).from_position(pos))", self.drafted.text)
+        self.assert_open("t_by_value", "or a pointer can be passed")
+        self.assert_open("t_widen", "16 bytes")
+        self.assert_open("t_a", "cannot be listed")
+        self.assert_open("t_b", "cannot be listed")
+        self.assert_open("t_c", "300 bytes")
+        self.assert_open("t_d", "in t_node, next:")
