@@ -68,7 +68,10 @@ description void_outcome(const call& of) {
            of.work.handles.of(each.type) == nullptr &&
            (each.type.target->is_number() || each.type.target->record != nullptr);
   });
-  if (of.has_handle() && !has_output) return {"fails_quietly", "later calls on the handle show a failure."};
+  if (of.has_handle() && has_output)
+    return {"cannot_fail",
+            "a violation ends the process. If an output holds an error, write fails_quietly.explained_by."};
+  if (of.has_handle()) return {"fails_quietly", "later calls on the handle show a failure."};
   // Such a function can be there only for its effect.
   if (of.parameters().size() != 1 || takes_pointer(of) || of.name.has("free close sleep exit") ||
       describe_parameter(of, 0).text != "value")
