@@ -9,6 +9,7 @@
 #include "run.hpp"
 #include "signing.hpp"
 #include "variants/variants.hpp"
+#include "wrap.hpp"
 
 namespace compart::cli {
 namespace {
@@ -197,6 +198,8 @@ struct command_line {
   }
 
   int carry_out(int argc, char** argv) try {
+    // It has options of its own.
+    if (argc > 1 && argv[1] == std::string_view{"wrap"}) become_drafter({argv + 2, argv + argc});
     app.set_version_flag("--version", COMPART_VERSION);
     app.require_subcommand(1);
     add_doctor();
@@ -205,6 +208,7 @@ struct command_line {
     add_check();
     add_variants();
     add_signing();
+    app.add_subcommand("wrap", "Draft a wrapper from a library's header");
     // CLI11 would split a word in brackets at its commas, so it does not see those of other programs.
     char** const dashes = std::find(argv, argv + argc, std::string_view{"--"});
     if (dashes != argv + argc &&
