@@ -114,6 +114,9 @@ struct command_line {
     command->footer("The program and its arguments come last: compart run [OPTIONS] -- COMMAND...");
     command->allow_extras()->callback([this, command] {
       running.command = after_dashes;
+      if (const auto extras = command->remaining(); !extras.empty() && extras.front().starts_with("--"))
+        throw CLI::ValidationError{
+            fmt::format("compart run has no option {:?}. compart run --help lists them", extras.front())};
       if (running.command.empty() || !command->remaining().empty())
         throw CLI::ValidationError{"Write compart run [OPTIONS] -- COMMAND..."};
       run(running);

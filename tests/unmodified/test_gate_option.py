@@ -131,6 +131,9 @@ class GateOption(Building):
         ended = self.passed("env", "COMPART_LIBXML2_BACKEND=none", COMPART, "run", "--gate", "libxml2.so.2", "--", "true")
         self.assertIn("COMPART_LIBXML2_BACKEND has no effect", ended.stderr)
 
+    def test_an_unknown_option_is_named(self):
+        self.assertIn('no option "--backend"', run(COMPART, "run", "--backend", "process", "--", "true").stderr)
+
     def test_odd_names_stay_text(self):
         self.assert_refused("lib{}%s\n\x1b[2J.so", r'"lib{}%s\n\x1b[2J.so"')
         self.assert_refused(os.fsdecode(b"lib\xff.so"), r'"lib\xff.so"')
