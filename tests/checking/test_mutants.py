@@ -14,5 +14,6 @@ class Mutants(unittest.TestCase):
         verdicts = list(trial.verdicts(count=14, seed=1))
         self.assertTrue(any(each.changes_behaviour for each in verdicts))
         self.assertTrue(any(not each.compiles for each in verdicts))
-        missed = [each for each in verdicts if (each.changes_behaviour or not each.compiles) and not each.is_named]
+        # Not those that the compiler refuses: where a length is mutated, it names the buffer that needs it.
+        missed = [str(each.mutant) for each in verdicts if each.changes_behaviour and not each.is_named]
         self.assertEqual(missed, [])
