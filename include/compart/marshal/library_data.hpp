@@ -66,7 +66,11 @@ class data_walk {
         memory_.is_isolated() && own_type == nullptr && means.has_record && flows_in(means.way);
     const std::size_t size = is_root ? with_adjoining_children(what, {source.bits, described}) : described;
     // A link may lead back, as to a parent.
-    const bool is_node = has_pointers(means) && flows_in(means.way) && !means.length.is_set();
+    const bool is_node =
+        flows_in(means.way) && !means.length.is_set() &&
+        (means.holds_own_type || (means.has_record && means.layout->fields.any([](const field& item) {
+           return item.means.holds_own_type;
+         })));
     if (const word known = is_node && means.holds_own_type ? ledger_.nodes.find(source.bits) : 0)
       return known;
     std::byte* place = store_.place_for(what, source, size);
