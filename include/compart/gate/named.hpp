@@ -54,8 +54,35 @@ inline level& level_that_returns(const arch::call_registers& registers) {
   if (running.is_by_name()) lock_as_in(running.named.lock);
 }
 
+// Empty if it cannot be found.
+[[gnu::cold]] inline address_range threads_own_stack() {
+  static constinit thread_local address_range known;
+  if (pthread_attr_t attributes;
+      known.size == 0 && !this_thread().in_handler && pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    void* start = nullptr;
+    pthread_attr_getstack(&attributes, &start, &known.size);
+    known.begin = address_of(start);
+    pthread_attr_destroy(&attributes);
+  }
+  return known;
+}
+
+// Calls that lie below a returning one on the thread's own stack are no fibers', and were left by
+// __builtin_longjmp.
+[[gnu::cold, gnu::noinline]] inline void end_calls_below(const level& frame) {
+  const address_range stack = threads_own_stack();
+  const word top = address_of(frame.stacks.application);
+  for (level* each = this_thread().innermost; each != &frame && stack.contains(top);
+       each = this_thread().innermost) {
+    const word place = address_of(each->stacks.application);
+    if (!each->is_by_name() || each->guard != nullptr || !stack.contains(place) || place >= top) return;
+    abandon_innermost_call();
+  }
+}
+
 inline void end_named_call(level& frame, arch::call_registers& registers) {
   registers.return_to(frame.named.caller);
+  if (this_thread().innermost != &frame) end_calls_below(frame);
   if (this_thread().innermost != &frame) return end_out_of_turn(frame);
   const named_call::lock_state lock = frame.named.lock;
   pop_level(frame);

@@ -33,24 +33,23 @@ inline bool is_on_library_stack(word address) {
   return owner_of_stack(address) != nullptr;
 }
 
-// Does what the destructors of the callbacks' safe_access objects would have.
-[[gnu::noinline]] inline void end_accesses_jumped_over(word from, word to) {
-  if (this_thread().innermost == nullptr) return;
+// Does what the destructors of the callbacks' safe_access objects would have, but for the lock. Returns the
+// outermost call that had one, or null.
+[[gnu::noinline]] inline const level* end_accesses_jumped_over(word from, word to) {
+  if (this_thread().innermost == nullptr) return nullptr;
   const os::errno_keeper keeper;
-  named_call::lock_state lock{};
-  {
-    const key_opened open;
-    for (level* each = this_thread().innermost; each != nullptr; each = each->outer) {
-      named_call& call = each->named;
-      if (!each->is_by_name() || !call.lock.has_access) continue;
-      if (!is_jumped_over(*each, from, to) && !(call.access_at < to && (call.access_at >= from || from > to)))
-        continue;
-      if (each == this_thread().innermost) lock = call.lock;
-      call.lock.has_access = false;
-      while (this_thread().holds > call.holds_before) release_safe();
-    }
+  const key_opened open;
+  const level* outermost = nullptr;
+  for (level* each = this_thread().innermost; each != nullptr; each = each->outer) {
+    named_call& call = each->named;
+    if (!each->is_by_name() || !call.lock.has_access) continue;
+    if (!is_jumped_over(*each, from, to) && !(call.access_at < to && (call.access_at >= from || from > to)))
+      continue;
+    outermost = each;
+    call.lock.has_access = false;
+    while (this_thread().holds > call.holds_before) release_safe();
   }
-  if (lock.has_access) lock_as_in(lock);
+  return outermost;
 }
 
 [[gnu::noinline]] inline void end_calls_jumped_over(word from, word to) {
@@ -86,8 +85,10 @@ template <jump_kind Kind>
   const word here = address_of(__builtin_frame_address(0));
   // _FORTIFY_SOURCE forbids a jump to a lower address, and the caller's stack may lie below a library's.
   void* const real = real_jumps[Kind == checked_jump && is_on_library_stack(here) ? signal_jump : Kind];
-  end_accesses_jumped_over(here, arch::stack_pointer_in(*buffer));
+  const level* had_access = end_accesses_jumped_over(here, arch::stack_pointer_in(*buffer));
   end_calls_jumped_over(here, arch::stack_pointer_in(*buffer));
+  if (had_access != nullptr && had_access == this_thread().innermost && !inside_library())
+    lock_as_in(had_access->named.lock);
   reinterpret_cast<void (*)(__jmp_buf_tag*, int)>(real)(buffer, value);
 }
 
