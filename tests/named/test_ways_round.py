@@ -73,6 +73,12 @@ class ByOption(Case):
         self.assertIn("description", ended.stderr)
 
 
+class LinkedUnderRun(Case):
+    def test_a_list_falls_back_although_the_preload_library_starts_first(self):
+        ended = run(*protected(f"process,{BACKEND}"), BUILT / "pried_and_gating", "import", BUILT)
+        self.assertIn("violation in prying:pry: read of SAFE", ended.stderr)
+
+
 class LeavingCallbacks(Case):
     program, prefix, pried, stopped = "pried", ByOption.prefix, ByOption.pried, ByOption.stopped
 

@@ -25,25 +25,6 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-inline bool is_patch(const os::elf_module& module) {
-  return !module.find_note(patch_note_owner).content.empty();
-}
-
-// Null if the module does not include compart, or is a patch.
-[[gnu::cold]] inline const module_page* page_of(const os::elf_module& module) {
-  const os::elf_note note = module.find_note("compart");
-  if (note.content.empty() || is_patch(module)) return nullptr;
-  if (note.type != COMPART_DETAIL_LAYOUT_VERSION) {
-    os::refuse_to_start(
-        "{} was built with a release of compart (layout {}) that cannot share a process with this one "
-        "(layout {}). Rebuild the older file, or keep its release's helpers and use those.",
-        module.path(), note.type, COMPART_DETAIL_LAYOUT_VERSION);
-  }
-  std::int32_t distance = 0;
-  std::memcpy(&distance, note.content.data(), sizeof distance);
-  return reinterpret_cast<const module_page*>(note.content.data() + distance);
-}
-
 [[gnu::cold]] inline void on_thread_exit(void* /*unused*/) {
   // A thread may end in a callback of a call by name.
   if (this_thread().library == inside::call) unlock();
