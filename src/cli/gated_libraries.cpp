@@ -81,10 +81,22 @@ void add_if_gated(const module_symbols& module, bool is_loaded, const planned_pr
       {fmt::format("cannot gate {:?}: compart itself stands on it", library.soname)});
 }
 
+// As liblzma does in a program that includes compart.
+bool serves_only_unwinder(const module_file& library, const planned_process& process) {
+  const process_wrappers::wrapper* wrapper = process.wrapper_of(library);
+  if (wrapper == nullptr || wrapper->linked_into != nullptr) return false;
+  return std::ranges::none_of(process.modules(), [&](const module_symbols& each) {
+    return !each.file->soname().starts_with("libunwind.") &&
+           std::ranges::count(each.file->elf().dynamic_texts(DT_NEEDED), library.soname()) != 0;
+  });
+}
+
 }  // namespace
 
 void find_gated_libraries(const planned_process& process, findings& found) {
-  for (const module_symbols& each : process.modules()) add_if_gated(each, true, process, found);
+  for (const module_symbols& each : process.modules()) {
+    if (!serves_only_unwinder(*each.file, process)) add_if_gated(each, true, process, found);
+  }
   if (found.gated.size() > detail::most_libraries) {
     found.refused_starts.push_back({fmt::format("{} libraries would be gated, and the limit is {}",
                                                 found.gated.size(), detail::most_libraries)});

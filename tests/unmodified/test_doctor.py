@@ -81,7 +81,8 @@ class RealPrograms(Doctor):
         self.assertEqual(report.refusing("the start"), ["process"])
 
     def test_every_library_that_the_loader_finds_is_seen(self):
-        wrapped = {"libz.so.1", "libzstd.so.1", "libpng16.so.16", "libexpat.so.1"}
+        wrapped = {"libz.so.1", "libzstd.so.1", "libpng16.so.16", "libexpat.so.1", "liblzma.so.5", "libjpeg.so.62", "libwebp.so.7"}
+        wrapped |= {"libbrotlidec.so.1", "libbrotlienc.so.1"}
         for program, parser in (("gm", "libtiff.so"), ("ffmpeg", "libavcodec.so"), ("pdftoppm", "libpoppler.so")):
             with self.subTest(program):
                 loaded = set(re.findall(r"^\t(\S+) =>", self.passed("ldd", shutil.which(program)).stdout, re.M))
@@ -110,7 +111,8 @@ class RealPrograms(Doctor):
         report = self.doctor("node")
         self.assertIn(f"a copy in {node}, which exports adler32 and", dict(report.copies)["zlib"])
         self.assertIn("llhttp", dict(report.copies))
-        self.assertEqual(report.refusing("the start"), ["process"])
+        self.assertEqual(report.refusing("the start", "zlib"), ["process"])
+        self.assertEqual(set(report.refusing("the start")), {"process"})
         self.doctor("node", status=1, COMPART_BACKEND="process")
         self.doctor("--gate", "libz.so.1", "node", status=1)
 
@@ -234,10 +236,10 @@ class Copies(Doctor):
         self.assertEqual(report.refusing("the start", "forbid_weakening"), PROTECTING)
 
     def test_a_linked_library_with_no_descriptions_may_have_no_second_copy(self):
-        naming = self.library_that_declares('COMPART_LIBRARY(lzma, "liblzma.so.5")')
+        naming = self.library_that_declares('COMPART_LIBRARY(bz2, "libbz2.so.1.0")')
         self.passed(COMPART, "run", "--", self.program(MAIN, naming))
-        self.assertIn("by name", self.doctor(self.folder / "program").gated["liblzma.so.5"])
-        program = self.program(MAIN, naming, self.library("liblzma-1a2b3c4d.so.5"))
+        self.assertIn("by name", self.doctor(self.folder / "program").gated["libbz2.so.1.0"])
+        program = self.program(MAIN, naming, self.library("libbz2-1a2b3c4d.so.1.0"))
         self.assertEqual(self.doctor(program, status=1).refusing("the start", "second copy"), PROTECTING)
 
     def test_dlmopen_is_named(self):

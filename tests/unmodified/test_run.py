@@ -22,6 +22,13 @@ class Run(Case):
         self.assertIn("compart-preload.so", maps)
         self.assertNotRegex(maps, r"lib(z|zstd|png16|expat|minizip|crypto|sodium|stdc\+\+)\.so")
 
+    def test_liblzma_is_gated_only_once_the_program_itself_has_it(self):
+        gate = protected(BACKEND, "--stats", self.folder / "stats")
+        self.passed(*gate, "true")
+        self.assertEqual(self.counts("lzma"), [])
+        self.passed(*gate, sys.executable, "-c", "import ctypes; ctypes.CDLL('liblzma.so.5').lzma_version_number()")
+        self.assertEqual(self.counts("lzma")[0]["calls"], 1)
+
     def test_a_library_that_is_loaded_later_and_looked_up_is_gated(self):
         script = "import ctypes; f = ctypes.CDLL('libzstd.so.1').ZSTD_compressBound; print(sum(f(0) for _ in range(9)))"
         ended = self.passed(*protected(BACKEND, "--stats", self.folder / "stats"), sys.executable, "-c", script)

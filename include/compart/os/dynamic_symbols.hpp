@@ -90,6 +90,13 @@ class dynamic_symbols {
     return entry(DT_SONAME) != 0 ? names_ + entry(DT_SONAME) : file_name(module_.path());
   }
 
+  [[nodiscard]] bool needs(std::string_view library) const {
+    for (const Elf64_Dyn* next = find_entry(DT_NEEDED); next != nullptr && next->d_tag != DT_NULL; ++next) {
+      if (next->d_tag == DT_NEEDED && names_ + next->d_un.d_val == library) return true;
+    }
+    return false;
+  }
+
   struct import {
     const char* name;
     word* slot;

@@ -7,12 +7,17 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+// liblzma does not count while only our libunwind needs it.
 [[gnu::cold]] inline bool is_loaded(const library_declaration& declared) {
-  bool found = declared.soname == nullptr;
+  if (declared.soname == nullptr) return true;
+  const std::string_view soname = os::file_name(declared.soname);
+  bool found = false, serves_unwinder = false, serves_others = false;
   os::for_each_module([&](const os::elf_module& module) {
-    found = found || os::dynamic_symbols{module}.soname() == os::file_name(declared.soname);
+    const os::dynamic_symbols symbols{module};
+    found |= symbols.soname() == soname;
+    if (symbols.needs(soname)) (is_unwinder(symbols) ? serves_unwinder : serves_others) = true;
   });
-  return found;
+  return found && (serves_others || !serves_unwinder);
 }
 
 [[gnu::cold]] inline bool is_named(const library_declaration& declared, const char* wanted) {
@@ -86,11 +91,30 @@ void for_each_import_of_gate(const os::elf_module& module, Visit visit) {
   if (has_namesakes) os::for_each_module_unlocked(imports_gates, give_back_imports);
 }
 
+// A report must not bind a library, or call one in a helper.
+[[gnu::cold]] inline void keep_unwinder_off_gates() {
+  const os::locked lock{process().libraries->mutex};
+  os::for_each_module([](const os::elf_module& unwinder) {
+    const os::dynamic_symbols needs{unwinder};
+    if (!is_unwinder(needs) || !os::is_relocated(unwinder)) return;
+    os::module_writer writer{unwinder};
+    os::for_each_module([&](const os::elf_module& library) {
+      if (!needs.needs(os::dynamic_symbols{library}.soname()) ||
+          is_under_compart(os::dynamic_symbols{library}.soname()))
+        return;
+      for_each_import_of_gate(unwinder, [&](const os::dynamic_symbols::import& imported, word) {
+        if (void* own = function_in(library, imported.name)) writer.store(imported.slot, address_of(own));
+      });
+    });
+  });
+}
+
 template <class Choice>
 [[gnu::cold]] void bind_what_is_loaded(Choice is_wanted_too) {
   start();
   const looking_at_modules ours;
   bind_libraries([&](const library_declaration& each) { return is_wanted_too(each) || is_loaded(each); });
+  keep_unwinder_off_gates();
   give_way_to_namesakes();
 }
 

@@ -81,6 +81,12 @@ extern "C" [[gnu::used]] inline void* compart_before_lookup(void* handle, bool h
     const looking_at_modules ours;
     library_registry& registry = *process().libraries;
     check_namespace_of(handle);
+    // It may have been there all along, for libunwind alone.
+    if (const link_map* asked = nullptr; handle != RTLD_DEFAULT &&
+                                         dlinfo(handle, RTLD_DI_LINKMAP, &asked) == 0 &&
+                                         os::soname_in(*asked).starts_with("liblzma.") &&
+                                         library_at(os::module_containing(asked->l_ld).extent()) == nullptr)
+      tell_preloads(os::soname_in(*asked).data());
     if (const std::uint64_t loaded = os::modules_ever_loaded(); registry.modules_seen != loaded) {
       bool is_settled = true;
       os::for_each_module([&](const os::elf_module& module) { is_settled &= os::is_relocated(module); });
