@@ -124,7 +124,7 @@ else()
   add_driver(doctor mprotect unmodified.test_doctor)
   add_driver(drafting mprotect drafting.test_rules drafting.test_awkward_headers drafting.test_bad_input
     drafting.test_real_headers drafting.test_scoring)
-  add_driver(checking process checking.test_check checking.test_mutants)
+  add_driver(checking mprotect checking.test_check checking.test_mutants)
   add_driver(picking_layouts mprotect layout.test_picking)
 endif()
 

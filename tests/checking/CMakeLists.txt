@@ -13,5 +13,5 @@ compart_add_preload(mistaken_sample HEADERS mistaken.hpp)
 
 # The tests say at which offset the library went wrong, and optimising may change that.
 foreach(target IN ITEMS sample uses_sample links_mistaken right_sample mistaken_sample)
-  target_compile_options(${target} PRIVATE -O0)
+  target_compile_options(${target} PRIVATE -O0 $<$<COMPILE_LANGUAGE:C>:-D_GNU_SOURCE>)
 endforeach()

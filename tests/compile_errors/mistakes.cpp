@@ -59,7 +59,7 @@ COMPART_WRAP(demo, bare_callback, (opaque), cannot_fail);  // error: "bare_callb
 COMPART_WRAP(demo, shallow, (through(c_string)), cannot_fail);  // error: "shallow" "parameter 0" array_of, through and yields describe a T**
 COMPART_WRAP(demo, by_value, (value), cannot_fail);  // error: "by_value" "parameter 0" only scalars can be passed by value
 COMPART_WRAP(demo, kept_alone, (c_string.kept()), cannot_fail);  // error: "kept_alone" "parameter 0" kept() needs a handle
-COMPART_WRAP(demo, early_format, (format)(value), cannot_fail);  // error: "early_format" "parameter 0" the last two descriptions must be
+COMPART_WRAP(demo, early_format, (format)(value), cannot_fail);  // error: "early_format" "parameter 1" the last two descriptions must be
 COMPART_WRAP(demo, bare_result, (), cannot_fail);  // error: "bare_result" "the result" the result is a pointer with no description
 COMPART_WRAP(demo, timeless_result, (), returns(c_string));  // error: "timeless_result" "the result" say how long the result lasts
 COMPART_WRAP(demo, set_name, (c_string), cannot_fail.sets_for_library());  // error: "set_name" "" a function that sets something may take only numbers

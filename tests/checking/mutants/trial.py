@@ -32,8 +32,8 @@ def names_place(message, mutant):
 
 
 def compiler_names_place(errors, mutant):
-    number = [place for place, _ in mutant.declaration.descriptions].index(mutant.place)
-    return re.search(rf"(Position =|parameter) {-1 if mutant.place == 'result' else number}\b", errors) is not None
+    kind = "field" if mutant.declaration.kind == "STRUCT" else "parameter"
+    return ('"the result"' if mutant.place == "result" else f'"{kind} {mutant.place}"') in errors
 
 
 def is_installed(declaration):
