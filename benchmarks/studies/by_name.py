@@ -19,7 +19,10 @@ PREFIXES = {"plain": [], "compart run": [*RUN, "--"], "--gate": [*RUN, "--gate",
 
 def document(size: int) -> str:
     words = sample_text(1 << 20).decode().split()
-    items = [f'<item id="{n}"><name>{words[n]}</name><text>{" ".join(words[n : n + 9])}</text></item>\n' for n in range(10_000)]
+    items = [
+        f'<item id="{n}"><name>{words[n]}</name><text>{" ".join(words[n : n + 9])}</text></item>\n'
+        for n in range(10_000)
+    ]
     body = "".join(items) * (size // 1_000_000 + 1)
     return f"<all>{body[: body.index(chr(10), size)]}</all>"
 

@@ -7,7 +7,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image  # type: ignore[import-untyped]
 from rig.build import BUILD, protected
 
 from .results import BACKENDS, Ratio, Table, in_turns
@@ -36,7 +36,9 @@ def study() -> Table:
             file = Path(folder, "picture")
             picture.save(file, kind, quality=90)
             prefixes = {"plain": [], **{each: [str(word) for word in protected(each)] for each in BACKENDS}}
-            plain, *gated = in_turns({mode: partial(seconds, prefix, kind, file) for mode, prefix in prefixes.items()}, 21).values()
+            plain, *gated = in_turns(
+                {mode: partial(seconds, prefix, kind, file) for mode, prefix in prefixes.items()}, 21
+            ).values()
             for backend, times in zip(BACKENDS, gated, strict=True):
                 table.add(kind, backend, Ratio(times, plain), f"{statistics.median(plain) * 1e3:.1f}")
     return table

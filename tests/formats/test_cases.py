@@ -44,7 +44,9 @@ class Completeness(Case):
             ("libbrotlidec.so.1", 12, "brotli/decode.h"),
             ("libbrotlienc.so.1", 10, "brotli/encode.h"),
         ):
-            text = self.passed("cc", "-E", "-P", "-xc", "-", input="".join(f"#include <{each}>\n" for each in headers)).stdout
+            text = self.passed(
+                "cc", "-E", "-P", "-xc", "-", input="".join(f"#include <{each}>\n" for each in headers)
+            ).stdout
             library = self.passed("cc", f"-print-file-name={soname}").stdout.strip()
             declared = self.exports(library) & set(re.findall(r"\w+", text))
             self.assertGreaterEqual(len(declared), least)

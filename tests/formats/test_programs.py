@@ -60,38 +60,77 @@ class Programs(Case):
                 ended = run(*gate, *command, text=False)
                 self.assertEqual(ended.returncode, status, ended.stderr)
                 self.assertTrue(ended.stdout == plain.stdout, ended.stderr)
-                self.assertEqual(*(each.stderr if has_stable_errors else b"compart" in each.stderr for each in (ended, plain)))
+                self.assertEqual(
+                    *(each.stderr if has_stable_errors else b"compart" in each.stderr for each in (ended, plain))
+                )
                 self.assertGreater(sum(each["calls"] for each in self.counts(library)), 0)
         return plain.stdout
 
     def test_cjpeg(self):
         scans, tables = self.saved("scans", b"0;1;2;"), self.saved("tables", b"7 " * 64)
-        for options in (["-progressive"], ["-arithmetic", "-grayscale"], ["-scans", scans, "-qtables", tables, "-sample", "2x1"],
-                        ["-optimize", "-restart", "1", "-icc", tables, "-verbose"]):
+        for options in (
+            ["-progressive"],
+            ["-arithmetic", "-grayscale"],
+            ["-scans", scans, "-qtables", tables, "-sample", "2x1"],
+            ["-optimize", "-restart", "1", "-icc", tables, "-verbose"],
+        ):
             self.same("jpeg", "cjpeg", *options, self.picture)
         self.same("jpeg", "cjpeg", self.saved("empty", b""), status=1)
 
     def test_djpeg_and_jpegtran(self):
         file = self.saved("picture.jpg", self.same("jpeg", "cjpeg", self.picture))
-        for options in (["-verbose"], ["-colors", "40", "-gif"], ["-scale", "3/8", "-targa"], ["-rgb565", "-bmp"], ["-crop", "50x40+17+9"],
-                        ["-skip", "9,50", "-memsrc"], ["-map", self.saved("map", b"P3 2 1 255 0 0 0 200 9 9\n")]):
+        for options in (
+            ["-verbose"],
+            ["-colors", "40", "-gif"],
+            ["-scale", "3/8", "-targa"],
+            ["-rgb565", "-bmp"],
+            ["-crop", "50x40+17+9"],
+            ["-skip", "9,50", "-memsrc"],
+            ["-map", self.saved("map", b"P3 2 1 255 0 0 0 200 9 9\n")],
+        ):
             self.same("jpeg", "djpeg", *options, file)
         self.same("jpeg", "cjpeg", self.saved("picture.bmp", self.same("jpeg", "djpeg", "-os2", file)))
-        for options in (["-rotate", "90"], ["-flip", "horizontal", "-progressive"], ["-crop", "64x64+16+16", "-copy", "all"], ["-grayscale"]):
+        for options in (
+            ["-rotate", "90"],
+            ["-flip", "horizontal", "-progressive"],
+            ["-crop", "64x64+16+16", "-copy", "all"],
+            ["-grayscale"],
+        ):
             self.same("jpeg", "jpegtran", *options, file)
         self.same("jpeg", "djpeg", self.cut(file), status=2)
         self.same("jpeg", "djpeg", self.picture, status=1)
 
     def test_cwebp_and_dwebp(self):
-        for options in (["-lossless"], ["-mt", "-resize", "99", "0", "-crop", "3", "3", "150", "99"], ["-sharp_yuv", "-map", "1", "-print_psnr"]):
+        for options in (
+            ["-lossless"],
+            ["-mt", "-resize", "99", "0", "-crop", "3", "3", "150", "99"],
+            ["-sharp_yuv", "-map", "1", "-print_psnr"],
+        ):
             file = self.saved("picture.webp", self.same("webp", "cwebp", *options, self.picture, "-o", "-"))
-            for more in (["-ppm"], ["-yuv", "-incremental"], ["-pam", "-flip", "-mt"], ["-bmp", "-external_memory", "1"]):
+            for more in (
+                ["-ppm"],
+                ["-yuv", "-incremental"],
+                ["-pam", "-flip", "-mt"],
+                ["-bmp", "-external_memory", "1"],
+            ):
                 self.same("webp", "dwebp", file, *more, "-o", "-")
         self.same("webp", "dwebp", self.cut(file), "-o", "-", status=255)
-        self.same("jpeg", "cwebp", "-metadata", "all", self.saved("picture.jpg", self.passed("cjpeg", self.picture, text=False).stdout), "-o", "-")
+        self.same(
+            "jpeg",
+            "cwebp",
+            "-metadata",
+            "all",
+            self.saved("picture.jpg", self.passed("cjpeg", self.picture, text=False).stdout),
+            "-o",
+            "-",
+        )
 
     def test_xz(self):
-        for options in (["--format=lzma", "-0"], ["--delta=dist=3", "--lzma2=preset=0"], ["-0", "-T2", "--block-size=20000"]):
+        for options in (
+            ["--format=lzma", "-0"],
+            ["--delta=dist=3", "--lzma2=preset=0"],
+            ["-0", "-T2", "--block-size=20000"],
+        ):
             file = self.saved("picture.xz", self.same("lzma", "xz", "-c", *options, self.picture))
             self.same("lzma", "xz", "-dc", "-T2", file)
         self.same("lzma", "xz", "--list", "-vv", self.saved("twice.xz", 2 * file.read_bytes()))
@@ -104,9 +143,16 @@ class Programs(Case):
             self.skipTest("woff2 or the DejaVu fonts are not installed")
         font = self.saved("font.ttf", fonts[0].read_bytes())
         convert = 'woff2_$0 "$1" >/dev/null && exec cat "$2"'
-        packed = self.saved("packed.woff2", self.same("brotlienc", "sh", "-c", convert, "compress", font, font.with_suffix(".woff2")))
+        packed = self.saved(
+            "packed.woff2", self.same("brotlienc", "sh", "-c", convert, "compress", font, font.with_suffix(".woff2"))
+        )
         self.same("brotlidec", "sh", "-c", convert, "decompress", packed, packed.with_suffix(".ttf"))
-        self.same("brotlidec", "woff2_decompress", self.saved("bad.woff2", packed.read_bytes()[:9000] + bytes(packed.stat().st_size - 9000)), status=1)
+        self.same(
+            "brotlidec",
+            "woff2_decompress",
+            self.saved("bad.woff2", packed.read_bytes()[:9000] + bytes(packed.stat().st_size - 9000)),
+            status=1,
+        )
 
     def test_debians_pillow(self):
         if run(sys.executable, "-c", "import PIL").returncode != 0:

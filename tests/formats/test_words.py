@@ -30,7 +30,9 @@ class Shapes(Comparing):
             self.assertRegex(ended.stderr, reason)
 
     def test_a_variadic_call_with_no_case_is_refused(self):
-        self.assertIn("average is called in a way that none of its cases describes", self.gated("unknown_case", "").stderr)
+        self.assertIn(
+            "average is called in a way that none of its cases describes", self.gated("unknown_case", "").stderr
+        )
 
     def test_the_application_never_sees_a_fault_in_a_synced_struct(self):
         for fault, (damaged, reason) in enumerate(
@@ -91,4 +93,6 @@ class Tutorial(Case):
             self.skipTest("only a helper is kept from other files")
         self.passed(BUILD / "examples/notes", self.folder / "other.db")
         self.assertEqual(self.notes("file:other.db", "one", backend="none").returncode, 0)
-        self.assertRegex(self.notes("file:other.db", "one").stderr, "violation in sqlite:sqlite3_open: forbidden system call")
+        self.assertRegex(
+            self.notes("file:other.db", "one").stderr, "violation in sqlite:sqlite3_open: forbidden system call"
+        )

@@ -63,7 +63,9 @@ class PartlyDescribed(Case):
         program = self.converse(*command())
         program("open")
         compart("upgrade", program.pid, "partial", shutil.copy(BUILT / "libpartial.so.1", self.folder / "newer.so.1"))
-        self.assertEqual([program(each) for each in ("add", "read", "read", "close", "open")], ["0", "5", "5", "0", "0"])
+        self.assertEqual(
+            [program(each) for each in ("add", "read", "read", "close", "open")], ["0", "5", "5", "0", "0"]
+        )
         self.assertEqual(program.log.count("still runs in the copy of the library that was upgraded"), 1)
         self.assertRaisesRegex(EOFError, "a handle of another copy", program, "read")
 

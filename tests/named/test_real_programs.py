@@ -123,7 +123,9 @@ class WithNoOption(RealProgram):
         self.same(["fc-list"], wrapped=["expat"])
 
     def test_node(self):
-        script = "z = require('zlib'); console.log(z.gzipSync(z.gunzipSync(z.gzipSync('text'.repeat(999)))).toString('hex'))"
+        script = (
+            "z = require('zlib'); console.log(z.gzipSync(z.gunzipSync(z.gzipSync('text'.repeat(999)))).toString('hex'))"
+        )
         self.same(["node", "-e", script], notes="(compart: a copy of .* is not gated.*node has a definition.*\n)*")
 
     def test_pillow_from_its_wheel(self):
@@ -147,7 +149,9 @@ class WithNoOption(RealProgram):
 class OnATerminal(Case):
     def said(self, *words, options=(), backend=BACKEND):
         ours, theirs = pty.openpty()
-        subprocess.run([*protected(backend, *options), *words], input=b"text", stdout=subprocess.PIPE, stderr=theirs, check=True)
+        subprocess.run(
+            [*protected(backend, *options), *words], input=b"text", stdout=subprocess.PIPE, stderr=theirs, check=True
+        )
         os.write(theirs, b".")
         said = os.read(ours, 4_096).decode()
         while not said.endswith("."):
@@ -172,7 +176,9 @@ class OnATerminal(Case):
     def test_nothing_is_said_where_something_was_protected(self):
         self.assertEqual(self.said("pigz", backend="process"), "")
         named = BUILD / "tests/named"
-        self.assertEqual(self.said(named / "pried", "callback_with_access", named, options=["--gate", "libprying.so.1"]), "")
+        self.assertEqual(
+            self.said(named / "pried", "callback_with_access", named, options=["--gate", "libprying.so.1"]), ""
+        )
 
     def test_nothing_is_said_to_a_pipe_or_by_a_child(self):
         self.assertEqual(self.passed(*protected(BACKEND), "true").stderr, "")

@@ -23,7 +23,9 @@ class WithGcc(Case):
 
     def same_as_plain(self, case, *before):
         ended = run(*before, *self.gated(case))
-        self.assertEqual((ended.returncode, ended.stdout, ended.stderr), (0, self.passed(self.program, case).stdout, ""))
+        self.assertEqual(
+            (ended.returncode, ended.stdout, ended.stderr), (0, self.passed(self.program, case).stdout, "")
+        )
         self.assertGreater(self.counts("awkward")[-1]["calls"], 0)
 
     def test_results_are_the_same(self):

@@ -36,7 +36,9 @@ class ByOption(Case):
         return protected(backend, "--gate", "libprying.so.1", "--stats", self.folder / "stats")
 
     def pried(self, way, *variables, backend=BACKEND):
-        return run("env", f"LD_LIBRARY_PATH={BUILT}", *variables, *self.prefix(backend), BUILT / self.program, way, BUILT)
+        return run(
+            "env", f"LD_LIBRARY_PATH={BUILT}", *variables, *self.prefix(backend), BUILT / self.program, way, BUILT
+        )
 
     def stopped(self, way, *variables, answer=42):
         self.assertEqual(self.pried(way, backend="none").stdout, f"{answer}\n")

@@ -81,7 +81,15 @@ class RealPrograms(Doctor):
         self.assertEqual(report.refusing("the start"), ["process"])
 
     def test_every_library_that_the_loader_finds_is_seen(self):
-        wrapped = {"libz.so.1", "libzstd.so.1", "libpng16.so.16", "libexpat.so.1", "liblzma.so.5", "libjpeg.so.62", "libwebp.so.7"}
+        wrapped = {
+            "libz.so.1",
+            "libzstd.so.1",
+            "libpng16.so.16",
+            "libexpat.so.1",
+            "liblzma.so.5",
+            "libjpeg.so.62",
+            "libwebp.so.7",
+        }
         wrapped |= {"libbrotlidec.so.1", "libbrotlienc.so.1"}
         for program, parser in (("gm", "libtiff.so"), ("ffmpeg", "libavcodec.so"), ("pdftoppm", "libpoppler.so")):
             with self.subTest(program):

@@ -128,7 +128,9 @@ class GateOption(Building):
         self.assertNotIn("compart", self.passed("readelf", "--notes", COMPART).stdout.split())
 
     def test_a_setting_with_lib_in_its_name_is_pointed_out(self):
-        ended = self.passed("env", "COMPART_LIBXML2_BACKEND=none", COMPART, "run", "--gate", "libxml2.so.2", "--", "true")
+        ended = self.passed(
+            "env", "COMPART_LIBXML2_BACKEND=none", COMPART, "run", "--gate", "libxml2.so.2", "--", "true"
+        )
         self.assertIn("COMPART_LIBXML2_BACKEND has no effect", ended.stderr)
 
     def test_an_unknown_option_is_named(self):

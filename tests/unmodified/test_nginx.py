@@ -89,7 +89,9 @@ class StockNginx(Case):
     def test_a_scanning_library_with_no_wrapper_finds_no_piece_of_the_key(self):
         backends = f"{BACKEND},mprotect"
         self.assertGreater(self.pieces_found(protected(backends, "--safe", "openssl"), True), 50)
-        self.assertEqual(self.pieces_found(protected(backends, "--safe", "openssl", "--gate", "libcrypt.so.1"), True), 0)
+        self.assertEqual(
+            self.pieces_found(protected(backends, "--safe", "openssl", "--gate", "libcrypt.so.1"), True), 0
+        )
 
     def check_helpers_hold_no_piece(self):
         """A helper may not open a file, so the test reads the memory for it."""
