@@ -94,11 +94,13 @@ class Findings(Checking):
         self.assert_finds(check("--", LINKED, "short_input", COMPART_ON_VIOLATION="fail"), SHORT_INPUT)
 
     def test_a_pointer_in_a_value_is_named(self):
-        for case, place in {
-            "followed_integer": "parameter 0 of first_at",
-            "followed_field": "the field inner of parameter 0 of first_of_label",
-        }.items():
-            self.assert_finds(check(*MISTAKEN, "--", PROGRAM, case), f"sample read through {place}, {NOT_A_VALUE}")
+        found = check(*MISTAKEN, "--", PROGRAM, "followed_integer")
+        self.assert_finds(found, f"sample read through parameter 0 of first_at, {NOT_A_VALUE}")
+        self.assert_finds(
+            check(*MISTAKEN, "--", PROGRAM, "followed_field"),
+            "sample cannot be given copies for first_of_label: parameter 0 cannot be passed, since its field inner "
+            "holds a pointer, and is described as a value.",
+        )
 
     def test_a_finding_says_in_which_call_and_where(self):
         ended = check(*MISTAKEN, "--", PROGRAM, "short_input")
