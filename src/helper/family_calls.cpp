@@ -40,6 +40,14 @@ word file_service::look_at(const std::string& path, word place) {
   return 0;
 }
 
+word file_service::tell_working_folder(word place, std::size_t room) {
+  std::error_code error;
+  const std::string folder = std::filesystem::current_path(error);
+  if (error || folder.size() >= room) return static_cast<word>(error ? -ENOENT : -ERANGE);
+  static_cast<conversation&>(talk_).write(place, {folder.c_str(), folder.size() + 1});
+  return folder.size() + 1;
+}
+
 bool file_service::serve_family(wire::message& message) {
   const word call = message.subject;
   if (call != SYS_openat && call != SYS_newfstatat && call != SYS_unlink && call != SYS_getcwd) return false;
@@ -48,14 +56,7 @@ bool file_service::serve_family(wire::message& message) {
   if (talk_.peer->group != nullptr)
     throw unsupported{"variants cannot share files that the library opens by itself"};
   word& answer = message.values[0];
-  if (call == SYS_getcwd) {
-    std::error_code error;
-    const std::string folder = std::filesystem::current_path(error);
-    const bool fits = !error && folder.size() < message.values[1];
-    if (fits) static_cast<conversation&>(talk_).write(answer, {folder.c_str(), folder.size() + 1});
-    answer = fits ? folder.size() + 1 : static_cast<word>(error ? -ENOENT : -ERANGE);
-    return true;
-  }
+  if (call == SYS_getcwd) return answer = tell_working_folder(answer, message.values[1]), true;
 
   const std::string asked = talk_.read_text(message.values[call == SYS_unlink ? 0 : 1], PATH_MAX);
   for (const file_family& family : known) {

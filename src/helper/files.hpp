@@ -36,6 +36,7 @@ class file_service {
   [[nodiscard]] std::vector<file_family> families() const;
   bool serve_family(wire::message& message);
   word open_in_family(const file_family& family, const std::string& path, const wire::message& message);
+  word tell_working_folder(word place, std::size_t room);
   word look_at(const std::string& path, word place);
   bool serve_descriptor_flags(wire::message& message);
   bool serve_stream(wire::message& message);

@@ -104,9 +104,11 @@ bool is_zero_copy(const void* block) {
   return made != nullptr && made->memory.mapped().contains(block);
 }
 
+namespace {
+
 // A helper can ask for a copy that is huge and never touched, and writing zeros would make all of it
 // resident.
-static void wipe(std::byte* bytes, std::size_t size) {
+void wipe(std::byte* bytes, std::size_t size) {
   constexpr std::size_t most_written = std::size_t{16} << 20;
   const word first = round_up(address_of(bytes), arch::page_size),
              end = round_down(address_of(bytes) + size, arch::page_size);
@@ -115,6 +117,8 @@ static void wipe(std::byte* bytes, std::size_t size) {
   explicit_bzero(bytes, first - address_of(bytes));
   explicit_bzero(bytes_at(end), address_of(bytes) + size - end);
 }
+
+}  // namespace
 
 void lifetime_of_helper::take_back(const room& lent) const {
   const std::shared_ptr<helper> owner = running.lock();

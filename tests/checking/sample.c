@@ -50,6 +50,7 @@ int sum_rows(char** rows, size_t count, size_t size) {
 int first_of_rows(char** rows, size_t count, size_t size) { return count != 0 && size != 0 ? **rows : 0; }
 long write_name(char* text, size_t size) { return snprintf(text, size, "name"); }
 // One instruction that reads and writes, however this is compiled.
+// NOLINTNEXTLINE(readability-non-const-parameter): the built-in writes it
 void add_to(long* total, long amount) { __atomic_fetch_add(total, amount, __ATOMIC_RELAXED); }
 void swap_point(struct point* place) { *place = (struct point){place->y, place->x}; }
 void skip_space(const char** text) { *text += strspn(*text, " "); }

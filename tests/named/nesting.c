@@ -7,6 +7,7 @@
 int nesting_decode(int has_own_handler, const char* probe);
 int nesting_print(const char* text);
 
+// NOLINTNEXTLINE(readability-non-const-parameter): libpng gives the type
 static void give_nothing(png_structp png, png_bytep bytes, size_t size) {
   (void)bytes, (void)size;
   png_error(png, "no data");

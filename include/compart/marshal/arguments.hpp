@@ -132,17 +132,12 @@ inline const level* suspect_for(const ledger& ledger) {
   if (ledger.handle_count != 0) push_kept_twins(ledger);
 }
 
-// Checks what the library answered, brings outputs back, and returns the result as the application should see
-// it.
-[[gnu::noinline]] inline result_words settle(ledger& ledger, result_words result) {
-  const signature& function = *ledger.function;
-  const bool has_failed = function.failed(result.first);
-  const siblings around = parameters_of(function, ledger.values, result.first);
+// Lengths and cursors first, and then the buffers that they measure. Returns whether there are slots.
+inline bool settle_loans(ledger& ledger, const siblings& around, bool has_failed) {
   const auto depends_on_others = [](const loan& each) {
     return each.what->means.used_length.is_set() || each.what->means.moves != cursor::none;
   };
 
-  // Lengths and cursors first, then the buffers that they measure, and then what may point into those.
   bool has_slots = false;
   for (loan* each = ledger.loans; each != nullptr; each = each->next) {
     has_slots |= each->of == loan::type::slot;
@@ -163,6 +158,15 @@ inline const level* suspect_for(const ledger& ledger) {
     if (each->of == loan::type::bytes && depends_on_others(*each))
       settle_bytes(ledger, *each, around, has_failed);
   }
+  return has_slots;
+}
+
+// Checks what the library answered, brings outputs back, and returns the result as the application should see
+// it.
+[[gnu::noinline]] inline result_words settle(ledger& ledger, result_words result) {
+  const signature& function = *ledger.function;
+  const siblings around = parameters_of(function, ledger.values, result.first);
+  const bool has_slots = settle_loans(ledger, around, function.failed(result.first));
   if (ledger.subject() != nullptr || ledger.twins != nullptr) {
     end_what_lasts_until_reset(ledger, result.first);
     pull_twins(ledger, nullptr);

@@ -163,22 +163,28 @@ inline void settle_bytes(ledger& ledger, loan& lent, const siblings& around, boo
   if (lent.is.written && lent.is_copy()) copy_output(ledger, lent, lent.used, has_failed);
 }
 
+inline bool is_passed_struct(const shape& means) { return means.must_be_passed && means.is == kind::record; }
+
+// Null unless the pointer leads into one that the library knows at another address, or that is in SAFE.
+inline const loan* loan_behind(ledger& ledger, const shape& means, library_address pointer) {
+  return ledger.find_loan([&](const loan& each) {
+    if (each.is.freed) return false;
+    if (each.of == loan::type::rows) return means.behind == indirection::array && each.view == pointer;
+    if (is_passed_struct(means))
+      return each.of == loan::type::record && each.view == pointer && each.size == means.layout->size;
+    return each.shows(pointer) && (each.of == loan::type::bytes || !ledger.memory->is_isolated()) &&
+           (each.view.bits != each.original || in_safe(each.original));
+  });
+}
+
 // Where a pointer into a loan leads in the original. Zero if it is into none, or the original would not do.
 [[gnu::noinline]] inline word within_loan(ledger& ledger, const field& what, library_address pointer,
                                           const siblings& around, bool is_for_callback) {
   const shape& means = what.means;
   const bool is_isolated = ledger.memory->is_isolated();
-  const bool is_passed_struct = means.must_be_passed && means.is == kind::record;
-  const loan* source = ledger.find_loan([&](const loan& each) {
-    if (each.is.freed) return false;
-    if (each.of == loan::type::rows) return means.behind == indirection::array && each.view == pointer;
-    if (is_passed_struct)
-      return each.of == loan::type::record && each.view == pointer && each.size == means.layout->size;
-    return each.shows(pointer) && (each.of == loan::type::bytes || !is_isolated) &&
-           (each.view.bits != each.original || in_safe(each.original));
-  });
+  const loan* source = loan_behind(ledger, means, pointer);
   if (source == nullptr || means.lasts == lifetime::callers) return 0;
-  if (source->of == loan::type::rows || is_passed_struct) return source->original;
+  if (source->of == loan::type::rows || is_passed_struct(means)) return source->original;
   // Pointers in the copy are not those in the original. What a callback writes, the library must see, and a
   // text that the library has written may never reach the original.
   const bool has_pointers =
