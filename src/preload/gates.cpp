@@ -51,16 +51,16 @@ void gate(const os::elf_module& module) {
   const looking_at_modules ours;
   prepare_to_bind();
   module.pin();
+  library* owner = nullptr;
   {
     const os::locked lock{process().libraries->mutex};
     if (library_at(module.extent()) != nullptr) return;
     // The library's record keeps both texts.
-    library& owner =
-        register_library({lasting_name_for(soname), read_only_copy(soname), nullptr}, module.extent());
-    table_draft{owner}.publish();
-    gate_exports(owner, false);
+    owner = &register_library({lasting_name_for(soname), read_only_copy(soname), nullptr}, module.extent());
+    table_draft{*owner}.publish();
+    gate_exports(*owner, false);
   }
-  check_coverage();
+  check_coverage(owner);
 }
 
 }  // namespace

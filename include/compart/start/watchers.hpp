@@ -11,9 +11,11 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-[[gnu::cold]] inline void check_coverage() {
+// Of one library, or of all.
+[[gnu::cold]] inline void check_coverage(const library* only = nullptr) {
   const os::locked lock{process().libraries->mutex};
   for (const library* owner = process().libraries->first; owner != nullptr; owner = owner->next) {
+    if (only != nullptr && owner != only) continue;
     if (owner->soname == nullptr || (owner->named == nullptr && !owner->compartment.is_protected())) continue;
     const os::dynamic_symbols exports{os::module_containing(owner->compartment.code.data())};
     os::for_each_module([&](const os::elf_module& module) {
