@@ -33,6 +33,7 @@ class isolated_memory : public library_memory {
   word import(const field& what, library_address source, const siblings& around,
               const signature* callback) override {
     const shape& means = what.means;
+    require_length_not_negative(what, around);
     // A handler may keep the message for after its jump.
     const bool is_message = callback != nullptr && callback->handles_errors && is_text(means.is);
     const used_handle* owner = ledger_.created.what != nullptr || ledger_.handle_count == 0
@@ -240,6 +241,18 @@ class isolated_memory : public library_memory {
     std::vector<word> copies;
     mirror_group lasting;
   };
+
+  // It would count as zero here, and as huge for an application that takes it for a size.
+  void require_length_not_negative(const field& what, const siblings& around) const {
+    for (const std::uint8_t index : {what.means.length.first, what.means.array_length.first}) {
+      const field* length = index < around.fields.count ? &around.fields.items[index] : nullptr;
+      if (length == nullptr || length->means.is != kind::buffer || !length->element.is_signed ||
+          around.pointer(*length) == 0)
+        continue;
+      if (static_cast<std::int64_t>(load_integer(bytes_at(around.pointer(*length)), length->element)) < 0)
+        ledger_.bad_result("{} has a negative length", label(what).c_str());
+    }
+  }
 
   word copy_into(mirror_group& group, std::size_t budget, const field& what, library_address source,
                  const siblings& around, const signature* callback) {
