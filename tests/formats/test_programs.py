@@ -51,13 +51,13 @@ class Programs(Case):
         """Returns the output."""
         if shutil.which(command[0]) is None:
             self.skipTest(f"{command[0]} is not installed")
-        stats, plain = self.folder / "stats", run(*command, text=False)
+        stats, plain = self.folder / "stats", run(*command, text=False, cwd=self.folder)
         self.assertEqual(plain.returncode, status, plain.stderr)
         for action in ("abort", "fail"):
             with self.subTest(command, on_violation=action):
                 stats.unlink(missing_ok=True)
                 gate = ["env", f"COMPART_ON_VIOLATION={action}", *protected(BACKEND, "--stats", stats)]
-                ended = run(*gate, *command, text=False)
+                ended = run(*gate, *command, text=False, cwd=self.folder)
                 self.assertEqual(ended.returncode, status, ended.stderr)
                 self.assertTrue(ended.stdout == plain.stdout, ended.stderr)
                 self.assertEqual(
