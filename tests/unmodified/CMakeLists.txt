@@ -1,6 +1,6 @@
 # Programs that know nothing of compart, and what the tests give them.
 
-foreach(program IN ITEMS forking in_malloc limited signalled)
+foreach(program IN ITEMS forking in_malloc limited namesakes signalled)
   add_executable(${program} ${program}.c)
   target_link_libraries(${program} PRIVATE "${COMPART_zlib_LIBRARY}")
   target_compile_definitions(${program} PRIVATE _GNU_SOURCE)

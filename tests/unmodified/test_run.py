@@ -17,6 +17,11 @@ class Run(Case):
             self.assertEqual(run(*RUN, "sh", "-c", f"ulimit -c 0; kill -{each:d} $$").returncode, -each)
         self.assertEqual(self.passed(*RUN, "ls", "/proc/self/fd").stdout, self.passed("ls", "/proc/self/fd").stdout)
 
+    def test_a_program_may_use_names_that_the_c_library_has_too(self):
+        expected = self.passed(HERE / "namesakes").stdout
+        for backend in (BACKEND, "process"):
+            self.assertEqual(self.passed(*protected(backend), HERE / "namesakes").stdout, expected)
+
     def test_an_unused_library_is_not_loaded(self):
         maps = self.passed(*RUN, "cat", "/proc/self/maps").stdout
         self.assertIn("compart-preload.so", maps)

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include <cstddef>
 
@@ -19,7 +21,8 @@ inline rlimit limit_on(decltype(RLIMIT_AS) resource) {
 // With its swap.
 [[gnu::cold]] inline std::size_t memory_of_machine() {
   struct sysinfo machine {};
-  sysinfo(&machine);
+  // Some programs have a function of that name.
+  syscall(SYS_sysinfo, &machine);
   return (machine.totalram + machine.totalswap) * machine.mem_unit;
 }
 

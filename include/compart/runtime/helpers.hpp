@@ -7,6 +7,7 @@
 
 #include <compart/os/file_notes.hpp>
 #include <compart/os/message.hpp>
+#include <compart/os/namesakes.hpp>
 #include <compart/runtime/layout.hpp>
 
 // Where the programs and plug-ins are that compart starts on demand. Each layout has a subfolder of
@@ -70,7 +71,9 @@ inline constexpr char missing_helper_advice[] =
     problem.add("{}. {}", dlerror(),
                 access(path.c_str(), R_OK) == 0 ? "It needs its own libraries, and room under RLIMIT_AS"
                                                 : missing_helper_advice);
+    return nullptr;
   }
+  os::avoid_namesakes_in_program(os::module_containing(found));
   return found;
 }
 

@@ -12,6 +12,7 @@
 #include <compart/lock/fork.hpp>
 #include <compart/marshal/callback_registry.hpp>
 #include <compart/os/elf_module.hpp>
+#include <compart/os/namesakes.hpp>
 #include <compart/runtime/levels.hpp>
 #include <compart/runtime/loaded_code.hpp>
 #include <compart/runtime/options.hpp>
@@ -118,6 +119,8 @@ inline bool owns_runtime() { return &this_thread() == &own_thread_slot; }
   if (is_patch_file())
     os::die("a patch file cannot use the SAFE heap, or any part of compart but wrapped functions.");
   const os::errno_keeper keeper;
+  const os::elf_module self = os::module_containing(&compart_module);
+  os::avoid_namesakes_in_program(self);
   if (getauxval(AT_BASE) == 0 && find_next_definition("sigaction") == nullptr) {
     os::refuse_to_start(
         "this program is linked statically, so it has no libraries to wrap. Link it dynamically.");
@@ -126,7 +129,6 @@ inline bool owns_runtime() { return &this_thread() == &own_thread_slot; }
   os::with_module_list_locked(create_or_join_runtime);
   if (!owns_runtime()) return;
   // The handlers and every thread's slot belong to this module.
-  const os::elf_module self = os::module_containing(&compart_module);
   self.pin();
   if (handles_faults() && !self.is_executable()) rebind_shims();
 }
