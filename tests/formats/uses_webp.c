@@ -174,9 +174,23 @@ static void corrupt_input(void) {
   }
 }
 
+// As ImageMagick does between the frames of an animation.
+static void a_writer_goes_on_in_the_programs_block(void) {
+  WebPMemoryWriter writer = {.mem = (uint8_t*)strdup("sixteen letters."), .size = 16};
+  WebPPicture picture;
+  MUST(WebPPictureInit(&picture));
+  picture.custom_ptr = &writer;
+  MUST(WebPMemoryWrite(sample(9000), 9000, &picture));
+  printf("%zu\n", writer.max_size);
+  print_digest("block", writer.mem, writer.size);
+}
+
 int main(int argc, char** argv) {
-  static const struct named_case cases[] = {NAMED(simple_functions), NAMED(buffers_of_each_kind),
-                                            NAMED(rows_come_bit_by_bit), NAMED(pictures_change_their_memory),
+  static const struct named_case cases[] = {NAMED(simple_functions),
+                                            NAMED(buffers_of_each_kind),
+                                            NAMED(rows_come_bit_by_bit),
+                                            NAMED(pictures_change_their_memory),
+                                            NAMED(a_writer_goes_on_in_the_programs_block),
                                             NAMED(corrupt_input)};
   return run_case(argc > 1 ? argv[1] : NULL, cases, sizeof cases);
 }

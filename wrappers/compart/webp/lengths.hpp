@@ -124,7 +124,8 @@ inline int write_to_memory(const std::uint8_t* data, std::size_t size, const Web
   constexpr std::size_t smallest = 8'192;
   auto* writer = static_cast<WebPMemoryWriter*>(picture->custom_ptr);
   if (writer == nullptr || size == 0) return 1;
-  if (size > writer->max_size - writer->size) {
+  // A program may have put a block of its own there, and left max_size at zero.
+  if (writer->size + size > writer->max_size) {
     const std::size_t capacity = std::max({2 * writer->max_size, writer->size + size, smallest});
     void* larger = std::realloc(writer->mem, capacity);
     if (larger == nullptr) return 0;
