@@ -68,10 +68,9 @@ bool file_service::serve_family(wire::message& message) {
       answer = static_cast<word>(unlink(member.c_str()) == 0 ? 0 : -errno);
     } else if (call == SYS_openat && !member.empty()) {
       answer = open_in_family(family, member, message);
-    } else if (call == SYS_openat && (family.is_in(asked) || asked == "/dev/urandom")) {
-      // The folder is for fsync, and a journal has a random number in it.
-      const owned_descriptor file{
-          open(asked.c_str(), O_RDONLY | O_CLOEXEC | (family.is_in(asked) ? O_DIRECTORY : 0))};
+    } else if (call == SYS_openat && family.is_in(asked)) {
+      // For fsync.
+      const owned_descriptor file{open(asked.c_str(), O_RDONLY | O_CLOEXEC | O_DIRECTORY)};
       answer = static_cast<word>(file.is_open() ? hand_over(file.get()) : -errno);
     } else {
       continue;

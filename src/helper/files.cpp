@@ -195,26 +195,31 @@ bool file_service::serve_path(wire::message& message) {
       opens ? static_cast<int>(message.values[2]) & (O_ACCMODE | O_NONBLOCK | O_NOFOLLOW | writing)
             : O_WRONLY;
   const int access = (flags & O_ACCMODE) == O_RDONLY && (flags & writing) != 0 ? O_RDWR : flags & O_ACCMODE;
-  for (const field& item : ledger_.function->parameters) {
+  const auto allows = [&](const field& item) {
     const shape& means = item.means;
     if (means.is != kind::path || ledger_.values[item.index] == 0 ||
         path != from_word<const char*>(ledger_.values[item.index]))
-      continue;
+      return false;
     const char* mode =
         means.file_mode != no_sibling ? from_word<const char*>(ledger_.values[means.file_mode]) : nullptr;
-    if ((means.only_reads_file && access != O_RDONLY) || (mode != nullptr && !mode_allows(mode, access)))
-      continue;
-    talk_.note_effect(message, path);
-    const auto rights = static_cast<mode_t>(message.values[3] & 0666);
-    owned_descriptor file{opens ? open_for_library(path, flags, rights) : -1};
-    const int number = file.get();
-    message.values[0] = !opens                         ? result_or_error(unlink(path.c_str()))
-                        : number < 0                   ? result_or_error(-1)
-                        : talk_.peer->group != nullptr ? relay_descriptor(item, number, std::move(file))
-                                                       : static_cast<word>(hand_over(number));
-    return true;
+    return (!means.only_reads_file || access == O_RDONLY) && (mode == nullptr || mode_allows(mode, access));
+  };
+  const field_list& parameters = ledger_.function->parameters;
+  const field* item = std::ranges::find_if(parameters, allows);
+  if (item == parameters.end()) {
+    // It gives no more than getrandom does.
+    if (!opens || path != "/dev/urandom" || access != O_RDONLY) return false;
+    item = &ledger_.function->result;
   }
-  return false;
+  talk_.note_effect(message, path);
+  const auto rights = static_cast<mode_t>(message.values[3] & 0666);
+  owned_descriptor file{opens ? open_for_library(path, flags, rights) : -1};
+  const int number = file.get();
+  message.values[0] = !opens                         ? result_or_error(unlink(path.c_str()))
+                      : number < 0                   ? result_or_error(-1)
+                      : talk_.peer->group != nullptr ? relay_descriptor(*item, number, std::move(file))
+                                                     : static_cast<word>(hand_over(number));
+  return true;
 }
 
 bool file_service::serve_stream(wire::message& message) {
