@@ -1,8 +1,10 @@
 #include "shapes.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 void sum_start(struct sum* state) { *state = (struct sum){.next = state->parts}; }
 long sum_add(struct sum* state, long number) {
@@ -22,6 +24,23 @@ struct tree* tree_grow(int count) {
 }
 const struct node* tree_root(struct tree* whole) { return (struct node*)whole; }
 void tree_fell(struct tree* whole) { free(whole); }
+
+struct bead* bead_new(void) {
+  struct bead* ring = calloc(3, sizeof *ring);
+  for (int index = 0; index < 3; ++index) ring[index].users = index;
+  return ring;
+}
+struct bead* bead_next(struct bead* from) { return from->users == 2 ? from - 2 : from + 1; }
+int bead_users(struct bead* any) { return any->users; }
+void bead_free(struct bead* first) { free(first); }
+
+int random_byte_count(void) {
+  char bytes[4];
+  const int source = open("/dev/urandom", O_RDONLY | O_CLOEXEC),
+            count = (int)read(source, bytes, sizeof bytes);
+  close(source);
+  return count;
+}
 
 char* make_letters(size_t count) { return memset(malloc(count), 'x', count); }
 

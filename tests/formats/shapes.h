@@ -25,6 +25,17 @@ struct tree* tree_grow(int count);
 const struct node* tree_root(struct tree* whole);
 void tree_fell(struct tree* whole);
 
+// A ring whose beads count their users.
+struct bead {
+  int users;
+};
+struct bead* bead_new(void);
+struct bead* bead_next(struct bead* from);
+int bead_users(struct bead* any);
+void bead_free(struct bead* first);
+
+int random_byte_count(void);
+
 char* make_letters(size_t count);
 double average(int is_real, ...);
 

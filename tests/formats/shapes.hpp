@@ -18,6 +18,14 @@ COMPART_WRAP(shapes, tree_grow, (value),           returns(creates(whole)));
 COMPART_WRAP(shapes, tree_root, (uses(whole)),     returns(borrowed(in(branch))));
 COMPART_WRAP(shapes, tree_fell, (destroys(whole)), cannot_fail);
 
+COMPART_HANDLE_WITH_FIELDS(shapes, part, bead, (users, value));
+COMPART_WRAP(shapes, bead_new,   (),               returns(creates(part)));
+COMPART_WRAP(shapes, bead_next,  (uses(part)),     returns(borrowed(part)));
+COMPART_WRAP(shapes, bead_users, (uses(part)),     cannot_fail);
+COMPART_WRAP(shapes, bead_free,  (destroys(part)), cannot_fail);
+
+COMPART_WRAP(shapes, random_byte_count, (), cannot_fail);
+
 COMPART_WRAP(shapes, make_letters, (value), returns(owned(out(length_at(0)))));
 
 COMPART_CASE(shapes, of_whole, double(int, int, const char*),    (value)(value)(c_string), cannot_fail);

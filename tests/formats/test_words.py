@@ -34,6 +34,11 @@ class Shapes(Comparing):
             "average is called in a way that none of its cases describes", self.gated("unknown_case", "").stderr
         )
 
+    def test_a_change_to_a_handles_field_reaches_the_library_or_is_refused(self):
+        ended = self.gated("changed_field", "")
+        self.assertEqual(ended.stdout, "" if BACKEND == "process" else "1\n")
+        self.assertEqual("the program has changed a field of this handle" in ended.stderr, BACKEND == "process")
+
     def test_the_application_never_sees_a_fault_in_a_synced_struct(self):
         for fault, (damaged, reason) in enumerate(
             (

@@ -118,6 +118,10 @@ struct shape {
     return can_survive && static_cast<int>(result) == survives_on;
   }
 
+  [[nodiscard]] bool is_borrowed_handle() const {
+    return is == kind::handle && part == role::uses && lasts == lifetime::handle;
+  }
+
   [[nodiscard]] bool is_sentinel(word pointer) const {
     return pointer == static_cast<word>(sentinel) && sentinel != 0;
   }

@@ -152,6 +152,8 @@ constexpr detail::shape uses(const detail::record& type) {
   return detail::shape{.is = detail::kind::handle, .way = detail::flow::both, .part = detail::role::uses}.of(
       type);
 }
+/// A result that is a handle which exists already, as a node's parent does.
+constexpr detail::shape borrowed(const detail::record& type) { return borrowed(uses(type)); }
 constexpr detail::shape creates(const detail::record& type) {
   return uses(type).with(&detail::shape::part, detail::role::creates);
 }

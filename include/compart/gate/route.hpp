@@ -24,6 +24,7 @@ class routed_call {
     const os::errno_keeper keeper;
     end_handles(result.first);
     note_new_handle(result.first);
+    note_borrowed_handle(result.first);
     return result;
   }
 
@@ -164,6 +165,21 @@ class routed_call {
     route& made = make_route(owner_, address, *copy_);
     if (can_be_remade) made.made_from = make_recipe(call_.function, values_);
     process().routes->insert(made);
+  }
+
+  void note_borrowed_handle(word result) {
+    const field* what = type_.find_handle([](const shape& means) { return means.is_borrowed_handle(); });
+    if (what == nullptr || type_.failed(result)) return;
+    const bool is_result = what == &type_.result;
+    if (!is_result && what->means.behind == indirection::none) return;
+    const word address = is_result                   ? result
+                         : values_[what->index] != 0 ? load_word(bytes_at(values_[what->index]))
+                                                     : 0;
+    route* known = listed_route(owner_, address);
+    if (address == 0 || (known != nullptr ? known->copy : owner_.first_copy) == copy_) return;
+    if (known != nullptr) process().routes->remove(*known);
+    destroy_route(known);
+    process().routes->insert(make_route(owner_, address, *copy_));
   }
 
   level& frame_;

@@ -40,12 +40,37 @@ struct substitutes {
   word shown[most_fields], own[most_fields];
 };
 
+// Another address by which a handle can be found: its own in an isolated library, or that of its methods.
+struct handle_alias : registry_entry {
+  word handle = 0;
+  const record* type = nullptr;
+
+  void list(word key, word known_as, const record& described) {
+    unlist();
+    address = key;
+    tag = entry_tag::alias;
+    handle = known_as;
+    type = &described;
+    process().handles->insert(*this);
+  }
+
+  void unlist() {
+    if (std::exchange(handle, 0) != 0) process().handles->remove(*this);
+  }
+};
+
+inline const handle_alias* find_alias(word key) {
+  return static_cast<const handle_alias*>(process().handles->find(key, entry_tag::alias));
+}
+
 // What the gate remembers of a handle between calls. In the application's address space most handles need
 // nothing, and have no record.
 struct handle_record : registry_entry {
   std::atomic<word> in_library = 0;  // its address there, if that is another
   room shadow;                       // of a struct that the library could not reach
+  handle_alias alias;
   substitutes* fields = nullptr;
+  std::size_t shown_digest = 0;  // of the fields that a stand-in shows; zero if it has none
   twin_set* twins = nullptr;
   loan *pending_input = nullptr, *pinned = nullptr;
   kept_argument* kept = nullptr;
@@ -87,6 +112,7 @@ inline handle_record* hold(handle_record* held) {
 }
 
 [[gnu::cold, gnu::noinline]] inline void empty_record(handle_record& ended) {
+  ended.alias.unlist();
   destroy_list(std::exchange(ended.pending_input, nullptr));
   destroy_list(std::exchange(ended.pinned, nullptr));
   destroy_list(std::exchange(ended.kept, nullptr));

@@ -7,7 +7,7 @@
 namespace compart::detail {
 
 // Entries of different kinds may have the same address. A route's tag is its library's index.
-enum class entry_tag : std::uint8_t { hook_block, handle, constant };
+enum class entry_tag : std::uint8_t { hook_block, handle, constant, alias };
 
 struct registry_entry {
   word address = 0;

@@ -119,6 +119,10 @@ inline bool is_made_here(const record& type, word handle) {
   });
 }
 
+inline std::size_t digest_of_stand_in(const handle_record& handle, const record& type) {
+  return std::hash<std::string_view>{}(bytes_in(bytes_at(handle.address), type.size)) | 1;
+}
+
 [[gnu::noinline]] inline library_address lend_handle(ledger& ledger, const field& what, word pointer) {
   const shape& means = what.means;
   used_handle* used = means.behind != indirection::array ? ledger.handle_in(what) : nullptr;
@@ -130,6 +134,11 @@ inline bool is_made_here(const record& type, word handle) {
     known->shadow.secret_bytes = in_safe(pointer) ? means.layout->size : 0;
     known->in_library = known->shadow.address.bits;
   }
+
+  // Passing the change on would not do: the library may have used the handle since, by way of another.
+  if (ledger.memory->is_isolated() && known != nullptr && known->shown_digest != 0 && !known->is_poisoned() &&
+      known->shown_digest != digest_of_stand_in(*known, *means.layout))
+    ledger.refuse(what, "the program has changed a field of this handle, and has only a copy of it");
 
   library_address view{known != nullptr && known->is_stand_in ? known->in_library.load() : pointer};
   if (ledger.memory->is_isolated() && known == nullptr && used != &ledger.created &&
@@ -161,6 +170,7 @@ inline bool is_made_here(const record& type, word handle) {
       type.fields.any([](const field& item) { return item.means.is == kind::buffer; }))
     return;
   const library_address source{used.record->in_library};
+  used.record->shown_digest = 0;
   for (const field& item : type.fields) {
     const bool is_pointer = item.type.is == type_facts::category::pointer;
     std::byte* place = bytes_at(used.address + item.offset);
@@ -173,6 +183,7 @@ inline bool is_made_here(const record& type, word handle) {
                                bytes_in(is_pointer ? static_cast<void*>(&pointer) : place, item.type.size)});
     if (is_pointer) store_word(place, accept(ledger, item, {pointer}, {type.fields, bytes_at(used.address)}));
   }
+  if (type.fields.count != 0) used.record->shown_digest = digest_of_stand_in(*used.record, type);
 }
 
 // The application reads some handles' fields for itself, and so must find them sound whenever it runs.
@@ -208,6 +219,7 @@ inline void show_fields_of_handles(ledger& ledger) {
   if (created.address == 0) os::die("out of memory for a handle.");
   made.is_stand_in = true;
   list_created_handle(ledger);
+  made.alias.list(ledger.memory->hook_key(pointer), made.address, *means.layout);
   if (&what != created.what) {
     // A callback has it before the call returns, and may pass it to the library.
     for (const grant* each = ledger.grants; each != nullptr; each = each->next)
@@ -228,7 +240,7 @@ inline void show_fields_of_handles(ledger& ledger) {
                                                             library_address pointer) {
   const bool is_isolated = ledger.memory->is_isolated();
   const word address =
-      is_isolated ? address_of(std::calloc(1, 1))
+      is_isolated ? address_of(std::calloc(std::max<std::size_t>(what.means.layout->size, 1), 1))
                   : ledger.memory->import(what, pointer, {what.means.layout->fields, nullptr}, nullptr);
   if (address == 0) os::die("out of memory for a handle.");
   if (ledger.resources == nullptr) return address;
@@ -238,6 +250,25 @@ inline void show_fields_of_handles(ledger& ledger) {
   made.is_stand_in = is_isolated;
   made.in_library = is_isolated ? pointer.bits : 0;
   ledger.memory->begin_handle(made);
+  if (is_isolated) made.alias.list(ledger.memory->hook_key(pointer), address, *what.means.layout);
+  return address;
+}
+
+// The application may compare it with the pointer that it got earlier.
+[[gnu::cold, gnu::noinline]] inline word accept_borrowed_handle(ledger& ledger, const field& what,
+                                                                library_address pointer) {
+  const record& type = *what.means.layout;
+  if (!ledger.memory->is_isolated()) {
+    const handle_record* known = find_handle(pointer.bits);
+    return known != nullptr && !known->is_poisoned() ? pointer.bits
+                                                     : accept_late_handle(ledger, what, pointer);
+  }
+  const handle_alias* alias = find_alias(ledger.memory->hook_key(pointer));
+  const handle_record* known = alias != nullptr ? find_handle(alias->handle) : nullptr;
+  const bool is_known = known != nullptr && known->in_library == pointer.bits && !known->is_poisoned() &&
+                        std::strcmp(alias->type->name, type.name) == 0;
+  const word address = is_known ? known->address : accept_late_handle(ledger, what, pointer);
+  show_fields(ledger, {&what, address, find_handle(address)});
   return address;
 }
 
@@ -247,6 +278,9 @@ inline void show_fields_of_handles(ledger& ledger) {
     return used.what->means.layout == what.means.layout ||
            std::strcmp(used.what->means.layout->name, what.means.layout->name) == 0;
   };
+  if (what.means.is_borrowed_handle() && what.means.layout->library_owned && callback == nullptr &&
+      what.name == nullptr)
+    return accept_borrowed_handle(ledger, what, pointer);
   const bool is_new = &what == ledger.created.what;
   for (const used_handle& each : ledger.handles()) {
     const bool is_it = (each.record != nullptr && each.record->in_library == pointer.bits) ||
@@ -262,7 +296,9 @@ inline void show_fields_of_handles(ledger& ledger) {
       each.record->in_library = pointer.bits;
       return each.address;
     }
-    ledger.bad_result("{} is a handle that the call was not given", label(what).c_str());
+    ledger.bad_result(
+        "{} is a handle that the call was not given{}", label(what).c_str(),
+        callback == nullptr && what.name == nullptr ? ". If that is right, describe it as borrowed" : "");
   }
   word shown = within_loan(ledger, what, pointer, around, callback != nullptr);
   if (shown == 0) shown = ledger.memory->import(what, pointer, around, callback);
