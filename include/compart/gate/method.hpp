@@ -8,8 +8,17 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+// A program may pass a copy of the handle's struct, as netpbm does. That leads to the same methods.
+[[gnu::cold]] inline word handle_behind_copy(const field& what, word copy, const char* function) {
+  for (std::size_t offset = 0; offset + sizeof(word) <= what.means.layout->size; offset += sizeof(word)) {
+    if (const handle_alias* methods = find_alias(load_word(bytes_at(copy + offset)))) return methods->handle;
+  }
+  os::die("{} was called with a struct that is neither one of the library's handles nor a copy of one.",
+          function);
+}
+
 [[gnu::noinline, gnu::no_sanitize_address]] inline result_words call_method(const void* entry,
-                                                                            const word* arguments) {
+                                                                            const word* passed) {
   const auto& method = *static_cast<const callback_registry::entry*>(entry);
   // It goes by the library and slot of the function that showed it.
   wrapped_function function = *method.method.shown_in;
@@ -22,7 +31,11 @@ namespace compart::detail {
   scope.frame().counters[owner.compartment.index].calls.add(1);
   const slot& pinned = pin(scope.frame(), owner, function.bound->index);
   const library_copy* copy = owner.first_copy;
-  for_each_handle(function.type, arguments, caller::application, [&](const field&, word address) {
+  word arguments[most_parameters];
+  std::copy_n(passed, function.type.parameters.count, arguments);
+  for_each_handle(function.type, passed, caller::application, [&](const field& item, word address) {
+    if (item.means.is_synced && find_handle(address) == nullptr)
+      address = arguments[item.index] = handle_behind_copy(item, address, function.site.function);
     if (const route* known = find_route(owner, address)) copy = known->copy;
   });
   const compartment& place = copy->compartment;

@@ -49,6 +49,7 @@ struct twin {
   room copy;              // where the library's lies, unless that is its own memory
   loan* loans = nullptr;  // of what the fields lead to
   twin* next_due = nullptr;
+  handle_alias owner;  // listed if it has methods
   word marker = 0;
   unsigned visit = 0;
   bool is_librarys = false, is_kept = false;
@@ -130,6 +131,7 @@ class twin_index {
   }
 
   void remove(twin& ended) {
+    ended.owner.unlist();
     unlist(by_original_, ended.original, ended);
     unlist(by_view_, ended.view.bits, ended);
     bytes_held_ -= ended.form.size + sizeof(twin);

@@ -117,8 +117,12 @@ class twin_pull : public twin_walk {
         ledger_.bad_result("the length of {} was changed", label(item).c_str());
       return seen.before.pointer(item);
     }
-    if (means.is == kind::callback && means.calls_method != nullptr && each.is_librarys)
+    if (means.is == kind::callback && means.calls_method != nullptr && each.is_librarys) {
+      if (const used_handle* owner = ledger_.subject();
+          owner != nullptr && each.owner.handle == 0 && owner->address != 0)
+        each.owner.list(each.original, owner->address, *each.form.type);
       return pointer ? show_method(item, pointer) : 0;
+    }
     if ((means.is == kind::callback || means.is == kind::user_data) && each.marker == 0 && !each.is_new)
       ledger_.bad_result("{} is the application's, and was overwritten", label(item).c_str());
     if (means.is == kind::handle && means.part == role::creates && pointer)
