@@ -120,7 +120,10 @@ struct described {
       if (means.streams != flow::none || means.moves != cursor::none) made.streaming |= word{1} << index;
       if (means.moves != cursor::none && means.length.first < most_fields)
         made.streaming |= word{1} << means.length.first;
-      if (items[index].means.is_fixed) made.fixed |= word{1} << index;
+      if (means.is_fixed) made.fixed |= word{1} << index;
+      if (means.is == kind::buffer && means.length.from == amount::source::computed &&
+          means.lasts == lifetime::call && !means.is_synced && means.moves == cursor::none)
+        made.computed |= word{1} << index;
     }
     return made;
   }

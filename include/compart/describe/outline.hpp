@@ -54,7 +54,8 @@ consteval bool may_need_no_copy(field_list parameters, const field& result) {
     const bool only_used = means.is == kind::handle ? means.part == role::uses
                                                     : means.is == kind::record && means.way == flow::both;
     if (!only_used || means.behind != indirection::none || means.is_kept || means.origin != no_sibling ||
-        means.may_pin || means.has_notes || means.may_hand_over || means.is_supplied || means.is_synced) {
+        means.may_pin || means.has_notes || means.notes_first || means.is_checked || means.may_hand_over ||
+        means.is_supplied || means.is_synced) {
       return false;
     }
     const record& type = *means.layout;

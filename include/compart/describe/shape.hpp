@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include <compart/arch/cpu.hpp>
 
@@ -95,6 +96,7 @@ struct shape {
   bool is_transferable = false, can_move = false, skips_hook = false, is_uninitialised = false;
   bool frees_handed_over = false, shares_grants = false, outlives_failure = false, may_exist = false;
   bool is_synced = false, ends_at_reset = false, ends_at_next = false, is_fixed = false, is_merged = false;
+  bool notes_first = false, is_checked = false;
   std::uint8_t position = no_sibling, finished = no_sibling, origin = no_sibling, whole = no_sibling,
                file_mode = no_sibling, keys[2] = {no_sibling, no_sibling};
   std::uint8_t alignment = 1;
@@ -106,6 +108,8 @@ struct shape {
   bool (*tests)(const arguments&) =
       nullptr;  // for is_conditional, may_be_file, frees_handed_over or ends_at_reset
   void (*take_notes)(const arguments&, handle_notes&) = nullptr;
+  const char* (*finds_untruth)(const arguments&) = nullptr;
+  bool (*may_change)(const arguments&, std::string_view function) = nullptr;
   word (*equivalent)() = nullptr;
   const char* suffixes = nullptr;
   bool (*only_streams)(const arguments&) = nullptr;
@@ -175,6 +179,12 @@ struct shape {
     return with(&shape::only_streams, test);
   }
   [[nodiscard]] constexpr shape fixed() const { return with(&shape::is_fixed, true); }
+  [[nodiscard]] constexpr shape fixed_unless(bool (*test)(const arguments&, std::string_view)) const {
+    return fixed().with(&shape::may_change, test);
+  }
+  [[nodiscard]] constexpr shape checked_by(const char* (*check)(const arguments&)) const {
+    return with(&shape::finds_untruth, check).with(&shape::is_checked, true);
+  }
   [[nodiscard]] constexpr shape merged() const { return with(&shape::is_merged, true); }
   [[nodiscard]] constexpr shape until_next() const { return with(&shape::ends_at_next, true); }
   [[nodiscard]] constexpr shape until_reset() const { return with(&shape::ends_at_reset, true); }
@@ -193,6 +203,9 @@ struct shape {
   [[nodiscard]] constexpr shape of_own_type() const { return with(&shape::holds_own_type, true); }
   [[nodiscard]] constexpr shape noting(void (*take)(const arguments&, handle_notes&)) const {
     return with(&shape::take_notes, take).with(&shape::has_notes, true);
+  }
+  [[nodiscard]] constexpr shape noting_first(void (*take)(const arguments&, handle_notes&)) const {
+    return with(&shape::take_notes, take).with(&shape::notes_first, true);
   }
   [[nodiscard]] constexpr shape unless_result(int result) const {
     return with(&shape::can_survive, true).with(&shape::survives_on, result);
@@ -264,8 +277,9 @@ struct field_list {
   std::uint8_t count = 0;
   word pointers = 0;   // a bit for each item that the gate has to look at
   word foreign = 0;    // and for each other one that means nothing in another address space
-  word fixed = 0;      // and for each number that the library must not change
+  word fixed = 0;      // and for each one that the library must not change
   word streaming = 0;  // and for each item that is, or that is a cursor or its length
+  word computed = 0;   // and for each lent buffer whose length is
 
   [[nodiscard]] constexpr const field* begin() const { return items; }
   [[nodiscard]] constexpr const field* end() const { return items + count; }

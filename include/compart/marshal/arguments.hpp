@@ -129,7 +129,12 @@ inline const level* suspect_for(const ledger& ledger) {
                        : around.has(item)                ? lend(ledger, item, value, around).bits
                                                          : 0;
   });
-  if (ledger.handle_count != 0) push_kept_twins(ledger);
+  if (ledger.handle_count == 0) return;
+  push_kept_twins(ledger);
+  for (const used_handle& each : ledger.handles()) {
+    if (each.what->means.notes_first && each.record != nullptr)
+      each.what->means.take_notes({ledger.values, 0}, each.record->notes);
+  }
 }
 
 // Lengths and cursors first, and then the buffers that they measure. Returns whether there are slots.
@@ -188,6 +193,9 @@ inline bool settle_loans(ledger& ledger, const siblings& around, bool has_failed
   for (const used_handle& each : ledger.handles()) {
     if (each.record != nullptr && each.record->kept != nullptr && flows_out(each.what->means.streams))
       settle_kept(ledger, *each.record);
+    const shape& means = each.what->means;
+    if (const char* found = means.is_checked ? means.finds_untruth(around.for_wrapper()) : nullptr)
+      ledger.bad_result("{}", found);
   }
   return result;
 }

@@ -124,6 +124,34 @@ inline bool same_length(const field& item, const siblings& one, const siblings& 
          (position == no_sibling || one.number(position) == other.number(position));
 }
 
+// A computed length follows other fields. If those now say more, the next call would be lent what lies after
+// the buffer. It may follow pointers too, so they have to be the application's by now.
+[[gnu::cold, gnu::noinline]] inline void require_no_growth(ledger& ledger, const struct_versions& seen) {
+  const siblings& shown = seen.now;
+  shown.fields.for_each_in(shown.fields.computed, [&](const field& item) {
+    const word pointer = seen.before.pointer(item);
+    // A library that has the original may have freed it, and got a larger block at the same address.
+    const bool has_original = pointer == seen.as_lent.pointer(item) && !ledger.memory->is_isolated();
+    if (pointer == 0 || shown.pointer(item) != pointer || has_original || !shown.has(item)) return;
+    const amount& length = item.means.length;
+    if (shown.size(item, length) > (seen.before.has(item) ? seen.before.size(item, length) : 0))
+      ledger.bad_result("the length of {} was changed", label(item).c_str());
+  });
+}
+
+[[gnu::cold, gnu::noinline]] inline void require_fixed_fields(ledger& ledger, const struct_versions& seen) {
+  const field_list& fields = seen.now.fields;
+  fields.for_each_in(fields.fixed, [&](const field& item) {
+    if (load_integer(seen.now.bytes + item.offset, item.type) ==
+        load_integer(seen.as_lent.bytes + item.offset, item.type))
+      return;
+    if (item.means.may_change == nullptr)
+      ledger.bad_result("{} is the application's, and was overwritten", label(item).c_str());
+    if (!item.means.may_change({ledger.values, 0}, ledger.function->name))
+      ledger.bad_result("{} was changed, which this call may not do", label(item).c_str());
+  });
+}
+
 // What the application sees in place of an isolated library's own pointer. It is not null, and leads nowhere.
 inline constexpr word opaque_token = 0x0BAD;
 
@@ -230,10 +258,7 @@ inline void note_substitute(handle_record& handle, const field& item, word shown
 
   const struct_versions seen{{fields, lent.before}, {fields, lent.lent}, {fields, answered}};
   const used_handle* used = ledger.memory->is_isolated() ? ledger.handle_in(*lent.what) : nullptr;
-  fields.for_each_in(lent.marker == 0 ? fields.fixed : 0, [&](const field& item) {
-    if (seen.now.number(item.index) != seen.before.number(item.index))
-      ledger.bad_result("{} is the application's, and was overwritten", label(item).c_str());
-  });
+  if (fields.fixed != 0 && flows_in(means.way)) require_fixed_fields(ledger, seen);
   bool translated = false;
   fields.for_each_in(pointers_to_translate(ledger, fields), [&](const field& item) {
     if (item.type.is != type_facts::category::pointer || seen.now.is_overlaid(item)) return;
@@ -242,6 +267,9 @@ inline void note_substitute(handle_record& handle, const field& item, word shown
     store_word(answered + item.offset, shown);
     if (used != nullptr && used->record != nullptr) note_substitute(*used->record, item, shown, own);
   });
+  if (fields.computed != 0 && flows_in(means.way) && means.part != role::creates &&
+      means.part != role::destroys)
+    require_no_growth(ledger, seen);
   if (used != nullptr) require_allocator_kept(ledger, lent, seen.now);
   if (translated || lent.is_copy()) std::memcpy(bytes_at(lent.original), answered, lent.size);
   if (means.finished != no_sibling) lent.is.finished = seen.now.number(means.finished) != 0;

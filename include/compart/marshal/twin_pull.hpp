@@ -70,13 +70,23 @@ class twin_pull : public twin_walk {
                             bytes_in(each.incoming(), size), each.form.type});
       for (std::size_t offset = 0; offset < size; offset += each.form.type->size) pull_struct(each, offset);
     }
-    each.is_new = false;
+    const bool was_output = std::exchange(each.marker, 0) != 0, was_new = std::exchange(each.is_new, false);
     // A field that was written may share a byte with the marker.
-    copy_changes(each.outgoing(), each.incoming(), each.given(), size,
-                 std::exchange(each.marker, 0) != 0 ? shortest_tail : 1);
+    copy_changes(each.outgoing(), each.incoming(), each.given(), size, was_output ? shortest_tail : 1);
+    if (!each.form.has_rows && each.form.type->fields.computed != 0 && !was_output && !was_new)
+      require_lengths_kept(each);
     // All at once, so that the application never finds a length without its pointer.
     copy_or_reject(ledger_, *each.what, "write",
                    [&] { copy_changes(bytes_at(each.original), each.outgoing(), each.shown(), size); });
+  }
+
+  void require_lengths_kept(twin& each) {
+    const field_list& fields = each.form.type->fields;
+    for (std::size_t offset = 0; offset < each.form.size; offset += each.form.type->size) {
+      const siblings before{fields, each.shown() + offset}, given{fields, each.given() + offset};
+      if (std::memcmp(before.bytes, each.outgoing() + offset, each.form.type->size) != 0)
+        require_no_growth(ledger_, {before, given, {fields, each.outgoing() + offset}});
+    }
   }
 
   // Leaves the incoming and given pointers the same, so that only numbers differ afterwards.
@@ -85,10 +95,7 @@ class twin_pull : public twin_walk {
     const struct_versions seen{
         {fields, each.shown() + offset}, {fields, each.given() + offset}, {fields, each.incoming() + offset}};
     word taken = 0, frozen = 0;
-    fields.for_each_in(fields.fixed, [&](const field& item) {
-      if (seen.now.number(item.index) != seen.as_lent.number(item.index) && each.marker == 0)
-        ledger_.bad_result("{} is the application's, and was overwritten", label(item).c_str());
-    });
+    if (fields.fixed != 0 && each.marker == 0 && !each.is_new) require_fixed_fields(ledger_, seen);
     fields.for_each_in(pointers_of(each, each.incoming(), each.given()), [&](const field& item) {
       if (seen.now.is_overlaid(item)) return;
       const word pointer = seen.now.pointer(item);
