@@ -217,6 +217,42 @@ static void raw_planes(void) {
   jpeg_destroy_decompress(&from);
 }
 
+// As pnmtojpeg does.
+static void a_method_is_given_a_copy_of_the_struct(void) {
+  struct jpeg_compress_struct codec;
+  struct jpeg_error_mgr errors;
+  codec.err = jpeg_std_error(&errors);
+  jpeg_create_compress(&codec);
+  struct jpeg_compress_struct copy = codec;
+  print_digest("block", memset(copy.mem->alloc_small((j_common_ptr)&copy, JPOOL_IMAGE, 9), 1, 9), 9);
+  jpeg_destroy_compress(&codec);
+}
+
+// The library stores the second header's numbers before it finds that there are two.
+static void a_second_frame_header_is_an_error(void) {
+  static const uint8_t frame[] = {0xFF, 0xC0, 0, 11, 8, 1, 0, 2, 0, 1, 1, 0x11, 0, 0xFF, JPEG_EOI};
+  static struct jpeg_decompress_struct codec;
+  struct catcher errors;
+  codec.err = catching(&errors);
+  jpeg_create_decompress(&codec);
+  for (volatile int is_progressive = 0; is_progressive < 2; is_progressive = is_progressive + 1) {
+    unsigned long size = 0;
+    const uint8_t* good = encoded(is_progressive, &size);
+    uint8_t* bad = memcpy(blank(size + sizeof frame), good, size);
+    memcpy(bad + size - 2, frame, sizeof frame);
+    if (setjmp(errors.way_out) == 0) {
+      jpeg_mem_src(&codec, bad, size - 2 + sizeof frame);
+      while (jpeg_consume_input(&codec) != JPEG_REACHED_SOS) puts("more");
+      jpeg_start_decompress(&codec);
+      read_rows(&codec);
+      jpeg_finish_decompress(&codec);
+    }
+    printf("%u %d\n", codec.image_width, codec.num_components);
+    jpeg_abort_decompress(&codec);
+  }
+  jpeg_destroy_decompress(&codec);
+}
+
 static void files_and_their_mistakes(void) {
   unsigned long size = 0;
   const uint8_t* bytes = encoded(TRUE, &size);
@@ -279,6 +315,7 @@ int main(int argc, char** argv) {
   static const struct named_case cases[] = {
       NAMED(one_decoder_reads_several),         NAMED(input_is_suspended),
       NAMED(coefficients_go_to_another_handle), NAMED(raw_planes),
-      NAMED(files_and_their_mistakes),          NAMED(corrupt_input)};
+      NAMED(files_and_their_mistakes),          NAMED(a_method_is_given_a_copy_of_the_struct),
+      NAMED(a_second_frame_header_is_an_error), NAMED(corrupt_input)};
   return run_case(argc > 1 ? argv[1] : NULL, cases, sizeof cases);
 }

@@ -30,6 +30,9 @@ constexpr detail::outcome gives(detail::shape what) { return returns(what).fails
 // A call that may fail uses the error manager. One that moves data uses the others too.
 constexpr detail::shape sets_up(const detail::record& type) { return synced(uses(type)).streaming(in); }
 constexpr detail::shape works(const detail::record& type) { return synced(uses(type)).streaming(inout); }
+inline constexpr auto chosen = value.fixed_unless(reads_header), framed = value.fixed_unless(reads_markers);
+inline constexpr auto measured = value.fixed_unless(measures_output), laid_out = value.fixed_unless(lays_out_components);
+inline constexpr auto given = value.fixed_unless(copies_parameters);
 }
 
 COMPART_CALLBACK(jpeg, error_hook,   decltype(jpeg_error_mgr::error_exit),     (synced(uses(any_codec))),        handles_errors);
@@ -83,9 +86,12 @@ COMPART_STRUCT(jpeg, memory, jpeg_memory_mgr,
 COMPART_STRUCT(jpeg, quantisation, JQUANT_TBL, (sent_table, value));
 COMPART_STRUCT(jpeg, huffman, JHUFF_TBL, (sent_table, value));
 COMPART_STRUCT(jpeg, scan, jpeg_scan_info, (comps_in_scan, value));
+#define COMPART_DETAIL_SAMPLING \
+  (h_samp_factor, laid_out) (v_samp_factor, laid_out) (DCT_scaled_size, value.fixed_unless(scales_blocks))
 // Only a decompressor that has read its header has set quant_table.
-COMPART_STRUCT(jpeg, early_component, jpeg_component_info, (quant_table, opaque) (dct_table, opaque));
-COMPART_STRUCT(jpeg, component, jpeg_component_info, (quant_table, synced(inout(quantisation))) (dct_table, opaque));
+COMPART_STRUCT(jpeg, early_component, jpeg_component_info, COMPART_DETAIL_SAMPLING (quant_table, opaque) (dct_table, opaque));
+COMPART_STRUCT(jpeg, component, jpeg_component_info, COMPART_DETAIL_SAMPLING (quant_table, synced(inout(quantisation))) (dct_table, opaque));
+#undef COMPART_DETAIL_SAMPLING
 COMPART_STRUCT(jpeg, saved_marker, jpeg_marker_struct,
   (next, synced(inout.of_own_type()).until_reset()) (data_length, value) (data, synced(in(length_at(data_length))).until_reset()));
 
@@ -106,16 +112,19 @@ COMPART_STRUCT(jpeg, common, jpeg_common_struct, COMPART_DETAIL_COMMON_FIELDS);
 
 COMPART_STRUCT(jpeg, compressor, jpeg_compress_struct, COMPART_DETAIL_COMMON_FIELDS COMPART_DETAIL_TABLE_FIELDS
   (dest, synced(inout(destination)).streaming(out)) (next_scanline, value.streaming(out))
-  (comp_info, synced(inout(fixed(MAX_COMPONENTS)).of(early_component)).only_if(is_alive))
+  (image_width, given) (image_height, given) (input_components, value.fixed_unless(takes_coefficients)) (num_components, laid_out)
+  (comp_info, synced(inout(fixed(MAX_COMPONENTS)).of(early_component)).only_if(is_alive).fixed_unless(lays_out_components))
   COMPART_DETAIL_SCAN_FIELDS(jpeg_compress_struct, early_component)
   (scan_info, synced(inout(length_at(num_scans)).of(scan)).only_if(is_alive)) (num_scans, value) (script_space, opaque)
   (master, opaque) (main, opaque) (prep, opaque) (coef, opaque) (marker, opaque) (cconvert, opaque) (downsample, opaque) (fdct, opaque) (entropy, opaque));
 
 COMPART_STRUCT(jpeg, decompressor, jpeg_decompress_struct, COMPART_DETAIL_COMMON_FIELDS COMPART_DETAIL_TABLE_FIELDS
-  (src, synced(inout(source)).streaming(out)) (num_components, value)
+  (src, synced(inout(source)).streaming(out)) (image_width, framed) (image_height, framed) (num_components, framed)
+  (out_color_space, chosen) (scale_num, chosen) (scale_denom, chosen) (quantize_colors, chosen)
+  (output_width, measured) (output_height, measured) (output_components, measured)
   (output_scanline, value.streaming(out)) (input_iMCU_row, value.streaming(out)) (output_iMCU_row, value.streaming(out))
   ((early_comp_info, comp_info), synced(inout(length_at(num_components)).of(early_component)).only_if(is_in_header))
-  (comp_info, synced(inout(length_at(num_components)).of(component)).only_if(has_header))
+  (comp_info, synced(inout(length_at(num_components)).of(component)).only_if(has_header).fixed_unless(reads_header))
   COMPART_DETAIL_SCAN_FIELDS(jpeg_decompress_struct, component)
   (colormap, synced(array_of(inout(length_at(actual_number_of_colors)), computed(colormap_rows))).only_if(has_header))
   (actual_number_of_colors, value)
@@ -145,8 +154,8 @@ COMPART_WRAP(jpeg, jpeg_destroy_compress,   (synced(destroys(compressor))),   fa
 COMPART_WRAP(jpeg, jpeg_destroy_decompress, (synced(destroys(decompressor))), fails_quietly);
 COMPART_WRAP(jpeg, jpeg_destroy,            (synced(destroys(common))),       fails_quietly);
 COMPART_WRAP(jpeg, jpeg_abort_compress,     (synced(resets(compressor))),     fails_quietly);
-COMPART_WRAP(jpeg, jpeg_abort_decompress,   (synced(resets(decompressor))),   fails_quietly);
-COMPART_WRAP(jpeg, jpeg_abort,              (synced(resets(common))),         fails_quietly);
+COMPART_WRAP(jpeg, jpeg_abort_decompress,   (synced(resets(decompressor)).noting(forget_image)), fails_quietly);
+COMPART_WRAP(jpeg, jpeg_abort,              (synced(resets(common)).noting(forget_image)),       fails_quietly);
 COMPART_WRAP(jpeg, jpeg_alloc_quant_table,  (sets_up(common)),                gives(synced(inout(quantisation))));
 COMPART_WRAP(jpeg, jpeg_alloc_huff_table,   (sets_up(common)),                gives(synced(inout(huffman))));
 
@@ -161,9 +170,9 @@ COMPART_WRAP(jpeg, jpeg_simple_progression, (sets_up(compressor)),              
 COMPART_WRAP(jpeg, jpeg_suppress_tables,    (sets_up(compressor))(value),        raises);
 COMPART_WRAP(jpeg, jpeg_copy_critical_parameters, (sets_up(decompressor))(sets_up(compressor)), raises);
 
-COMPART_WRAP(jpeg, jpeg_start_compress,     (works(compressor).noting(forget_source))(value), raises);
+COMPART_WRAP(jpeg, jpeg_start_compress,     (works(compressor).noting(forget_image))(value), raises);
 COMPART_WRAP(jpeg, jpeg_write_scanlines,    (works(compressor).only_streaming_if(has_written_header))(array_of(in(computed(input_row)), computed(rows_to_write)))(value), raises);
-COMPART_WRAP(jpeg, jpeg_write_raw_data,     (works(compressor))(in(computed(count_planes<jpeg_compress_struct>)).of(plane_to_write))(value), raises);
+COMPART_WRAP(jpeg, jpeg_write_raw_data,     (works(compressor))(in(computed(planes_to_write)).of(plane_to_write))(value), raises);
 COMPART_WRAP(jpeg, jpeg_write_coefficients, (works(compressor).noting(note_source))(array_of(opaque, computed(components<jpeg_compress_struct>)).kept()), raises);
 COMPART_WRAP(jpeg, jpeg_write_marker,       (works(compressor))(value)(in(length_at(3)))(value), raises);
 COMPART_WRAP(jpeg, jpeg_write_m_header,     (works(compressor))(value)(value),                   raises);
@@ -172,24 +181,24 @@ COMPART_WRAP(jpeg, jpeg_write_icc_profile,  (works(compressor))(in(length_at(2))
 COMPART_WRAP(jpeg, jpeg_write_tables,       (works(compressor)),                                 raises);
 COMPART_WRAP(jpeg, jpeg_finish_compress,    (synced(resets(compressor)).streaming(inout).along_with(source_of_coefficients)), raises);
 
-COMPART_WRAP(jpeg, jpeg_read_header,            (works(decompressor))(value),          raises);
-COMPART_WRAP(jpeg, jpeg_start_decompress,       (works(decompressor)),                 raises);
+COMPART_WRAP(jpeg, jpeg_read_header,            (works(decompressor).noting(note_header).checked_by(has_components))(value), raises);
+COMPART_WRAP(jpeg, jpeg_start_decompress,       (works(decompressor).noting_first(note_start).checked_by(is_as_expected)), raises);
 // The dither of RGB565 depends on where a row starts.
 COMPART_WRAP(jpeg, jpeg_read_scanlines,         (works(decompressor).only_streaming_if(reads_no_tables))(array_of(out(computed(output_row)), computed(rows_to_read)).used(result).same_alignment(4))(value), raises);
 COMPART_WRAP(jpeg, jpeg_skip_scanlines,         (works(decompressor))(value),          raises);
-COMPART_WRAP(jpeg, jpeg_crop_scanline,          (works(decompressor))(inout)(inout),   raises);
-COMPART_WRAP(jpeg, jpeg_read_raw_data,          (works(decompressor))(in(computed(count_planes<jpeg_decompress_struct>)).of(plane_to_read))(value), raises);
+COMPART_WRAP(jpeg, jpeg_crop_scanline,          (works(decompressor).noting_first(note_width).checked_by(is_as_cropped))(inout)(inout), raises);
+COMPART_WRAP(jpeg, jpeg_read_raw_data,          (works(decompressor))(in(computed(planes_to_read)).of(plane_to_read))(value), raises);
 COMPART_WRAP(jpeg, jpeg_read_coefficients,      (works(decompressor).noting(note_coefficients)),
              gives(borrowed(array_of(opaque, computed(components<jpeg_decompress_struct>))).until_reset()));
-COMPART_WRAP(jpeg, jpeg_finish_decompress,      (synced(resets(decompressor)).streaming(inout).unless_result(FALSE)), raises);
+COMPART_WRAP(jpeg, jpeg_finish_decompress,      (synced(resets(decompressor)).streaming(inout).unless_result(FALSE).noting(forget_if_finished)), raises);
 COMPART_WRAP(jpeg, jpeg_start_output,           (works(decompressor))(value),          raises);
 COMPART_WRAP(jpeg, jpeg_finish_output,          (works(decompressor)),                 raises);
-COMPART_WRAP(jpeg, jpeg_consume_input,          (works(decompressor)),                 raises);
+COMPART_WRAP(jpeg, jpeg_consume_input,          (works(decompressor).noting(note_input)), raises);
 COMPART_WRAP(jpeg, jpeg_resync_to_restart,      (works(decompressor))(value),          raises);
 COMPART_WRAP(jpeg, jpeg_has_multiple_scans,     (sets_up(decompressor)),               raises);
 COMPART_WRAP(jpeg, jpeg_input_complete,         (sets_up(decompressor)),               raises);
 COMPART_WRAP(jpeg, jpeg_new_colormap,           (sets_up(decompressor)),               raises);
-COMPART_WRAP(jpeg, jpeg_calc_output_dimensions, (sets_up(decompressor)),               raises);
+COMPART_WRAP(jpeg, jpeg_calc_output_dimensions, (sets_up(decompressor).noting_first(expect_output).checked_by(is_as_expected)), raises);
 COMPART_WRAP(jpeg, jpeg_save_markers,           (sets_up(decompressor))(value)(value), raises);
 COMPART_WRAP(jpeg, jpeg_set_marker_processor,   (sets_up(decompressor))(value)(callback(marker_hook).kept_for(1)), raises);
 COMPART_WRAP(jpeg, jpeg_read_icc_profile,       (sets_up(decompressor))(yields(owned(in(length_at(2)))))(out), raises);

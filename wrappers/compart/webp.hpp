@@ -123,6 +123,7 @@ COMPART_CALLBACK(webp, progress_note, WebPProgressHook,   (value)(in(same_pictur
 // Only WebPEncode follows the pointers that are not planes.
 #define COMPART_DETAIL_PICTURE(name, block, plane, other)                                                                                \
   COMPART_STRUCT(webp, name, WebPPicture,                                                                                                \
+    (width, value.fixed_unless(resizes)) (height, value.fixed_unless(resizes))                                                           \
     (memory_, block(yuva_block)) (memory_argb_, block(argb_block))                                                                       \
     (y, plane(luma)) (u, plane(chroma)) (v, plane(chroma)) (a, plane(alpha)) ((pixels, argb), plane(argb))                               \
     (writer, callback(writer_hook)) (progress_hook, callback(progress_note)) (custom_ptr, user_data) ((data_for_hook, user_data), user_data) \

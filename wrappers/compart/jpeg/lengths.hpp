@@ -2,17 +2,12 @@
 
 // The sizes of libjpeg's rows and tables, and when each of its pointers means something.
 
-#include <compart/jpeg/errors.hpp>
-#include <compart/synced.hpp>
+#include <compart/jpeg/dimensions.hpp>
 #include <map>
 #include <mutex>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail::jpeg {
-
-// Values of global_state, which only the library's own headers name.
-inline constexpr int destroyed = 0, compressor_at_start = 100, decompressor_at_start = 200, in_header = 201,
-                     ready = 202;
 
 inline int state_of(const arguments& fields) {
   return fields.at<int>(offsetof(jpeg_common_struct, global_state));
@@ -74,23 +69,39 @@ struct plane {
 struct planes_in_call {
   JSAMPIMAGE planes;
   const jpeg_component_info* components;
-  std::size_t count;
+  std::size_t count, image_width, largest_block;
   JDIMENSION row_of_blocks;
   bool is_decoding;
 };
 inline thread_local planes_in_call raw_data;
 
-template <class Codec>
-std::size_t count_planes(const arguments& call) {
-  const Codec& codec = *call.get<Codec*>(0);
+inline std::size_t planes_to_write(const arguments& call) {
+  const jpeg_compress_struct& codec = *call.get<j_compress_ptr>(0);
   const auto count = static_cast<std::size_t>(codec.comp_info != nullptr ? codec.num_components : 0);
-  if constexpr (std::is_same_v<Codec, jpeg_compress_struct>) {
-    raw_data = {call.get<JSAMPIMAGE>(1), codec.comp_info, count,
-                codec.next_scanline / static_cast<JDIMENSION>(std::max(codec.max_v_samp_factor, 1) * DCTSIZE),
-                false};
-  } else {
-    raw_data = {call.get<JSAMPIMAGE>(1), codec.comp_info, count, codec.output_iMCU_row, true};
-  }
+  const auto lines = static_cast<JDIMENSION>(std::max(codec.max_v_samp_factor, 1) * DCTSIZE);
+  raw_data = {call.get<JSAMPIMAGE>(1),
+              codec.comp_info,
+              count,
+              codec.image_width,
+              DCTSIZE,
+              codec.next_scanline / lines,
+              false};
+  return count;
+}
+inline std::size_t planes_to_read(const arguments& call) {
+  const jpeg_decompress_struct& codec = decompressor_in(call);
+  const handle_notes notes = notes_in(call);
+  const std::size_t count =
+      codec.comp_info != nullptr
+          ? std::min(notes.values[component_count], static_cast<std::size_t>(codec.num_components))
+          : 0;
+  raw_data = {call.get<JSAMPIMAGE>(1),
+              codec.comp_info,
+              count,
+              notes.values[image_width],
+              std::max<std::size_t>(notes.values[eighths], DCTSIZE),
+              codec.output_iMCU_row,
+              true};
   return count;
 }
 inline const jpeg_component_info& component_of(const arguments& fields) {
@@ -99,10 +110,19 @@ inline const jpeg_component_info& component_of(const arguments& fields) {
                              raw_data.planes];
 }
 inline std::size_t block_size(const jpeg_component_info& component) {
-  return static_cast<std::size_t>(raw_data.is_decoding ? component.DCT_scaled_size : DCTSIZE);
+  return raw_data.is_decoding
+             ? std::min(static_cast<std::size_t>(component.DCT_scaled_size), raw_data.largest_block)
+             : DCTSIZE;
 }
+// The same as width_in_blocks, but from numbers that the library cannot change.
 inline std::size_t plane_row(const arguments& fields) {
-  return component_of(fields).width_in_blocks * block_size(component_of(fields));
+  int widest = 1;
+  for (const jpeg_component_info& each : std::span{raw_data.components, raw_data.count})
+    widest = std::max(widest, each.h_samp_factor);
+  const jpeg_component_info& component = component_of(fields);
+  return divided_up(raw_data.image_width * static_cast<std::size_t>(std::max(component.h_samp_factor, 0)),
+                    static_cast<std::size_t>(widest) * DCTSIZE) *
+         block_size(component);
 }
 // The blocks below the image are not touched.
 inline std::size_t plane_rows(const arguments& fields) {
@@ -145,13 +165,14 @@ class virtual_arrays {
 inline void note_request(const arguments& call, handle_notes& /*notes*/) {
   virtual_arrays::add(call.result<const void*>(), {call.get<const void*>(0), call.get<JDIMENSION>(3)});
 }
-inline void note_coefficients(const arguments& call, handle_notes& /*notes*/) {
+inline void note_coefficients(const arguments& call, handle_notes& notes) {
+  notes.values[stage] = started;
   const jpeg_decompress_struct& codec = *call.get<j_decompress_ptr>(0);
   const auto* arrays = call.result<const jvirt_barray_ptr*>();
   for (int index = 0; arrays != nullptr && index < codec.num_components; ++index) {
     const jpeg_component_info& component = codec.comp_info[index];
     const auto unit = static_cast<std::size_t>(std::max(component.h_samp_factor, 1));
-    virtual_arrays::add(arrays[index], {&codec, (component.width_in_blocks + unit - 1) / unit * unit});
+    virtual_arrays::add(arrays[index], {&codec, divided_up(component.width_in_blocks, unit) * unit});
   }
 }
 inline std::size_t array_width(const arguments& call) {
@@ -164,12 +185,12 @@ std::size_t components(const arguments& call) {
 
 // The encoder reads the arrays of another handle, and only as it finishes.
 inline void note_source(const arguments& call, handle_notes& notes) {
-  notes.values[0] = address_of(virtual_arrays::find(*call.get<const jvirt_barray_ptr*>(1)).owner);
+  notes.values[coefficient_source] =
+      address_of(virtual_arrays::find(*call.get<const jvirt_barray_ptr*>(1)).owner);
 }
 inline const void* source_of_coefficients(const arguments& call) {
-  return bytes_at(words::notes_of(call.get<const void*>(0)).values[0]);
+  return bytes_at(notes_in(call).values[coefficient_source]);
 }
-inline void forget_source(const arguments& /*call*/, handle_notes& notes) { notes.values[0] = 0; }
 
 }  // namespace compart::detail::jpeg
 #pragma GCC visibility pop

@@ -84,6 +84,11 @@ struct buffer_at {
   }
 };
 
+// The application's pixels are measured by a picture's dimensions. A source may also be the destination.
+inline bool resizes(const arguments& /*call*/, std::string_view function) {
+  return function == "WebPPictureCrop" || function == "WebPPictureRescale" || function == "WebPPictureView";
+}
+
 inline WebPPicture picture_in(const arguments& fields) { return fields.get<WebPPicture>(0); }
 inline std::size_t luma(const arguments& fields) {
   const WebPPicture picture = picture_in(fields);
