@@ -61,7 +61,8 @@ description used_stream(const call& of, const c_type& type) {
 description callers_struct(const call& of, std::size_t index) {
   const c_type& type = of.parameters()[index].type;
   const handle_type& handle = *of.work.handles.of(type);
-  if (type.target->is_const) throw question{"does the call read the struct's buffers, or only its state?"};
+  // Its cursors cannot move.
+  if (type.target->is_const) return in_role(of, "uses", type);
   if (of.name.has(copying_words) && of.parameters().size() == 2 &&
       of.work.handles.of(of.parameters()[1 - index].type) == &handle)
     return index == 0 ? in_role(of, "creates", type, ".copy_of(1)") : in_role(of, "uses", type);

@@ -111,7 +111,9 @@ class Rules(SmallHeaders):
         self.draft_c("""typedef struct { const char* next_in; unsigned avail_in; char* next_out; unsigned avail_out;
                 void* state; void* (*alloc)(void* opaque, size_t size); void (*free)(void*, void*); void* opaque;
             } t_stream;
-            int t_pack_init(t_stream*); int t_pack(t_stream*); int t_pack_end(t_stream*); int t_tune(t_stream*);""")
+            int t_pack_init(t_stream*); int t_pack(t_stream*); int t_pack_end(t_stream*); int t_tune(t_stream*);
+            int t_level(const t_stream*);""")
+        self.assert_described("t_level", "(uses(t_stream_struct))")
         self.assert_described("t_pack_init", "(creates(t_stream_struct))")
         self.assert_described("t_pack", "(uses(t_stream_struct).streaming(inout))")
         self.assert_described("t_pack_end", "(destroys(t_stream_struct))")
