@@ -7,7 +7,7 @@ namespace {
 
 // A library may have its own name for any void*.
 bool is_general(const std::string& alias) {
-  return says(fmt::format("{}", fmt::join(name_words{alias}.all(), "")), "void|ptr|pointer|addr");
+  return says(name_words{alias}.joined(), "void|ptr|pointer|addr");
 }
 
 std::string key_of(const c_type& type) {

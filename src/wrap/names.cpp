@@ -67,6 +67,12 @@ void name_words::add(const std::string& word) {
     words_.push_back(word);
 }
 
+std::string name_words::joined() const {
+  std::string letters;
+  for (const std::string& each : words_) letters += each;
+  return letters;
+}
+
 std::vector<std::string> name_words::without(word_list list) const {
   std::vector<std::string> rest = words_;
   std::erase_if(rest, [&](const std::string& each) { return is_among(each, list); });

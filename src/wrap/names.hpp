@@ -17,6 +17,7 @@ class name_words {
   explicit name_words(std::string_view name);
 
   [[nodiscard]] const std::vector<std::string>& all() const { return words_; }
+  [[nodiscard]] std::string joined() const;
   [[nodiscard]] bool has(word_list list) const { return after(list).has_value(); }
   [[nodiscard]] bool ends_with(word_list list) const {
     return !words_.empty() && is_among(words_.back(), list);

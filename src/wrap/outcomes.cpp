@@ -10,8 +10,7 @@ const c_enumerator* error_among(const std::vector<c_enumerator>& constants) {
   for (const word_list wanted : {"internal generic fatal", "data corrupt", "error err fail failed failure"}) {
     for (const c_enumerator& each : constants) {
       const name_words words{each.name};
-      if (words.has(wanted) && says(fmt::format("{}", fmt::join(words.all(), "")), "err|fail|fatal") &&
-          !words.has("no none ok success max"))
+      if (words.has(wanted) && says(words.joined(), "err|fail|fatal") && !words.has("no none ok success max"))
         return &each;
     }
   }

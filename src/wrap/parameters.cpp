@@ -70,34 +70,12 @@ std::optional<description> untyped_pointer(const call& of, std::size_t index) {
   return description{"user_data.kept()", "the library keeps it with the handle, and only hands it back."};
 }
 
-description pointer_to_pointer(const call& of, std::size_t index) {
-  const c_variable& parameter = of.parameters()[index];
-  const c_type& pointee = *parameter.type.target;
-  const bool has_count = std::ranges::any_of(of.parameters(), [](const c_variable& each) {
-    return looks_like_length(each) || (each.type.is_integer() && (each.name.empty() || each.name == "argc"));
-  });
-  const bool is_plural = parameter.name.ends_with('s');
-  if (of.is_callback && pointee.is_string() && is_plural && !has_count)
-    return {"array_of(c_string, null_ended)", "strings, up to a null pointer."};
-  if (!of.is_callback && of.has_handle() && !pointee.is_const && !is_plural && !has_count) {
-    const bool is_getter = of.name.has("get");
-    if (pointee.is_string() && (is_getter || of.creates_handle()))
-      return {"yields(borrowed(c_string))", "a place for a string that lasts as long as the handle."};
-    if (is_getter && pointee.points_to(sort::record) && !holds_pointer(*pointee.target)) {
-      return {fmt::format("yields(borrowed(in({})))", declare_struct(of.work, *pointee.target->record)),
-              "a place for the address of one struct, which lasts as long as the handle."};
-    }
-  }
-  throw question{
-      "is it an array, or a place for a pointer, and to how much? Write array_of, yields or through."};
-}
-
 }  // namespace
 
 // A library that gives const char* a name of its own may keep more round the text, which a copy would lack.
 void refuse_special_string(const c_type& type) {
   if (!type.is_string() || type.aliases.empty()) return;
-  if (!says(fmt::format("{}", fmt::join(name_words{type.aliases.front()}.all(), "")), "char|str|text|ptr"))
+  if (!says(name_words{type.aliases.front()}.joined(), "char|str|text|ptr"))
     throw question{
         fmt::format("is any string a {}, or only one that the library made?", type.aliases.front())};
 }
@@ -138,7 +116,7 @@ description describe_parameter(const call& of, std::size_t index) {
   if (of.work.handles.of(type) != nullptr) return describe_handle(of, index);
   if (of.work.handles.behind(type) != nullptr) return describe_handle_behind(of, index);
   refuse_special_string(type);
-  if (type.points_to(sort::pointer)) return pointer_to_pointer(of, index);
+  if (type.points_to(sort::pointer)) return describe_indirect(of, index);
   const auto access = of.function.attributes.accesses.find(index);
   if ((access != of.function.attributes.accesses.end() && access->second.length) || type.bound != 0)
     return describe_memory(of, index);
