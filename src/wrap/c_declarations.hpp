@@ -51,6 +51,7 @@ struct c_type {
 struct c_variable {
   std::string name;
   c_type type;
+  std::string comment{};  // its identifiers and numbers, each followed by a space
 };
 using c_variables = std::vector<c_variable>;
 
@@ -91,7 +92,8 @@ struct c_header {
   std::vector<std::string> not_exported;
   std::map<std::string, c_record> records;
   std::set<std::string> macros;
-  std::vector<c_enumerator> negative_constants;  // macros of the library's own files
+  std::vector<c_enumerator> negative_constants;         // macros of the library's own files
+  std::map<std::string, long long> positive_constants;  // the same
 };
 
 }  // namespace compart::wrap

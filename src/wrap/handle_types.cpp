@@ -95,7 +95,8 @@ void handle_types::add_if_handed_out(const c_type& type, bool is_created) {
 void handle_types::add_types_in(const c_function& function) {
   const bool creates = name_words{function.name}.has(creating_words) || function.attributes.is_malloc;
   add_if_handed_out(function.result, creates);
-  for (const auto& [name, type] : function.parameters) {
+  for (const c_variable& parameter : function.parameters) {
+    const c_type& type = parameter.type;
     if (!type.is_pointer()) continue;
     add_if_handed_out(*type.target, creates);
     if (type.target->function != nullptr) {
@@ -119,7 +120,8 @@ void handle_types::note_verbs(const c_function& function) {
   const auto is_other_pointer = [&](const c_variable& each) { return is_untyped(each.type); };
   // That is what it frees, then.
   if (std::ranges::any_of(function.parameters, is_other_pointer)) return;
-  for (const auto& [name, type] : function.parameters) {
+  for (const c_variable& parameter : function.parameters) {
+    const c_type& type = parameter.type;
     const c_type& handle = behind(type) != nullptr ? *type.target : type;
     if (const auto found = by_name_.find(key_of(handle)); found != by_name_.end())
       found->second.ends_by = std::max(found->second.ends_by, ending_of(function, handle));

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <cstring>
+
+#include "comments.hpp"
 #include "type_reader.hpp"
 
 namespace compart::wrap {
@@ -21,22 +24,13 @@ std::string_view text_before(CXCursor cursor, CXSourceLocation place) {
 }
 
 std::string comment_on(CXCursor function) {
-  const std::string raw = text_of(clang_Cursor_getRawCommentText(function));
+  std::string raw = text_of(clang_Cursor_getRawCommentText(function));
   // Some headers put each comment below its function, and clang gives it to the next.
   const bool is_documentation = raw.starts_with("/**") || raw.starts_with("/*!") || raw.starts_with("///");
   const std::string_view before =
       text_before(function, clang_getRangeStart(clang_Cursor_getCommentRange(function)));
   if (!is_documentation && before.substr(0, before.find_last_not_of(" \t") + 1).ends_with(";\n")) return "";
-  std::string plain;
-  for (const char each : raw) {
-    const auto code = static_cast<unsigned char>(each);
-    if (std::isalnum(code) != 0) {
-      plain += static_cast<char>(std::tolower(code));
-    } else if (!plain.ends_with(' ')) {
-      plain += ' ';
-    }
-  }
-  return plain;
+  return raw;
 }
 
 std::string declaration_of(const c_variable& parameter) {
@@ -71,7 +65,7 @@ void add_function(c_header& header, type_reader& types, CXCursor declaration) {
   c_function function = types.read_signature(clang_getCursorType(declaration), declaration);
   function.name = name_of(declaration);
   function.declaration = declaration_of(function);
-  function.comment = comment_on(declaration);
+  add_comments(function, comment_on(declaration));
   if (function.obstacle.empty()) function.obstacle = obstacle_in(declaration);
   const auto earlier = std::ranges::find(header.functions, function.name, &c_function::name);
   if (earlier == header.functions.end()) {
@@ -88,7 +82,7 @@ void note_overloads(c_header& header, CXCursor declaration) {
 }
 
 // For `#define NAME (-3)`.
-void add_if_negative(c_header& header, CXCursor macro) {
+void add_if_number(c_header& header, CXCursor macro) {
   const CXSourceRange extent = clang_getCursorExtent(macro);
   const std::string name = name_of(macro);
   std::string body{text_before(macro, clang_getRangeEnd(extent))
@@ -98,6 +92,7 @@ void add_if_negative(c_header& header, CXCursor macro) {
   char* end = nullptr;
   const long long value = std::strtoll(body.c_str(), &end, 0);
   if (value < 0 && *end == '\0') header.negative_constants.push_back({name, value});
+  if (value > 0 && std::strspn(end, "uUlL") == std::strlen(end)) header.positive_constants[name] = value;
 }
 
 }  // namespace
@@ -121,7 +116,7 @@ c_header read_header(const clang_unit& unit, const std::set<std::string>& export
         is_cpp_function(each))
       note_overloads(header, each);
     if (!own_files.contains(file_of(each))) continue;
-    if (each.kind == CXCursor_MacroDefinition) add_if_negative(header, each);
+    if (each.kind == CXCursor_MacroDefinition) add_if_number(header, each);
     if (each.kind == CXCursor_FunctionDecl && !is_exported(each) &&
         std::ranges::count(header.not_exported, name_of(each)) == 0)
       header.not_exported.push_back(name_of(each));

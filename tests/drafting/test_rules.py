@@ -219,3 +219,15 @@ class Rules(SmallHeaders):
         self.assert_described("t_step", f"(inout){reads.format(0)}(inout){writes.format(2)}")
         self.assert_described("t_convert", f"{reads.format(1)}(inout){writes.format(3)}(inout)")
         self.assert_open("t_encode", "a place for a pointer")
+
+    def test_a_comment_may_give_a_constant_length(self):
+        self.draft_c(r"""#define t_TAG_SIZE 12U
+            /** \param[in] in A buffer of t_TAG_SIZE bytes.
+                \param[out] out Room for exactly 4 bytes. */
+            int t_digest(const unsigned char* in, unsigned char* out);
+            /** @param key A multiple of 16 bytes.
+                @return A buffer of 8 bytes. */
+            int t_mix(const unsigned char* key);""")
+        self.assert_described("t_digest", "(in(fixed(12)))(inout(fixed(4)))")
+        self.assertIn("GUESS in: by the comment, it has t_TAG_SIZE bytes.", self.drafted.remarks("t_digest"))
+        self.assert_open("t_mix", "how long is it?")
