@@ -132,6 +132,7 @@ description describe_memory(const call& of, std::size_t index) {
   }
   if (parameter.type.bound != 0)
     return array(of, index, {fmt::format("fixed({})", parameter.type.bound)}, {});
+  if (const auto integer = stored_integer(of, index)) return *integer;
   if (const auto stated = length_in_comment(of, index)) return array(of, index, *stated, {});
 
   const bool is_many =

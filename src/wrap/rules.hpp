@@ -41,6 +41,7 @@ bool is_named_as_user_data(const c_variable& variable);
 bool ends_in_format(const c_function& function);
 
 // fixed_lengths.cpp
+std::optional<description> stored_integer(const call& of, std::size_t index);
 std::optional<description> length_in_comment(const call& of, std::size_t index);
 
 // indirect.cpp: a T** that leads to no handle

@@ -231,3 +231,12 @@ class Rules(SmallHeaders):
         self.assert_described("t_digest", "(in(fixed(12)))(inout(fixed(4)))")
         self.assertIn("GUESS in: by the comment, it has t_TAG_SIZE bytes.", self.drafted.remarks("t_digest"))
         self.assert_open("t_mix", "how long is it?")
+
+    def test_a_name_may_give_the_width_of_a_stored_integer(self):
+        self.draft_c("""unsigned t_load_be32(const unsigned char* at); void t_put_u16_le(unsigned char* at, unsigned v);
+            unsigned t_get_varint32(const unsigned char* at); void t_write_int32(char* text, int v);
+            unsigned t_read_u32(const unsigned char* at, int offset);""")
+        self.assert_described("t_load_be32", "(in(fixed(4)))")
+        self.assert_described("t_put_u16_le", "(inout(fixed(2)))(value)")
+        for each in ("t_get_varint32", "t_write_int32", "t_read_u32"):
+            self.assert_open(each, "how long is it?")
