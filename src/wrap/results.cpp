@@ -32,6 +32,27 @@ std::optional<description> allocation(const call& of) {
       attributes.allocated_size.empty() ? "a new block of " + length.label(of.parameters()) + " bytes." : ""};
 }
 
+// Only a library that takes blocks back by the same handle leaves them to the caller.
+std::optional<description> block_of_handle(const call& of) {
+  const auto is_pair = [&](const c_function& each) {
+    return each.parameters.size() == 2 && of.work.handles.of(each.parameters[0].type) != nullptr &&
+           of.work.handles.of(each.parameters[0].type) == of.work.handles.of(of.parameters()[0].type);
+  };
+  const auto frees = [&](const c_function& each) {
+    return is_pair(each) && of.work.handles.is_untyped(each.parameters[1].type) &&
+           name_words{each.name}.has("free dealloc");
+  };
+  if (!of.name.has("alloc") || !of.work.handles.is_untyped(of.function.result) || !is_pair(of.function) ||
+      !of.parameters()[1].type.is_integer() || std::ranges::none_of(of.work.header.functions, frees))
+    return std::nullopt;
+  const std::string size = label_of(of.parameters(), 1);
+  if (!says(of.name.joined(), "malloc") || of.name.has("0 zero zeroed clear"))
+    return description{"owned(in(length_at(1)))",
+                       "a new block of " + size + " bytes, which the caller frees."};
+  return description{"owned(out(length_at(1)).uninitialised())",
+                     "a new block of " + size + " bytes with nothing in it, which the caller frees."};
+}
+
 description string_outcome(const call& of) {
   refuse_special_string(of.function.result);
   if (std::ranges::any_of(of.parameters(), [](const c_variable& each) {
@@ -50,6 +71,7 @@ description pointer_outcome(const call& of) {
     return returning(*block);
   if (of.is_callback) throw question{"whose memory does the callback return, and for how long?"};
   if (is_handle) return returning(describe_returned_handle(of));
+  if (const auto block = block_of_handle(of)) return returning(*block);
   if (type.target->is_called("jmp_buf") && of.has_handle())
     return returning({"jump_buffer"}, ".even_if_poisoned()");
   if (const auto length = length_of_result(of)) {

@@ -6,6 +6,10 @@ HANDLE = "typedef struct t_reader t_reader; t_reader* t_new(void); void t_free(t
 USES = "(uses(t_reader_handle))"
 
 
+def returns(result):
+    return f"returns({result}).fails_with(nullptr)"
+
+
 class Rules(SmallHeaders):
     def test_what_the_types_settle_has_no_mark_and_a_guess_has(self):
         self.draft_c("enum t_way { t_up }; double t_mix(int, enum t_way, float); int t_greet(const char* whom);")
@@ -240,3 +244,11 @@ class Rules(SmallHeaders):
         self.assert_described("t_put_u16_le", "(inout(fixed(2)))(value)")
         for each in ("t_get_varint32", "t_write_int32", "t_read_u32"):
             self.assert_open(each, "how long is it?")
+
+    def test_a_handle_that_takes_blocks_back_gives_them_to_the_caller(self):
+        allocators = f"{HANDLE} void* t_malloc(t_reader*, size_t size); void* t_calloc(t_reader*, size_t size);"
+        self.draft_c(allocators + "void t_free_block(t_reader*, void* block);")
+        self.assert_described("t_malloc", f"{USES}(value)", returns("owned(out(length_at(1)).uninitialised())"))
+        self.assert_described("t_calloc", f"{USES}(value)", returns("owned(in(length_at(1)))"))
+        self.draft_c(allocators)
+        self.assert_open("t_malloc", "how long does it last?")
