@@ -13,10 +13,6 @@ bool may_keep(const call& of) {
          (of.creates_handle() || of.name.has(storing_words) || comment_says_kept(of));
 }
 
-bool is_named_as_output(const c_variable& parameter) {
-  return name_words{parameter.name}.has("out output o dst dest destination");
-}
-
 bool is_input(const call& of, std::size_t index) {
   const c_variable& parameter = of.parameters()[index];
   if (parameter.type.target->is_const) return true;
@@ -101,6 +97,10 @@ description one_number(const call& of, std::size_t index) {
 }
 
 }  // namespace
+
+bool is_named_as_output(const c_variable& parameter) {
+  return name_words{parameter.name}.has("out output o dst dest destination");
+}
 
 bool comment_says_kept(const call& of) {
   return says(of.function.comment,

@@ -53,6 +53,24 @@ std::optional<description> block_of_handle(const call& of) {
                      "a new block of " + size + " bytes with nothing in it, which the caller frees."};
 }
 
+// As fgets does. The gate checks that it is so.
+std::optional<description> passed_buffer(const call& of) {
+  const c_type& element = *of.function.result.target;
+  if (!element.is_byte() || element.is_const || of.name.has("alloc new create dup") ||
+      of.function.attributes.is_malloc || says(of.function.comment, "allocates|malloc|free"))
+    return std::nullopt;
+  for (std::size_t index = 0; index < of.parameters().size(); ++index) {
+    const c_variable& each = of.parameters()[index];
+    if (!each.type.is_pointer() || each.type.target->spelling != element.spelling) continue;
+    const bool is_filled = of.name.has("into") || is_named_as_output(each) ||
+                           (element.is_char && name_words{each.name}.has("buf buffer"));
+    if (!is_filled || !length_of(of.parameters(), index)) return std::nullopt;
+    return description{fmt::format("borrowed({}).as_passed()", element.is_char ? "c_string" : "in(fixed(1))"),
+                       "it points into " + label_of(of.parameters(), index) + "."};
+  }
+  return std::nullopt;
+}
+
 description string_outcome(const call& of) {
   refuse_special_string(of.function.result);
   if (std::ranges::any_of(of.parameters(), [](const c_variable& each) {
@@ -80,6 +98,7 @@ description pointer_outcome(const call& of) {
          fmt::format("the caller frees it, and its length is {}.", label_of(of.parameters(), *length))});
   }
   if (type.is_string()) return string_outcome(of);
+  if (const auto passed = passed_buffer(of)) return returning(*passed);
   if (type.target->is_char && (of.function.attributes.is_malloc || of.name.has("strdup")) &&
       std::ranges::none_of(of.parameters(), looks_like_length))
     return returning({"owned(c_string)", "a string that the caller frees."});

@@ -37,6 +37,7 @@ description describe_parameter(const call& of, std::size_t index);
 description describe_memory(const call& of, std::size_t index);
 void refuse_special_string(const c_type& type);
 bool comment_says_kept(const call& of);
+bool is_named_as_output(const c_variable& parameter);
 bool is_named_as_user_data(const c_variable& variable);
 bool ends_in_format(const c_function& function);
 

@@ -252,3 +252,13 @@ class Rules(SmallHeaders):
         self.assert_described("t_calloc", f"{USES}(value)", returns("owned(in(length_at(1)))"))
         self.draft_c(allocators)
         self.assert_open("t_malloc", "how long does it last?")
+
+    def test_a_result_may_be_the_buffer_that_was_passed(self):
+        self.draft_c("""char* t_line(char* buf, int len); unsigned char* t_draw_into(unsigned char* rgb, size_t size);
+            /** With no buffer, it allocates one. */
+            char* t_folder(char* buf, size_t size);""")
+        self.assert_described("t_line", "(inout(length_at(1)))(value)", returns("borrowed(c_string).as_passed()"))
+        self.assert_described(
+            "t_draw_into", "(inout(length_at(1)))(value)", returns("borrowed(in(fixed(1))).as_passed()")
+        )
+        self.assert_open("t_folder", "how long does it last?")
