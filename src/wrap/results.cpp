@@ -71,6 +71,24 @@ std::optional<description> passed_buffer(const call& of) {
   return std::nullopt;
 }
 
+description measured(const call& of, std::size_t length) {
+  const std::string buffer = fmt::format("in(length_at({}))", length);
+  const std::string rest = fmt::format(", and its length is {}.", label_of(of.parameters(), length));
+  if (!of.function.result.target->is_const) return {"owned(" + buffer + ")", "the caller frees it" + rest};
+  if (of.name.has("take next read"))
+    return {"borrowed(" + buffer + ").until_next()", "it lasts until the function's next result" + rest};
+  return {"borrowed(" + buffer + ")", "it lasts as long as the handle" + rest};
+}
+
+// A string's readers may count on a zero after that length, and another buffer may be what it measures.
+bool may_lend_bytes(const call& of) {
+  const auto is_bytes = [&](const c_variable& each) {
+    return each.type.is_pointer() && each.type.target->is_byte() && of.work.handles.of(each.type) == nullptr;
+  };
+  return of.handles_taken() != 0 && !of.function.result.is_string() &&
+         std::ranges::none_of(of.parameters(), is_bytes);
+}
+
 description string_outcome(const call& of) {
   refuse_special_string(of.function.result);
   if (std::ranges::any_of(of.parameters(), [](const c_variable& each) {
@@ -92,11 +110,7 @@ description pointer_outcome(const call& of) {
   if (const auto block = block_of_handle(of)) return returning(*block);
   if (type.target->is_called("jmp_buf") && of.has_handle())
     return returning({"jump_buffer"}, ".even_if_poisoned()");
-  if (const auto length = length_of_result(of)) {
-    return returning(
-        {fmt::format("owned(in(length_at({})))", *length),
-         fmt::format("the caller frees it, and its length is {}.", label_of(of.parameters(), *length))});
-  }
+  if (const auto length = length_of_result(of)) return returning(measured(of, *length));
   if (type.is_string()) return string_outcome(of);
   if (const auto passed = passed_buffer(of)) return returning(*passed);
   if (type.target->is_char && (of.function.attributes.is_malloc || of.name.has("strdup")) &&
@@ -122,8 +136,10 @@ description struct_outcome(const call& of) {
 
 std::optional<std::size_t> length_of_result(const call& of) {
   const c_type& type = of.function.result;
-  if (of.is_callback || !type.is_pointer() || !type.target->is_byte() || type.target->is_const ||
-      of.work.handles.of(type) != nullptr || !(of.function.attributes.is_malloc || of.name.has("alloc")))
+  if (of.is_callback || !type.is_pointer() || !type.target->is_byte() ||
+      of.work.handles.of(type) != nullptr ||
+      !(type.target->is_const ? may_lend_bytes(of)
+                              : of.function.attributes.is_malloc || of.name.has("alloc")))
     return std::nullopt;
   const auto is_length = [](const c_variable& each) {
     return each.type.is_pointer() && looks_like_length(each);

@@ -262,3 +262,11 @@ class Rules(SmallHeaders):
             "t_draw_into", "(inout(length_at(1)))(value)", returns("borrowed(in(fixed(1))).as_passed()")
         )
         self.assert_open("t_folder", "how long does it last?")
+
+    def test_a_handle_lends_const_bytes_with_their_length(self):
+        self.draft_c(f"""{HANDLE} const void* t_profile(t_reader*, size_t* size);
+            const unsigned char* t_take(t_reader*, size_t* size); const char* t_title(t_reader*, size_t* size);""")
+        measures = f"{USES}(inout.even_if_null())"
+        self.assert_described("t_profile", measures, returns("borrowed(in(length_at(1)))"))
+        self.assert_described("t_take", measures, returns("borrowed(in(length_at(1))).until_next()"))
+        self.assert_open("t_title", "does it end in a zero")
