@@ -89,7 +89,6 @@ description one_number(const call& of, std::size_t index) {
   const c_type& element = *of.parameters()[index].type.target;
   if (element.is_byte() || element.is_const || element.spelling.find("wchar_t") != std::string::npos)
     throw question{"how long is it? Write in, out or inout with a length, or user_data or opaque."};
-  if (length_of_result(of) == index) return {"inout.even_if_null()", "one number."};
   const auto& accesses = of.function.attributes.accesses;
   const std::string mode = accesses.contains(index) ? accesses.at(index).mode : "";
   const std::string way = mode == "read_only" ? "in" : mode == "write_only" ? "out" : "inout";
@@ -115,6 +114,9 @@ description describe_memory(const call& of, std::size_t index) {
     throw question{"no function here makes one. Is it a handle, or a struct from another header?"};
   if (!element.is_void() && !element.is_number() && element.record == nullptr)
     throw question{"what does it point to?"};
+
+  if (length_of_result(of) == index || measures_yield(of, index))
+    return {"inout.even_if_null()", "one number."};
 
   const auto access = of.function.attributes.accesses.find(index);
   if (access != of.function.attributes.accesses.end()) {

@@ -47,6 +47,8 @@ std::optional<description> length_in_comment(const call& of, std::size_t index);
 
 // indirect.cpp: a T** that leads to no handle
 description describe_indirect(const call& of, std::size_t index);
+// Whether the call stores in this parameter the length of memory that it yields in another.
+bool measures_yield(const call& of, std::size_t index);
 
 // outcomes.cpp and results.cpp
 description describe_outcome(const call& of);

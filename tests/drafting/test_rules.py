@@ -270,3 +270,18 @@ class Rules(SmallHeaders):
         self.assert_described("t_profile", measures, returns("borrowed(in(length_at(1)))"))
         self.assert_described("t_take", measures, returns("borrowed(in(length_at(1))).until_next()"))
         self.assert_open("t_title", "does it end in a zero")
+
+    def test_a_call_may_yield_memory_and_its_length(self):
+        self.draft_c(f"""{HANDLE} int t_block(t_reader*, const void** data, size_t* size);
+            int t_get_profile(const t_reader*, char** name, unsigned char** profile, int* profile_len);
+            int t_export(t_reader*, unsigned char** data, size_t* size);
+            /** The caller frees the data. */
+            int t_get_copy(const t_reader*, unsigned char** data, size_t* size);
+            /** @param text Set to a newly allocated string. */
+            int t_show(char** text);""")
+        lent = "(yields(borrowed(in(length_at({})))))(inout.even_if_null())"
+        self.assert_described("t_block", USES + lent.format(2))
+        self.assert_described("t_get_profile", f"{USES}(yields(borrowed(c_string))){lent.format(3)}")
+        self.assert_described("t_show", "(yields(owned(c_string)))")
+        self.assert_open("t_export", "a place for a pointer")
+        self.assert_open("t_get_copy", "a place for a pointer")
