@@ -48,6 +48,10 @@ description array(const call& of, std::size_t index, const description& length,
                   const std::optional<buffer_length>& sibling) {
   const c_type& element = *of.parameters()[index].type.target;
   if (holds_pointer(element)) throw question{"what do the pointers in its elements lead to?"};
+  if (is_filled_later(of, index)) {
+    return {fmt::format("synced(inout({})).kept()", length.text),
+            length.guess + (length.guess.empty() ? "" : " ") + "The new handle fills it in later calls."};
+  }
   description made{fmt::format("in({})", length.text)};
   if (!is_input(of, index)) {
     if (may_keep(of) && !of.name.has("get"))
@@ -99,6 +103,16 @@ description one_number(const call& of, std::size_t index) {
 
 bool is_named_as_output(const c_variable& parameter) {
   return name_words{parameter.name}.has("out output o dst dest destination");
+}
+
+// Other memory that a new handle is given may be room for the handle itself, which no copy can stand for.
+bool is_filled_later(const call& of, std::size_t index) {
+  const c_variables& all = of.parameters();
+  const c_type& type = all[index].type;
+  const bool has_rows = index + 2 < all.size() && name_words{all[index + 2].name}.has("stride pitch");
+  return type.is_pointer() && type.target->is_byte() && of.work.handles.of(type) == nullptr &&
+         of.work.handles.of(of.function.result) != nullptr && of.creates_handle() &&
+         of.handles_taken() == 0 && !is_input(of, index) && (is_named_as_output(all[index]) || has_rows);
 }
 
 bool comment_says_kept(const call& of) {

@@ -56,6 +56,12 @@ struct drafted_type {
 struct draft {
   std::vector<drafted_type> types;
   std::vector<drafted_function> functions;
+
+  [[nodiscard]] bool has_synced_memory() const {
+    return std::ranges::any_of(functions, [](const drafted_function& each) {
+      return !each.is_open() && each.described.text.find("(synced(") != std::string::npos;
+    });
+  }
 };
 
 inline std::string label_of(const c_variables& all, std::size_t index) {

@@ -80,7 +80,7 @@ std::vector<std::string> macros_in_the_way(const draft& drafted, const c_header&
   return macros;
 }
 
-std::string opening(const inclusion& headers) {
+std::string opening(const draft& drafted, const inclusion& headers) {
   std::string text = fmt::format(
       "#pragma once\n\n"
       "// A wrapper of {}, drafted by compart wrap. It compiles and runs as it is.\n"
@@ -95,8 +95,8 @@ std::string opening(const inclusion& headers) {
         "system_header\n#endif\n";
   }
   if (!headers.definitions.empty()) text += fmt::format("\n{}", fmt::join(headers.definitions, ""));
-  return text + "\n#include <compart/wrap.hpp>\n// After compart's headers, which its macros could upset.\n" +
-         headers.includes_for_draft();
+  text += fmt::format("\n#include <compart/{}.hpp>\n", drafted.has_synced_memory() ? "synced" : "wrap");
+  return text + "// After compart's headers, which its macros could upset.\n" + headers.includes_for_draft();
 }
 
 std::string counted(std::size_t number, const char* one, const char* many) {
@@ -108,7 +108,7 @@ std::string counted(std::size_t number, const char* one, const char* many) {
 std::string wrapper_text(const draft& drafted, const c_header& header, const inclusion& headers,
                          const library_names& library) {
   const std::vector<std::string> macros = macros_in_the_way(drafted, header, library.name);
-  std::string text = opening(headers);
+  std::string text = opening(drafted, headers);
   if (!macros.empty()) text += "\n// These macros would hide names below.\n";
   for (const std::string& each : macros)
     text += fmt::format("#pragma push_macro(\"{0}\")\n#undef {0}\n", each);

@@ -103,7 +103,11 @@ description describe_handle(const call& of, std::size_t index) {
     throw question{
         "is this handle gone once it is part of the other? Write destroys(handle) or uses(handle)."};
   if (destroys(of, type)) return in_role(of, "destroys", type);
-  if (index == first_handle(of)) return in_role(of, starts_again(of, type) ? "resets" : "uses", type);
+  if (index == first_handle(of) && starts_again(of, type)) return in_role(of, "resets", type);
+  if (of.work.filling_handles.contains(&handle) && !type.target->is_const)
+    return {in_role(of, "uses", type, ".streaming(inout)").text,
+            "the call may fill the buffers that it was made with."};
+  if (index == first_handle(of)) return in_role(of, "uses", type);
   if (!of.name.has("ref reference attach init")) return in_role(of, "uses", type);
   return {in_role(of, "uses", type, ".kept()").text, "the first handle goes on using it."};
 }

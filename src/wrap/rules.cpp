@@ -57,6 +57,12 @@ description_list describe_call(const call& of) {
 
 draft draft_header(const c_header& header) {
   drafting work{header};
+  for (const c_function& each : header.functions) {
+    const call of{work, each, name_words{each.name}};
+    for (std::size_t index = 0; index < each.parameters.size(); ++index) {
+      if (is_filled_later(of, index)) work.filling_handles.insert(work.handles.of(each.result));
+    }
+  }
   draft made;
   for (const c_function& each : header.functions)
     made.functions.push_back({&each, describe_call({work, each, name_words{each.name}})});

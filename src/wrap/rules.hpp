@@ -13,6 +13,7 @@ struct drafting {
   handle_types handles{header};
   type_table types{header};
   std::set<const c_record*> structs_under_way{};
+  std::set<const handle_type*> filling_handles{};  // those that go on writing a buffer of the caller's
 };
 
 // A function of the library's, or one that it calls back.
@@ -36,6 +37,8 @@ description_list describe_call(const call& of);
 description describe_parameter(const call& of, std::size_t index);
 description describe_memory(const call& of, std::size_t index);
 void refuse_special_string(const c_type& type);
+// Whether the handle that the call returns goes on writing this buffer.
+bool is_filled_later(const call& of, std::size_t index);
 bool comment_says_kept(const call& of);
 bool is_named_as_output(const c_variable& parameter);
 bool is_named_as_user_data(const c_variable& variable);

@@ -285,3 +285,11 @@ class Rules(SmallHeaders):
         self.assert_described("t_show", "(yields(owned(c_string)))")
         self.assert_open("t_export", "a place for a pointer")
         self.assert_open("t_get_copy", "a place for a pointer")
+
+    def test_a_new_handle_may_fill_an_output_in_later_calls(self):
+        self.draft_c(f"""{HANDLE} t_reader* t_new_into(unsigned char* output, size_t size);
+            t_reader* t_init_static(void* workspace, size_t size); int t_step(t_reader*); int t_row(const t_reader*);""")
+        self.assert_described("t_new_into", "(synced(inout(length_at(1))).kept())(value)")
+        self.assert_described("t_step", "(uses(t_reader_handle).streaming(inout))")
+        self.assert_described("t_row", USES)
+        self.assert_open("t_init_static", "does the library go on writing it")
