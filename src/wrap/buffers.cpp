@@ -26,6 +26,13 @@ bool is_input(const call& of, std::size_t index) {
          (of.name.has("write set") && !of.name.has("to open") && !has_other_input);
 }
 
+// A const struct may still lead to an output, as that of readv does.
+only_read reading_of(const call& of, const c_type& element) {
+  if (!element.is_const || of.is_callback) return only_read::nothing;
+  return of.name.has("set add write") && !of.name.has("read get to out output") ? only_read::everything
+                                                                                : only_read::what_is_const;
+}
+
 // `out` gives the same bytes as a plain call only with an exact .used, and `inout` always does.
 description output(const call& of, std::size_t index, const std::string& length,
                    const std::optional<buffer_length>& sibling) {
@@ -47,7 +54,10 @@ description output(const call& of, std::size_t index, const std::string& length,
 description array(const call& of, std::size_t index, const description& length,
                   const std::optional<buffer_length>& sibling) {
   const c_type& element = *of.parameters()[index].type.target;
-  if (holds_pointer(element)) throw question{"what do the pointers in its elements lead to?"};
+  const only_read reads = reading_of(of, element);
+  if (holds_pointer(element) &&
+      (reads == only_read::nothing || holds_callback(*element.record) || holds_cursor(*element.record)))
+    throw question{"what do the pointers in its elements lead to?"};
   if (is_filled_later(of, index)) {
     return {fmt::format("synced(inout({})).kept()", length.text),
             length.guess + (length.guess.empty() ? "" : " ") + "The new handle fills it in later calls."};
@@ -61,7 +71,7 @@ description array(const call& of, std::size_t index, const description& length,
   } else if (!element.is_const && !of.function.attributes.accesses.contains(index)) {
     made.guess = "The call only reads it, though it is not const.";
   }
-  if (element.record != nullptr) made.text += ".of(" + declare_struct(of.work, *element.record) + ")";
+  if (element.record != nullptr) made.text += ".of(" + declare_struct(of.work, *element.record, reads) + ")";
   // Keeping a copy that is not needed costs only memory.
   if (is_input(of, index) && may_keep(of)) {
     made.text += ".kept()";
@@ -76,7 +86,7 @@ description one_struct(const call& of, std::size_t index) {
   const c_type& element = *of.parameters()[index].type.target;
   if (of.name.has("free destroy delete"))
     throw question{"does the call free this struct? Write deallocation if so."};
-  const std::string name = declare_struct(of.work, *element.record);
+  const std::string name = declare_struct(of.work, *element.record, reading_of(of, element));
   if (holds_pointer(element) && of.is_callback)
     throw question{"how long does what its pointers lead to last?"};
   if (holds_cursor(*element.record) && !element.is_const) return {"inout(" + name + ")", "one struct."};

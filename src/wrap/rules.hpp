@@ -65,8 +65,11 @@ description describe_handle(const call& of, std::size_t index);
 description describe_handle_behind(const call& of, std::size_t index);
 description describe_returned_handle(const call& of);
 
+// What a call is known only to read, behind a struct's pointers.
+enum class only_read { nothing, what_is_const, everything };
+
 // structs.cpp. These return the name of the declaration.
-std::string declare_struct(drafting& work, const c_record& record);
+std::string declare_struct(drafting& work, const c_record& record, only_read reads = only_read::nothing);
 std::string declare_handle(drafting& work, const handle_type& handle);
 bool holds_pointer(const c_type& type);
 bool holds_callback(const c_record& record);

@@ -37,7 +37,36 @@ std::optional<description> cursor(const c_record& record, std::size_t index) {
       fmt::format("its length is {}, and the library moves {} through it.", size, position->name)};
 }
 
-description callers_field(drafting& work, const c_record& record, std::size_t index) {
+std::optional<description> input_field(drafting& work, const c_record& record, std::size_t index,
+                                       only_read reads) {
+  const c_variable& field = record.fields[index];
+  const c_type& element = *field.type.target;
+  if (reads == only_read::nothing || (reads == only_read::what_is_const && !element.is_const) ||
+      work.handles.of(field.type) != nullptr)
+    return std::nullopt;
+  // Standard C has no such field, so callers leave it unset.
+  if (field.name.ends_with("tm_zone")) return description{"opaque", "the library does not follow it."};
+  const auto length = length_of(record.fields, index);
+  if (element.is_char) {
+    if (length)
+      throw question{
+          fmt::format("does it end in a zero, or is {} its length?", length->label(record.fields))};
+    refuse_special_string(field.type);
+    if (name_words{field.name}.has("buf buffer bytes data")) return std::nullopt;
+    return description{"c_string", "it ends in a zero, or is null."};
+  }
+  const bool is_plain_struct =
+      element.record != nullptr && element.record->is_complete && !holds_pointer(element);
+  if (!length || length->factor || !record.fields[length->index].type.is_integer() ||
+      !(element.is_void() || element.is_number() || is_plain_struct))
+    return std::nullopt;
+  const std::string& size = record.fields[length->index].name;
+  return description{fmt::format("in(length_at({})){}", size,
+                                 is_plain_struct ? ".of(" + declare_struct(work, *element.record) + ")" : ""),
+                     "the library only reads it, and its length is " + size + "."};
+}
+
+description callers_field(drafting& work, const c_record& record, std::size_t index, only_read reads) {
   const c_variable& field = record.fields[index];
   const name_words words{field.name};
   if (!holds_pointer(field.type)) return {"value"};
@@ -55,6 +84,7 @@ description callers_field(drafting& work, const c_record& record, std::size_t in
   if (is_handle && field.type.points_to(sort::record) && field.type.target->is_const &&
       holds_callback(*field.type.target->record))
     return {"in(" + declare_struct(work, *field.type.target->record) + ")", "one struct of hooks."};
+  if (const auto input = input_field(work, record, index, reads)) return *input;
   throw question{"what does it point to, and who sets it?"};
 }
 
@@ -130,13 +160,13 @@ bool holds_cursor(const c_record& record) {
   return false;
 }
 
-std::string declare_struct(drafting& work, const c_record& record) {
+std::string declare_struct(drafting& work, const c_record& record, only_read reads) {
   if (!work.structs_under_way.insert(&record).second)
     throw question{fmt::format("{} cannot be described in terms of itself.", record.name)};
   const std::size_t declared = work.types.all().size();
   try {
     const auto fields =
-        describe_fields(record, [&](std::size_t index) { return callers_field(work, record, index); });
+        describe_fields(record, [&](std::size_t index) { return callers_field(work, record, index, reads); });
     work.structs_under_way.erase(&record);
     return work.types.declare({"COMPART_STRUCT", "", record.spelling, fields}, record.name, "struct");
   } catch (const question&) {

@@ -293,3 +293,19 @@ class Rules(SmallHeaders):
         self.assert_described("t_step", "(uses(t_reader_handle).streaming(inout))")
         self.assert_described("t_row", USES)
         self.assert_open("t_init_static", "does the library go on writing it")
+
+    def test_a_const_struct_leads_to_inputs(self):
+        self.draft_c("""typedef struct { const char* name; const void* salt; size_t salt_len; } t_options;
+            typedef struct { void* base; size_t len; } t_piece; typedef struct { const char* text; int text_len; } t_note;
+            int t_check(const t_options*); int t_defaults(t_options*); int t_show(const t_note*);
+            int t_write(const t_piece* pieces, int count); int t_read(const t_piece* pieces, int count);""")
+        self.assert_described("t_check", "(in(t_options_struct))")
+        self.assertIn("(name, c_string)\n  (salt, in(length_at(salt_len)))", self.drafted.text)
+        self.assert_described("t_write", "(in(length_at(1)).of(t_piece_struct))(value)")
+        self.assert_open("t_read", "base: what does it point to, and who sets it?")
+        self.assert_open("t_defaults", "name: what does it point to, and who sets it?")
+        self.assert_open("t_show", "or is text_len its length?")
+
+    def test_a_calendar_time_may_have_no_zone(self):
+        self.draft_c("#include <time.h>\nint t_stamp(const struct tm*);")
+        self.assertIn("(tm_zone, opaque)", self.drafted.text)
