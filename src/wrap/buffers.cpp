@@ -1,5 +1,7 @@
 // Memory that the caller lends: how long it is, which way it goes, and whether the library keeps it.
 
+#include <compart/describe/shape.hpp>
+
 #include "lengths.hpp"
 #include "rules.hpp"
 
@@ -82,10 +84,21 @@ description array(const call& of, std::size_t index, const description& length,
   return made;
 }
 
+std::optional<description> one_state(const call& of, std::size_t index) {
+  const c_type& element = *of.parameters()[index].type.target;
+  if (of.is_callback || may_keep(of)) return std::nullopt;
+  const auto name = declare_state(of.work, element);
+  if (!name) return std::nullopt;
+  const std::string text = fmt::format("{}({})", element.is_const ? "in" : "inout", *name);
+  return description{element.size > detail::largest_record ? "synced(" + text + ")" : text,
+                     "one struct, which the call does not keep."};
+}
+
 description one_struct(const call& of, std::size_t index) {
   const c_type& element = *of.parameters()[index].type.target;
   if (of.name.has("free destroy delete"))
     throw question{"does the call free this struct? Write deallocation if so."};
+  if (const auto state = one_state(of, index)) return *state;
   const std::string name = declare_struct(of.work, *element.record, reading_of(of, element));
   if (holds_pointer(element) && of.is_callback)
     throw question{"how long does what its pointers lead to last?"};

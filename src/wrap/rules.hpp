@@ -70,6 +70,8 @@ enum class only_read { nothing, what_is_const, everything };
 
 // structs.cpp. These return the name of the declaration.
 std::string declare_struct(drafting& work, const c_record& record, only_read reads = only_read::nothing);
+// For a struct or union with no pointer whose fields cannot be listed.
+std::optional<std::string> declare_state(drafting& work, const c_type& type);
 std::string declare_handle(drafting& work, const handle_type& handle);
 bool holds_pointer(const c_type& type);
 bool holds_callback(const c_record& record);

@@ -176,6 +176,19 @@ std::string declare_struct(drafting& work, const c_record& record, only_read rea
   }
 }
 
+std::optional<std::string> declare_state(drafting& work, const c_type& type) {
+  const c_record& record = *type.record;
+  const bool can_be_listed = record.is_regular && record.size <= detail::largest_record &&
+                             record.fields.size() <= detail::most_fields;
+  const auto is_flexible = [](const c_variable& each) { return each.type.size == 0; };
+  if (can_be_listed || holds_pointer(type) || record.spelling.empty() || record.fields.empty() ||
+      record.size > UINT16_MAX || std::ranges::any_of(record.fields, is_flexible))
+    return std::nullopt;
+  drafted_type state{"COMPART_STATE", "", record.spelling};
+  state.described.guesses.push_back(record.name + ": it hides no pointer, so its bytes can be copied.");
+  return work.types.declare(std::move(state), record.name, "state");
+}
+
 std::string declare_handle(drafting& work, const handle_type& handle) {
   if (handle.is_callers) return declare_struct(work, *handle.record);
   drafted_type type{"COMPART_HANDLE", "", handle.spelling};

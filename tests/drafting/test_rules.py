@@ -198,8 +198,8 @@ class Rules(SmallHeaders):
     def test_structs(self):
         self.draft_c("""typedef struct { int x, y; } t_point; typedef struct { long a[3]; } t_wide;
             typedef struct { const void* src; size_t size, pos; } t_input;
-            typedef union { int a; float b; } t_either; typedef struct { int a : 3; } t_bits;
-            typedef struct { char a[300]; } t_large; typedef struct t_node { struct t_node* next; } t_node;
+            typedef union { int a; float* b; } t_either; typedef struct { int a : 3, *b; } t_bits;
+            typedef struct { char a[296], *b; } t_large; typedef struct t_node { struct t_node* next; } t_node;
             t_point t_origin(void); int t_draw(const t_point* points, int count); int t_move(t_point*);
             int t_take(t_input*); int t_by_value(t_point); t_wide t_widen(void); int t_a(t_either*);
             int t_b(t_bits*); int t_c(t_large*); int t_d(const t_node*);""")
@@ -212,7 +212,7 @@ class Rules(SmallHeaders):
         self.assert_open("t_widen", "16 bytes")
         self.assert_open("t_a", "cannot be listed")
         self.assert_open("t_b", "cannot be listed")
-        self.assert_open("t_c", "300 bytes")
+        self.assert_open("t_c", "304 bytes")
         self.assert_open("t_d", "in t_node, next:")
 
     def test_a_cursor_may_be_a_pair_of_parameters(self):
@@ -309,3 +309,12 @@ class Rules(SmallHeaders):
     def test_a_calendar_time_may_have_no_zone(self):
         self.draft_c("#include <time.h>\nint t_stamp(const struct tm*);")
         self.assertIn("(tm_zone, opaque)", self.drafted.text)
+
+    def test_a_struct_with_no_pointer_needs_no_list_of_fields(self):
+        self.draft_c("""typedef union { int a; float b; } t_either; typedef struct { int a : 3; } t_bits;
+            typedef struct { char a[300]; } t_large; typedef struct { int count; int items[]; } t_growing;
+            int t_a(t_either*); int t_b(const t_bits*); int t_c(t_large*); int t_d(t_growing*);""")
+        self.assert_described("t_a", "(inout(t_either_state))")
+        self.assert_described("t_b", "(in(t_bits_state))")
+        self.assert_described("t_c", "(synced(inout(t_large_state)))")
+        self.assert_open("t_d", "cannot be listed")
