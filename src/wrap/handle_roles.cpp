@@ -28,6 +28,10 @@ description created(const call& of, const c_type& type) {
     return {in_role(of, "creates", type, fmt::format(".part_of({})", other)).text,
             fmt::format("the call creates it, and it shares memory with {}.", label)};
   }
+  if (of.name.has("init") && says(of.function.comment, "reinitiali|re initiali|is reused|is reset")) {
+    return {in_role(of, "creates", type, ".or_resets()").text,
+            fmt::format("the call creates it, or by the comment starts {} again.", label)};
+  }
   if (!of.name.has(copying_words))
     throw question{
         fmt::format("is the new handle a copy of {}, or a part of it? Add .copy_of or .part_of.", label)};
@@ -72,6 +76,15 @@ description callers_struct(const call& of, std::size_t index) {
   return holds_cursor(*handle.record) ? used_stream(of, type) : in_role(of, "uses", type);
 }
 
+description merged(const call& of, std::size_t index) {
+  const c_variable& parameter = of.parameters()[index];
+  if (!says(parameter.comment, "is freed|is destroyed|is consumed|will be freed"))
+    throw question{
+        "is this handle gone once it is part of the other? Write destroys(handle) or uses(handle)."};
+  return {in_role(of, "destroys", parameter.type, ".merged()").text,
+          "by the comment, it ends as a part of the other."};
+}
+
 // As in initStream_usingDictionary.
 bool starts_again(const call& of, const c_type& type) {
   if (acts_on_whole(of.function, "reset init", type)) return true;
@@ -99,9 +112,8 @@ description describe_handle(const call& of, std::size_t index) {
   if (of.creates_handle()) return in_role(of, "uses", type);
   if (of.name.has(copying_words) && of.handles_taken() > 1)
     throw question{"does one handle become a copy of the other? Add .copy_of."};
-  if (of.name.has("cat concat merge join") && index != first_handle(of) && !type.target->is_const)
-    throw question{
-        "is this handle gone once it is part of the other? Write destroys(handle) or uses(handle)."};
+  if (of.name.has(merging_words) && index != first_handle(of) && !type.target->is_const)
+    return merged(of, index);
   if (destroys(of, type)) return in_role(of, "destroys", type);
   if (index == first_handle(of) && starts_again(of, type)) return in_role(of, "resets", type);
   if (of.work.filling_handles.contains(&handle) && !type.target->is_const)
@@ -116,6 +128,9 @@ description describe_handle_behind(const call& of, std::size_t index) {
   const c_type& pointee = *of.parameters()[index].type.target;
   const auto is_behind = [&](const c_variable& each) { return of.work.handles.behind(each.type) != nullptr; };
   const auto has_count = [](const c_variable& each) { return name_words{each.name}.has("n num count argc"); };
+  const handle_type* first = of.work.handles.of(of.parameters()[0].type);
+  if (first != nullptr && first->is_callers && starts_callers_struct(of.function))
+    throw question{"does the library store a handle here now, or in a later call on the struct?"};
   if (!of.is_callback && !pointee.is_const && !of.work.handles.of(pointee)->is_callers &&
       std::ranges::none_of(of.parameters(), has_count)) {
     if (of.name.has(freeing_words)) {

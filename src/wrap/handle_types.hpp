@@ -6,7 +6,8 @@
 namespace compart::wrap {
 
 inline constexpr word_list creating_words =
-    "create new open alloc init make build dup clone copy load parse prepare compile begin";
+    "create new open alloc init make build dup clone copy load parse prepare compile begin decode";
+inline constexpr word_list merging_words = "cat concat merge join";
 
 // The verbs that may end a handle's life. A library that has both `close` and `free` frees with `free`.
 enum class ending { none, weak, medium, strong };

@@ -318,3 +318,16 @@ class Rules(SmallHeaders):
         self.assert_described("t_b", "(in(t_bits_state))")
         self.assert_described("t_c", "(synced(inout(t_large_state)))")
         self.assert_open("t_d", "cannot be listed")
+
+    def test_a_comment_may_say_how_a_handle_begins_or_ends(self):
+        self.draft_c(f"""{HANDLE} int t_decode(t_reader** made);
+            /** If old is not null, it is reinitialized. */
+            t_reader* t_init(t_reader* old);
+            /** @param part It is freed if the call succeeds. */
+            int t_join(t_reader* whole, t_reader* part);
+            typedef struct {{ void* state; }} t_job;
+            int t_job_init(t_job*, t_reader** made); void t_job_end(t_job*);""")
+        self.assert_described("t_decode", "(yields(creates(t_reader_handle)))")
+        self.assert_described("t_init", USES, returns("creates(t_reader_handle).or_resets()"))
+        self.assert_described("t_join", f"{USES}(destroys(t_reader_handle).merged())")
+        self.assert_open("t_job_init", "or in a later call")
