@@ -36,6 +36,16 @@ std::optional<description> failure_by_jump(const call& of) {
   return description{"fails_by_handler", "it fails through the handle's error handler and jump."};
 }
 
+// Any other status must count as a failure there, or the gate would track a handle that is not there.
+std::string other_errors(const call& of) {
+  if (!of.creates_handle() && !of.name.has(merging_words)) return "";
+  for (const c_enumerator& each : of.function.result.enumerators) {
+    if (each.value == 0 && name_words{each.name}.ends_with("ok success"))
+      return ".errors_except<" + each.name + ">()";
+  }
+  return "";
+}
+
 description number_outcome(const call& of) {
   const c_type& type = of.function.result;
   if (of.is_callback || !takes_pointer(of)) return {"cannot_fail"};
@@ -44,7 +54,12 @@ description number_outcome(const call& of) {
                              !of.name.has("is has can eof compare cmp");
   const c_enumerator* error = error_among(type.enumerators);
   if (type.enumerators.empty() && may_be_status) error = error_among(of.work.header.negative_constants);
-  if (error != nullptr) return {"fails_with(" + error->name + ")", "this is an error that callers expect."};
+  if (error != nullptr) {
+    const std::string others = error->value > 0 ? other_errors(of) : "";
+    return {"fails_with(" + error->name + ")" + others,
+            others.empty() ? "this is an error that callers expect."
+                           : "callers expect this error, and only one value means success."};
+  }
   return {"cannot_fail",
           "no value means an error, so a violation ends the process. Write fails_with if one does."};
 }

@@ -331,3 +331,11 @@ class Rules(SmallHeaders):
         self.assert_described("t_init", USES, returns("creates(t_reader_handle).or_resets()"))
         self.assert_described("t_join", f"{USES}(destroys(t_reader_handle).merged())")
         self.assert_open("t_job_init", "or in a later call")
+
+    def test_only_success_makes_a_handle(self):
+        self.draft_c(f"""{HANDLE} typedef enum {{ t_OK, t_NO_MEMORY, t_DATA_ERROR }} t_status;
+            t_status t_open(t_reader** made); t_status t_step(t_reader*);""")
+        self.assert_described(
+            "t_open", "(yields(creates(t_reader_handle)))", "fails_with(t_DATA_ERROR).errors_except<t_OK>()"
+        )
+        self.assert_described("t_step", USES, "fails_with(t_DATA_ERROR)")
