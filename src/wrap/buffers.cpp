@@ -35,6 +35,17 @@ only_read reading_of(const call& of, const c_type& element) {
                                                                                 : only_read::what_is_const;
 }
 
+// A plain .kept() would drop the copy for one slot when the next is set.
+std::string keeping(const call& of, const std::optional<buffer_length>& length) {
+  for (std::size_t index = 0; index < of.parameters().size(); ++index) {
+    const c_variable& each = of.parameters()[index];
+    if (each.type.is_integer() && (!length || length->index != index) &&
+        name_words{each.name}.ends_with("index idx slot column col id"))
+      return fmt::format(".kept_for({})", index);
+  }
+  return ".kept()";
+}
+
 // `out` gives the same bytes as a plain call only with an exact .used, and `inout` always does.
 description output(const call& of, std::size_t index, const std::string& length,
                    const std::optional<buffer_length>& sibling) {
@@ -76,9 +87,9 @@ description array(const call& of, std::size_t index, const description& length,
   if (element.record != nullptr) made.text += ".of(" + declare_struct(of.work, *element.record, reads) + ")";
   // Keeping a copy that is not needed costs only memory.
   if (is_input(of, index) && may_keep(of)) {
-    made.text += ".kept()";
+    made.text += of.creates_handle() ? ".kept()" : keeping(of, sibling);
     made.guess += std::string{made.guess.empty() ? "" : " "} +
-                  "The library keeps the pointer; drop .kept() if it copies.";
+                  "The library keeps the pointer; drop .kept if it copies.";
   }
   made.guess = length.guess + (length.guess.empty() || made.guess.empty() ? "" : " ") + made.guess;
   return made;

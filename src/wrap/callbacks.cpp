@@ -25,7 +25,9 @@ void refuse_destructor_of_buffer(const c_variables& all, const c_function& calle
     return each.type.points_to(sort::nothing) && !each.type.target->is_const;
   };
   if (is_destructor && std::ranges::any_of(all, is_data) && std::ranges::none_of(all, is_users))
-    throw question{"does it free the buffer beside it, and may it be a number that is no function?"};
+    throw question{
+        "does it free the buffer beside it, and may it be a number that is no function? Add .or_sentinel if "
+        "so."};
 }
 
 }  // namespace

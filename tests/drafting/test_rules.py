@@ -339,3 +339,7 @@ class Rules(SmallHeaders):
             "t_open", "(yields(creates(t_reader_handle)))", "fails_with(t_DATA_ERROR).errors_except<t_OK>()"
         )
         self.assert_described("t_step", USES, "fails_with(t_DATA_ERROR)")
+
+    def test_a_buffer_is_kept_for_each_slot(self):
+        self.draft_c(f"{HANDLE} int t_bind(t_reader*, int index, const void* data, size_t size);")
+        self.assert_described("t_bind", f"{USES}(value)(in(length_at(3)).kept_for(1))(value)")
