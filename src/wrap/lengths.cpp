@@ -106,7 +106,9 @@ bool looks_like_length(const c_variable& variable) {
 
 std::optional<buffer_length> length_of(const c_variables& all, std::size_t pointer) {
   const c_variable& buffer = all[pointer];
-  if (looks_like_length(buffer) || name_words{buffer.name}.ends_with("pos position offset used"))
+  const name_words words{buffer.name};
+  if (looks_like_length(buffer) || words.ends_with("pos position offset used") ||
+      (words.has("total") && !buffer.type.target->is_byte()))
     return std::nullopt;
   if (const auto named = named_after(all, pointer)) return named;
   const std::size_t next = pointer + 1;

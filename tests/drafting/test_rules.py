@@ -218,10 +218,12 @@ class Rules(SmallHeaders):
     def test_a_cursor_may_be_a_pair_of_parameters(self):
         self.draft_c("""int t_step(size_t* avail_in, const char** next_in, size_t* avail_out, char** next_out);
             int t_convert(char** inbuf, size_t* inbytesleft, char** outbuf, size_t* outbytesleft);
-            int t_encode(char** out, size_t* out_size);""")
+            int t_encode(char** out, size_t* out_size);
+            int t_drain(size_t* avail_out, char** next_out, size_t* total_out);""")
         reads, writes = "(through(in(length_at({})).advancing()))", "(through(out(length_at({})).advancing()))"
         self.assert_described("t_step", f"(inout){reads.format(0)}(inout){writes.format(2)}")
         self.assert_described("t_convert", f"{reads.format(1)}(inout){writes.format(3)}(inout)")
+        self.assert_described("t_drain", f"(inout){writes.format(0)}(inout)")
         self.assert_open("t_encode", "a place for a pointer")
 
     def test_a_comment_may_give_a_constant_length(self):
