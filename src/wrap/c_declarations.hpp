@@ -58,7 +58,7 @@ using c_variables = std::vector<c_variable>;
 struct c_record {
   std::string name;
   std::string spelling;  // one that holds in any namespace; empty if there is none
-  std::size_t size = 0;
+  std::size_t size = 0, alignment = 0;
   bool is_complete = false;
   bool is_regular = true;  // no union, bit field, nameless member or gap that could hide a pointer
   c_variables fields;

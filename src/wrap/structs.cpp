@@ -184,6 +184,9 @@ std::optional<std::string> declare_state(drafting& work, const c_type& type) {
   if (can_be_listed || holds_pointer(type) || record.spelling.empty() || record.fields.empty() ||
       record.size > UINT16_MAX || std::ranges::any_of(record.fields, is_flexible))
     return std::nullopt;
+  if (record.alignment > alignof(std::max_align_t))
+    throw question{fmt::format("does the library count on its alignment of {}? A copy may have less.",
+                               record.alignment)};
   drafted_type state{"COMPART_STATE", "", record.spelling};
   state.described.guesses.push_back(record.name + ": it hides no pointer, so its bytes can be copied.");
   return work.types.declare(std::move(state), record.name, "state");

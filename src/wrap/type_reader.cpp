@@ -137,6 +137,7 @@ const c_record* type_reader::read_record(CXType type) {
   }
   record.is_complete = clang_Type_getSizeOf(type) >= 0;
   record.size = size_of(type);
+  record.alignment = static_cast<std::size_t>(std::max(clang_Type_getAlignOf(type), 0LL));
   record.is_regular = !is_union;
   if (record.is_complete) read_fields(type, record);
   return &record;

@@ -315,7 +315,9 @@ class Rules(SmallHeaders):
     def test_a_struct_with_no_pointer_needs_no_list_of_fields(self):
         self.draft_c("""typedef union { int a; float b; } t_either; typedef struct { int a : 3; } t_bits;
             typedef struct { char a[300]; } t_large; typedef struct { int count; int items[]; } t_growing;
-            int t_a(t_either*); int t_b(const t_bits*); int t_c(t_large*); int t_d(t_growing*);""")
+            int t_a(t_either*); int t_b(const t_bits*); int t_c(t_large*); int t_d(t_growing*);
+            typedef struct { char a[320] __attribute__((aligned(64))); } t_lanes; int t_e(t_lanes*);""")
+        self.assert_open("t_e", "its alignment of 64?")
         self.assert_described("t_a", "(inout(t_either_state))")
         self.assert_described("t_b", "(in(t_bits_state))")
         self.assert_described("t_c", "(synced(inout(t_large_state)))")
