@@ -37,12 +37,22 @@ description_list describe_call(const call& of);
 description describe_parameter(const call& of, std::size_t index);
 description describe_memory(const call& of, std::size_t index);
 void refuse_special_string(const c_type& type);
-// Whether the handle that the call returns goes on writing this buffer.
-bool is_filled_later(const call& of, std::size_t index);
-bool comment_says_kept(const call& of);
-bool is_named_as_output(const c_variable& parameter);
 bool is_named_as_user_data(const c_variable& variable);
 bool ends_in_format(const c_function& function);
+
+// What a call is known only to read, behind a struct's pointers.
+enum class only_read { nothing, what_is_const, everything };
+
+// memory_use.cpp
+bool is_named_as_output(const c_variable& parameter);
+bool is_input(const call& of, std::size_t index);
+only_read reading_of(const call& of, const c_type& element);
+bool comment_says_kept(const call& of);
+bool may_keep(const call& of);
+// The modifier for a kept buffer, whose length may be in that parameter.
+std::string keeping(const call& of, std::optional<std::size_t> length);
+// Whether the handle that the call returns goes on writing this buffer.
+bool is_filled_later(const call& of, std::size_t index);
 
 // fixed_lengths.cpp
 std::optional<description> stored_integer(const call& of, std::size_t index);
@@ -64,9 +74,6 @@ bool returns_amount(const call& of);
 description describe_handle(const call& of, std::size_t index);
 description describe_handle_behind(const call& of, std::size_t index);
 description describe_returned_handle(const call& of);
-
-// What a call is known only to read, behind a struct's pointers.
-enum class only_read { nothing, what_is_const, everything };
 
 // structs.cpp. These return the name of the declaration.
 std::string declare_struct(drafting& work, const c_record& record, only_read reads = only_read::nothing);
