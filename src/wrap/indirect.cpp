@@ -47,9 +47,7 @@ std::optional<std::size_t> length_of_yield(const call& of, std::size_t index) {
     return std::nullopt;
   // A string's readers may count on a zero after that length.
   const c_type& element = *place.target->target;
-  const bool is_plain_struct =
-      element.record != nullptr && element.record->is_complete && !holds_pointer(element);
-  if (element.is_char || !(element.is_void() || element.is_number() || is_plain_struct)) return std::nullopt;
+  if (element.is_char || !is_plain_data(element)) return std::nullopt;
   c_variables all = of.parameters();
   all[index].type = *place.target;
   try {

@@ -81,7 +81,12 @@ std::string declare_struct(drafting& work, const c_record& record, only_read rea
 std::optional<std::string> declare_state(drafting& work, const c_type& type);
 std::string declare_handle(drafting& work, const handle_type& handle);
 bool holds_pointer(const c_type& type);
+bool is_plain_data(const c_type& type);
 bool holds_callback(const c_record& record);
+
+// fields.cpp. The application allocates the first kind of struct, and the library the second.
+description callers_field(drafting& work, const c_record& record, std::size_t index, only_read reads);
+description librarys_field(const c_record& record, std::size_t index);
 bool holds_cursor(const c_record& record);
 
 // callbacks.cpp. `owner` is the struct whose fields these are, if they are not parameters.
