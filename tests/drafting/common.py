@@ -45,6 +45,14 @@ class Drafting(Case):
     def wrap(self, output, library, *words, **options):
         return self.passed(COMPART, "wrap", "--library", library, "-o", output, *words, **options)
 
+    def build_preload(self, draft, preload):
+        """What compart_add_preload does."""
+        self.passed(
+            *("c++", *FLAGS, "-shared", "-fPIC", "-fvisibility=hidden", "-DCOMPART_DETAIL_PRELOAD", "-xc++", "-"),
+            *("-Wl,-Bsymbolic-functions,-z,now", "-lfmt", "-lgcc_s", "-lunwind", "-o", preload),
+            input=f'#include <compart/run/preload.hpp>\n#include "{draft}"\n',
+        )
+
     def installed(self, output, library, *words):
         """Drafts a header of the system's."""
         ended = run(COMPART, "wrap", "--library", library, "-o", output, *words)

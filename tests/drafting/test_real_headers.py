@@ -3,7 +3,7 @@
 import resource
 import sys
 
-from drafting.common import COMPILERS, FLAGS, Drafting, compile_together
+from drafting.common import COMPILERS, Drafting, compile_together
 from rig.build import protected
 from support.driving import BACKEND
 
@@ -58,12 +58,7 @@ class RealHeaders(Drafting):
     def test_a_draft_of_bzlib_gives_the_same_bytes_as_plain(self):
         draft, preload = self.folder / "bz2.hpp", self.folder / "bz2.so"
         self.installed(draft, "libbz2.so.1.0", "bzlib.h")
-        # What compart_add_preload does.
-        self.passed(
-            *("c++", *FLAGS, "-shared", "-fPIC", "-fvisibility=hidden", "-DCOMPART_DETAIL_PRELOAD", "-xc++", "-"),
-            *("-Wl,-Bsymbolic-functions,-z,now", "-lfmt", "-lgcc_s", "-lunwind", "-o", preload),
-            input=f'#include <compart/run/preload.hpp>\n#include "{draft}"\n',
-        )
+        self.build_preload(draft, preload)
         plain = self.passed(sys.executable, "-c", USES_BZIP2).stdout
         self.assertIn(" True\nInvalid data stream", plain)
         for backend in (BACKEND, "process"):
