@@ -26,6 +26,8 @@ struct description_list {
   std::string text;
   std::vector<std::string> guesses, questions;
 
+  [[nodiscard]] bool has_synced_memory() const { return text.find("(synced(") != std::string::npos; }
+
   // Returns the rule's text, or ? if it had a question.
   template <class Rule>
   std::string answer_of(const std::string& subject, Rule rule) {
@@ -59,7 +61,7 @@ struct draft {
 
   [[nodiscard]] bool has_synced_memory() const {
     return std::ranges::any_of(functions, [](const drafted_function& each) {
-      return !each.is_open() && each.described.text.find("(synced(") != std::string::npos;
+      return !each.is_open() && each.described.has_synced_memory();
     });
   }
 };

@@ -60,7 +60,8 @@ draft draft_header(const c_header& header) {
   for (const c_function& each : header.functions) {
     const call of{work, each, name_words{each.name}};
     for (std::size_t index = 0; index < each.parameters.size(); ++index) {
-      if (is_filled_later(of, index)) work.filling_handles.insert(work.handles.of(each.result));
+      if (is_filled_later(of, index) && describe_call(of).has_synced_memory())
+        work.filling_handles.insert(work.handles.of(each.result));
     }
   }
   draft made;

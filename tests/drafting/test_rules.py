@@ -295,6 +295,8 @@ class Rules(SmallHeaders):
         self.assert_described("t_step", "(uses(t_reader_handle).streaming(inout))")
         self.assert_described("t_row", USES)
         self.assert_open("t_init_static", "does the library go on writing it")
+        self.draft_c(f"{HANDLE} t_reader* t_open(int (*put)(void*, int), void* out); int t_step(t_reader*);")
+        self.assert_described("t_step", USES)
 
     def test_a_const_struct_leads_to_inputs(self):
         self.draft_c("""typedef struct { const char* name; const void* salt; size_t salt_len; } t_options;
