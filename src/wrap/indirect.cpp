@@ -6,6 +6,8 @@
 namespace compart::wrap {
 namespace {
 
+bool is_written_as_array(const c_variable& parameter) { return parameter.type.spelling.ends_with(']'); }
+
 // As iconv has them. The length goes down as the pointer goes up, so it is named for what is left.
 std::optional<description> moving_buffer(const call& of, std::size_t index) {
   const c_variables& all = of.parameters();
@@ -107,6 +109,8 @@ bool measures_yield(const call& of, std::size_t index) {
 }
 
 description describe_indirect(const call& of, std::size_t index) {
+  if (!of.is_callback && is_written_as_array(of.parameters()[index]))
+    throw question{"how many pointers are there, and to how much? Write array_of."};
   if (const auto moving = moving_buffer(of, index)) return *moving;
   if (const auto yielded = yielded_buffer(of, index)) return *yielded;
   const c_variable& parameter = of.parameters()[index];

@@ -280,7 +280,9 @@ class Rules(SmallHeaders):
             /** The caller frees the data. */
             int t_get_copy(const t_reader*, unsigned char** data, size_t* size);
             /** @param text Set to a newly allocated string. */
-            int t_show(char** text);""")
+            int t_show(char** text);
+            int t_get_row(const t_reader*, char* row[4]);""")
+        self.assert_open("t_get_row", "how many pointers are there")
         lent = "(yields(borrowed(in(length_at({})))))(inout.even_if_null())"
         self.assert_described("t_block", USES + lent.format(2))
         self.assert_described("t_get_profile", f"{USES}(yields(borrowed(c_string))){lent.format(3)}")
