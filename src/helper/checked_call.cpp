@@ -20,7 +20,8 @@ wire::page_rights rights_for(const loan& lent) {
   using enum wire::page_rights;
   const shape& means = lent.what->means;
   if (lent.of == loan::type::slot) return means.behind == indirection::yields ? write_first : read_write;
-  if (!flows_out(means.way)) return wire::page_rights::read;
+  // The same struct may be passed again as an output, and the two then share the copy.
+  if (!flows_out(means.way)) return lent.is.written ? read_write : wire::page_rights::read;
   const bool holds_input = flows_in(means.way) || means.stays_in_place ||
                            (lent.of == loan::type::rows && !has_movable_table(lent));
   return holds_input ? read_write : write_first;

@@ -53,6 +53,7 @@ long write_name(char* text, size_t size) { return snprintf(text, size, "name"); 
 // NOLINTNEXTLINE(readability-non-const-parameter): the built-in writes it
 void add_to(long* total, long amount) { __atomic_fetch_add(total, amount, __ATOMIC_RELAXED); }
 void swap_point(struct point* place) { *place = (struct point){place->y, place->x}; }
+void mirror_point(const struct point* from, struct point* to) { *to = (struct point){from->y, from->x}; }
 void skip_space(const char** text) { *text += strspn(*text, " "); }
 
 long read_some(int file, char* bytes, size_t size) { return read(file, bytes, size); }

@@ -47,6 +47,7 @@ int first_of_rows(char** rows, size_t count, size_t size);
 long write_name(char* text, size_t size);
 void add_to(long* total, long amount);
 void swap_point(struct point* place);
+void mirror_point(const struct point* from, struct point* to);
 void skip_space(const char** text);
 long read_some(int file, char* bytes, size_t size);
 long read_more(int file, char* bytes, size_t size);

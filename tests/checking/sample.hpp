@@ -42,6 +42,7 @@ COMPART_WRAP(sample, first_of_rows,      (array_of(CHOOSE(in, out)(length_at(2))
 COMPART_WRAP(sample, write_name,         (out(length_at(1)).used(CHOOSE(length_at(1), fixed(0))).text())(value), cannot_fail);
 COMPART_WRAP(sample, add_to,             (CHOOSE(inout, out))(value),                       cannot_fail);
 COMPART_WRAP(sample, swap_point,         (CHOOSE(inout, out)(coordinates)),                 cannot_fail);
+COMPART_WRAP(sample, mirror_point,       (in(coordinates))(out(coordinates)),               cannot_fail);
 COMPART_WRAP(sample, skip_space,         (CHOOSE(through, yields)(c_string)),               cannot_fail);
 COMPART_WRAP(sample, read_some,          (descriptor)(CHOOSE(out, in)(length_at(2)).used(result))(value), fails_with(-1));
 COMPART_WRAP(sample, read_more,          (descriptor)(out(length_at(2)).used(result))(value), fails_with(-1));

@@ -118,6 +118,9 @@ class Findings(Checking):
     def test_the_rest_of_an_output_may_be_used_as_scratch(self):
         self.assert_passes("scratch", *RIGHT)
 
+    def test_a_source_may_also_be_the_destination(self):
+        self.assert_passes("source_as_destination", *RIGHT)
+
     def test_a_crash_is_not_blamed_on_a_parameter(self):
         ended = check(*RIGHT, "--", PROGRAM, "crashing")
         self.assert_finds(ended, "sample failed in crash_at: crash on read of unmapped memory at 0x8.")

@@ -42,6 +42,11 @@ static void read_struct(void) {
   swap_point(&place);
   printf("%d %d\n", place.x, place.y);
 }
+static void source_as_destination(void) {
+  struct point place = {1, 2};
+  mirror_point(&place, &place);
+  printf("%d %d\n", place.x, place.y);
+}
 static void read_slot(void) {
   const char* text = "  word";
   skip_space(&text);
@@ -127,6 +132,7 @@ int main(int count, char** words) {
                                             NAMED(lost_text),
                                             NAMED(updated_output),
                                             NAMED(read_struct),
+                                            NAMED(source_as_destination),
                                             NAMED(read_slot),
                                             NAMED(used_too_much),
                                             NAMED(used_too_little),
