@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from checking.mutants.workloads import workloads_for
 from rig.build import BUILD, COMPART
 from support.driving import Case, run
 
@@ -137,6 +138,20 @@ class Findings(Checking):
         for words in ([*MISTAKEN, "--", PROGRAM], ["--", LINKED]):
             ended = check(*words, "undescribed_library")
             self.assert_finds(ended, "bare: bare_answer was called, and has no description.")
+
+
+class Shipped(Checking):
+    def test_the_wrappers_for_pictures_and_compression_raise_no_alarm(self):
+        for workload in workloads_for(["jpeg", "webp", "lzma", "brotli"], self.folder):
+            with self.subTest(str(workload)):
+                checked = workload.run(COMPART, "check", "--")
+                self.assertEqual(checked.behaviour, workload.run().behaviour, checked.errors)
+
+    def test_nor_does_the_wrapper_of_the_tutorial(self):
+        notes, words = BUILD / "examples/notes", ["one", "route 66"]
+        ended = check("--preload", BUILD / "examples/sqlite_preload.so", "--", notes, self.folder / "notes.db", *words)
+        expected = self.passed(notes, self.folder / "plain.db", *words).stdout
+        self.assertEqual((ended.returncode, ended.stdout), (0, expected), ended.stderr)
 
 
 class Command(Checking):

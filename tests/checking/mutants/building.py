@@ -42,7 +42,7 @@ class Workshop:
     def declarations(self):
         """With the wrappers' own macros expanded, and compart's left as they are."""
         (self.folder / "empty/compart").mkdir(parents=True)
-        for name in ("wrap.hpp", "added.hpp"):
+        for name in ("wrap.hpp", "added.hpp", "synced.hpp"):
             (self.folder / "empty/compart" / name).touch()
         source = self.folder / "expanded.cpp"
         source.write_text(self.includes)

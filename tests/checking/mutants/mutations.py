@@ -29,6 +29,11 @@ def split_at_commas(text):
     return [each.strip() for each in parts]
 
 
+def member_in(key):
+    """A field is given as its member, or as (label, member). Messages name the member."""
+    return split_at_commas(key.strip("()"))[-1]
+
+
 def items_of(sequence):
     while sequence := sequence.strip():
         end = closing(sequence, 0)
@@ -42,7 +47,7 @@ class Declaration:
     namespace: str
     name: str
     c_type: str  # empty for a function
-    descriptions: tuple  # pairs of a parameter's number, a field's name or "result", and its text
+    descriptions: tuple  # pairs of a parameter's number, a field's key or "result", and its text
 
     @property
     def library(self):
@@ -69,7 +74,8 @@ def declarations_in(text):
         namespace, name, *rest = split_at_commas(inside)
         c_type = rest.pop(0) if kind != "WRAP" else ""
         if kind == "STRUCT":
-            described = [tuple(part.strip() for part in each.split(",", 1)) for each in items_of(rest[0])]
+            fields = (split_at_commas(each) for each in items_of(rest[0]))
+            described = [(key, ", ".join(words)) for key, *words in fields]
         else:
             described = [*enumerate(items_of(rest[0])), ("result", ", ".join(rest[1:]))]
         yield Declaration(kind, namespace, name, c_type, tuple(described))

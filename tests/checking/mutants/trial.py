@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from checking.mutants.building import Workshop
-from checking.mutants.mutations import Mutant, draw
+from checking.mutants.mutations import Mutant, draw, member_in
 from checking.mutants.workloads import LINKED, workloads_for
 from rig.build import COMPART
 
@@ -25,20 +25,22 @@ class Verdict:
 def names_place(message, mutant):
     declaration, place = mutant.declaration, mutant.place
     if declaration.kind == "STRUCT":
-        return f"the field {place} " in message
+        return f"the field {member_in(place)} " in message
     owner = rf"(the callback )?{re.escape(declaration.c_type or declaration.name)}(?!\w)"
     part = "the result" if place == "result" else rf"parameter {place}\b"
     return re.search(rf"{part} of {owner}|the description of {owner}: .*{part}", message) is not None
 
 
 def compiler_names_place(errors, mutant):
-    kind = "field" if mutant.declaration.kind == "STRUCT" else "parameter"
-    return ('"the result"' if mutant.place == "result" else f'"{kind} {mutant.place}"') in errors
+    if mutant.declaration.kind == "STRUCT":
+        return f'"field {member_in(mutant.place)}"' in errors
+    return ('"the result"' if mutant.place == "result" else f'"parameter {mutant.place}"') in errors
 
 
 def is_installed(declaration):
     """A wrapper also describes the functions of newer versions."""
-    return declaration.kind != "WRAP" or hasattr(ctypes.CDLL(f"lib{LINKED[declaration.library]}.so"), declaration.name)
+    file = f"lib{LINKED.get(declaration.library, declaration.library).split()[0]}.so"
+    return declaration.kind != "WRAP" or hasattr(ctypes.CDLL(file), declaration.name)
 
 
 def called_in(report, declarations):
@@ -55,7 +57,7 @@ def is_reached(declaration, called, declarations):
     """A struct or a callback is reached by way of a declaration that names it."""
     if declaration.kind == "WRAP":
         return declaration.name in called
-    naming = re.compile(rf"(callback|of|in|out|inout|creates|uses)\({declaration.name}\)")
+    naming = re.compile(rf"(callback|method|of|in|out|inout|creates|uses|sets_up|works)\({declaration.name}\)")
     return any(
         is_reached(each, called, declarations)
         for each in declarations

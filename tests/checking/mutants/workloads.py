@@ -1,8 +1,9 @@
-"""Programs that use the wrapped libraries: the tests' own, and the examples that Debian ships."""
+"""Programs that use the wrapped libraries: the tests' own, and the examples and tools that Debian ships."""
 
 import contextlib
 import gzip
 import hashlib
+import lzma
 import os
 import random
 import shutil
@@ -13,9 +14,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-USES = Path(__file__).parents[2] / "unmodified"
+TESTS = Path(__file__).parents[2]
 DOCS = Path("/usr/share/doc")
 LINKED = {"zlib": "z", "zstd": "zstd", "minizip": "minizip", "png": "png16", "expat": "expat", "stb_image": "stb"}
+LINKED |= {"jpeg": "jpeg", "webp": "webp", "lzma": "lzma", "brotli": "brotlienc brotlidec"}
 # The package, and for each run a program with its arguments. A word after < is its standard input.
 EXAMPLES = {
     "zlib": ("zlib1g-dev", "example; zpipe <text; gun <text.gz; fitblk 2000 <text; minigzip text; minigzip -d copy.gz; "
@@ -25,6 +27,15 @@ EXAMPLES = {
              "dictionary_decompression packed.zst document.xml; multiple_simple_compression text document.xml"),
     "png": ("libpng-dev", "pngtest picture.png written.png"),
     "expat": ("libexpat1-dev", "outline <document.xml"),
+}  # fmt: skip
+# The same for programs that are installed.
+PROGRAMS = {
+    "jpeg": "cjpeg -progressive picture.ppm; djpeg -colors 40 -gif picture.jpg; djpeg -crop 50x40+17+9 picture.jpg; "
+            "jpegtran -rotate 90 picture.jpg",
+    "webp": "cwebp -lossless picture.ppm -o -; cwebp -resize 99 0 -crop 3 3 150 99 picture.ppm -o -; "
+            "dwebp picture.webp -ppm -o -; dwebp picture.webp -yuv -incremental -o -",
+    "lzma": "xz -c -0 -T2 --block-size=20000 text; xz -c --delta=dist=3 --lzma2=preset=0 text; xz -dc packed.xz; "
+            "xz --list -vv packed.xz",
 }  # fmt: skip
 
 
@@ -73,14 +84,23 @@ def write_inputs(folder):
     (folder / "document.xml").write_text("<list>" + '<item name="a">text</item>' * 400 + "</list>")
     if (picture := DOCS / "libpng-dev/examples/pngtest.png").exists():
         shutil.copy(picture, folder / "picture.png")
-    if shutil.which("zstd"):
-        subprocess.run(["zstd", "-q", folder / "text", "-o", folder / "packed.zst"], check=True)
+    pixels = bytes((x // 3 + y + numbers.randrange(30)) % 256 for y in range(131) for x in range(3 * 203))
+    (folder / "picture.ppm").write_bytes(b"P6\n203 131\n255\n" + pixels)
+    (folder / "packed.xz").write_bytes(lzma.compress(text, preset=0))
+    for command in (
+        "zstd -q text -o packed.zst",
+        "cjpeg -outfile picture.jpg picture.ppm",
+        "cwebp -quiet picture.ppm -o picture.webp",
+    ):
+        if shutil.which(command.split()[0]):
+            subprocess.run(command.split(), cwd=folder, check=True)
 
 
 def build(source, library, folder):
     program = folder / source.stem
     if not program.exists():
-        flags = ["-w", "-D_GNU_SOURCE", "-I/usr/include/minizip", f"-l{LINKED[library]}", "-lz", "-lm"]
+        linked = [f"-l{each}" for each in LINKED[library].split()]
+        flags = ["-w", "-D_GNU_SOURCE", "-I/usr/include/minizip", *linked, "-lz", "-lm"]
         subprocess.run(["cc", source, *flags, "-o", program], check=True)
     return str(program)
 
@@ -89,7 +109,7 @@ def workloads_for(libraries, folder):
     inputs = folder / "inputs"
     write_inputs(inputs)
     for library in libraries:
-        if (source := USES / f"uses_{library}.c").exists():
+        for source in TESTS.glob(f"*/uses_{library}.c"):
             program = build(source, library, folder)
             cases = subprocess.run([program], capture_output=True, text=True, check=True).stdout.split()
             yield from (Workload((program, each), inputs) for each in cases)
@@ -99,3 +119,8 @@ def workloads_for(libraries, folder):
                 yield Workload((build(source, library, folder), *words), inputs)
             else:
                 print(f"Skipped {name}: there is no {source}.")
+        for words in (each.split() for each in PROGRAMS.get(library, "").split(";") if each):
+            if shutil.which(words[0]):
+                yield Workload(tuple(words), inputs)
+            else:
+                print(f"Skipped {words[0]}: it is not installed.")
