@@ -4,6 +4,7 @@
 
 #include "checked_constants.hpp"
 #include "checked_pointers.hpp"
+#include "checked_results.hpp"
 #include "incoming.hpp"
 #include "program.hpp"
 
@@ -27,6 +28,27 @@ wire::page_rights rights_for(const loan& lent) {
   return holds_input ? read_write : write_first;
 }
 
+// For a copy that no loan of the call's has. In a synced struct, the field that is being lent is known, but a
+// row is taken while that is still some other field.
+wire::page_rights rights_in_twin(const field& lent, std::size_t size, placement where) {
+  using enum wire::page_rights;
+  const shape& means = lent.means;
+  if (means.moves != cursor::none && lent.name != nullptr && where == placement::before_guard)
+    return means.way == flow::in    ? wire::page_rights::read
+           : means.way == flow::out ? write_first
+                                    : read_write;
+  if (!means.is_synced || where != placement::stable || means.is == kind::handle ||
+      means.behind != indirection::none)
+    return read_write;
+  const bool is_its_copy = lent.name == nullptr || (means.has_record && size % means.layout->size == 0);
+  if (!is_its_copy) return read_write;
+  if (means.way == flow::in) return wire::page_rights::read;
+  // Other outputs start as the program's original, or with its kept fields.
+  const bool is_blank = means.way == flow::out && has_pointers(means) && means.has_record &&
+                        !means.layout->fields.any([](const field& item) { return item.means.is_kept; });
+  return is_blank ? write_first : read_write;
+}
+
 }  // namespace
 
 checked_call::checked_call(ledger& records, const library_call& call, program& code,
@@ -37,7 +59,14 @@ checked_call::checked_call(ledger& records, const library_call& call, program& c
 
 room checked_call::take_room(std::size_t size, placement where) {
   if (peer->is_over()) throw peer->cause_of_death(false);
-  return new_copies_.emplace_back(copies_.take(size, where, ledger_.argument));
+  return new_copies_.emplace_back(
+      new_copy{copies_.take(size, where, ledger_.argument), ledger_.argument, where});
+}
+
+// In a call that streams, the marshaller reads the handle's buffers to see whether they have changed.
+void checked_call::before_lending() {
+  const auto streams = [](const used_handle& each) { return each.what->means.streams != flow::none; };
+  std::ranges::any_of(ledger_.handles(), streams) ? stop_watching_results() : check_watched_results();
 }
 
 // Only now is it known what each copy is for.
@@ -45,20 +74,23 @@ void checked_call::set_rights() {
   const call_vector<wire::page_order> closing = copies_.orders_to_close();
   call_vector<wire::page_order> orders = std::exchange(orders_, {});
   orders.insert(orders.begin(), closing.begin(), closing.end());
-  for (const room& each : std::exchange(new_copies_, {})) {
+  for (const new_copy& each : std::exchange(new_copies_, {})) {
     const auto owns_it = [&](const loan& lent) { return lent.copy.bytes == each.bytes; };
     if (loan* own = find_in(ledger_.loans, owns_it)) outputs_.mark(ledger_, *own);
     if (const loan* owner = ledger_.find_loan(owns_it)) {
       copies_.open(each, {owner->argument, owner->what}, rights_for(*owner), orders);
       continue;
     }
-    // A handle owns it: its struct, or a buffer that stays in place.
+    // A handle owns it: its struct, a buffer that stays in place, or synced memory.
     const loan* user = find_in(ledger_.loans, [&](const loan& lent) {
       return lent.is_copy() && address_range{each.address.bits, each.size + 1}.contains(lent.view.bits);
     });
-    const field* argument = user != nullptr ? user->argument : ledger_.argument;
-    copies_.open(each, {argument, user != nullptr ? user->what : argument}, wire::page_rights::read_write,
-                 orders);
+    if (user != nullptr) {
+      copies_.open(each, {user->argument, user->what}, wire::page_rights::read_write, orders);
+    } else {
+      copies_.open(each, {each.argument, each.argument},
+                   rights_in_twin(*each.argument, each.size, each.where), orders);
+    }
   }
   if (orders.empty()) return;
   const block carrier = allocate(orders.size() * sizeof(wire::page_order));
@@ -142,6 +174,7 @@ void checked_call::before_commit() {
 word checked_call::import(const field& what, library_address source, const siblings& around,
                           const signature* callback) {
   const word copy = helper_call::import(what, source, around, callback);
+  std::ranges::for_each(std::exchange(results_to_watch_, {}), watch_result);
   const shape& means = what.means;
   if ((means.is != kind::buffer && means.is != kind::record) || means.behind == indirection::array ||
       means.length.from == amount::source::terminator)
@@ -155,6 +188,39 @@ word checked_call::import(const field& what, library_address source, const sibli
   if (callback != nullptr && means.lasts == lifetime::call && means.way == flow::in && what.name == nullptr)
     callback_inputs_.push_back({{&what, &what}, bytes, std::hash<std::string_view>{}(bytes)});
   return copy;
+}
+
+// If it is not, then the zeros that the program finds in its copy are right.
+bool checked_call::is_filled_in(const mirror& made) {
+  std::byte start[arch::page_size] = {};
+  read(start, made.source.bits, std::min(made.size, sizeof start));
+  return std::ranges::any_of(start, [](std::byte each) { return each != std::byte{}; });
+}
+
+// The marshaller gives no guard page to what the program may free, or to the later parts of a tree.
+void checked_call::prepare_mirror(mirror& made, const signature& giver) {
+  const shape& means = made.what->means;
+  const bool is_allocated = means.is == kind::allocation || means.is_uninitialised;
+  const bool is_to_be_filled =
+      means.is == kind::buffer && means.way == flow::out && means.lasts == lifetime::handle && !is_allocated;
+  // One with room to grow would be given more than this has.
+  if ((means.is != kind::buffer && means.is != kind::record && !is_allocated) ||
+      made.capacity != made.size + 1 || (made.unguarded == nullptr && !is_to_be_filled))
+    return;
+  std::byte* block = allocate_freeable(
+      is_allocated ? round_up(made.size, alignof(std::max_align_t)) : made.size, *made.what, giver.name);
+  if (block == nullptr) return;
+  made.guarded = {};
+  made.unguarded.reset(made.bytes = block);
+  if (is_to_be_filled && is_filled_in(made)) results_to_watch_.push_back(address_of(block));
+}
+
+// A synced struct has no loan in which its raw pointers could be found.
+library_address checked_call::hand_back(const field& what, word pointer) {
+  const library_address given = helper_call::hand_back(what, pointer);
+  if (what.name != nullptr && ledger_.argument == &what && given.bits == pointer)
+    remember_raw_pointer(given_by::application, {{&what, &what}, pointer});
+  return given;
 }
 
 void checked_call::note_taken(const taken_data& data) {

@@ -23,16 +23,26 @@ class checked_call final : public helper_call {
     std::size_t digest;
   };
 
+  // One that the library has yet to get its rights to.
+  struct new_copy : room {
+    const field* argument;  // what was being lent when it was taken
+    placement where;
+  };
+
   room take_room(std::size_t size, placement where) override;
+  void before_lending() override;
   void run(wire::message& request) override;
   void on_callback(wire::message& message) override;
   void before_commit() override;
   word import(const field& what, library_address source, const siblings& around,
               const signature* callback) override;
+  void prepare_mirror(mirror& made, const signature& giver) override;
+  library_address hand_back(const field& what, word pointer) override;
   void note_taken(const taken_data& data) override;
 
   // Each time before the library goes on.
   void set_rights();
+  [[nodiscard]] bool is_filled_in(const mirror& made);
   void note_borrowed_input(const field& what, word copy);
   void check_borrowed_inputs();
   void move_row_tables(word* lent);
@@ -41,7 +51,8 @@ class checked_call final : public helper_call {
   [[noreturn]] void stop(const finding& found, std::string_view backtrace = {}) const;
 
   checked_copies& copies_;
-  call_vector<room> new_copies_;
+  call_vector<new_copy> new_copies_;
+  call_vector<word> results_to_watch_;
   call_list<block> row_tables_;
   call_vector<wire::page_order> orders_;  // yet to be sent
   checked_outputs outputs_;

@@ -54,6 +54,17 @@ bool is_mapped_here(word address) {
   wire::check_log::of_process()->stop_at(text.c_str());
 }
 
+os::text<320> name_in(const char* function, const os::text<96>& parameter) {
+  os::text<320> place;
+  place.add("{} of {}", with_parameters(parameter.c_str()).c_str(), function);
+  return place;
+}
+
+[[noreturn]] void stop_at_overrun(const char* function, const os::text<96>& parameter) {
+  stop_at_fault_of_program("went past the end of", name_in(function, parameter).c_str(),
+                           "correct its length");
+}
+
 finding misuse_of_copy(const checked_copies::copy& meant, word address, bool is_write) {
   const std::string name = meant.place.name().c_str();
   const char* did = verb_for(is_write);
@@ -155,13 +166,19 @@ void stop_at(const char* library, const finding& found, const signature& call, s
   wire::check_log::of_process()->stop_at(text);
 }
 
+void stop_at_early_read(const freeable_block& result) {
+  os::text<320> place = name_in(result.function, label(*result.what));
+  place.add(" before it had written it");
+  stop_at_fault_of_program("read", place.c_str(), "write in or inout in place of out");
+}
+
 void check_application_fault(word address) {
+  if (const std::optional<freeable_block> block = freeable_block_near(address);
+      block && address >= block->bytes.end())
+    stop_at_overrun(block->function, label(*block->what));
   const violation_log& log = *process().violations;
   for (const guard_label& each : std::span{log.guards, log.guard_count.load()}) {
-    if (address - each.page >= arch::page_size) continue;
-    os::text<320> place;
-    place.add("{} of {}", with_parameters(each.parameter.c_str()).c_str(), each.function);
-    stop_at_fault_of_program("went past the end of", place.c_str(), "correct its length");
+    if (address - each.page < arch::page_size) stop_at_overrun(each.function, each.parameter);
   }
   if (const std::optional<raw_pointer> given = raw_pointer_near(given_by::library, address)) {
     stop_at_fault_of_program("followed", given->place.name().c_str(), advice_on_opaque);

@@ -3,6 +3,7 @@
 #include <compart/marshal/ledger.hpp>
 
 #include "checked_copies.hpp"
+#include "checked_heap.hpp"
 
 // What compart check says of a fault: what was done to which parameter, and the word that was probably meant.
 
@@ -33,6 +34,9 @@ os::text<640> with_parameters(std::string_view text);
 // Ends the process.
 [[noreturn]] void stop_at(const char* library, const finding& found, const signature& call,
                           std::string_view backtrace = {});
+
+// The same, for a program that has read what it was to fill.
+[[noreturn]] void stop_at_early_read(const freeable_block& result);
 
 // For the fault handler. It returns unless a description explains the address.
 void check_application_fault(word address);

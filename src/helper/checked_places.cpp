@@ -52,6 +52,7 @@ std::atomic<std::size_t> pointers_passed;
 os::text<320> described_place::name() const {
   os::text<320> text;
   if (what->name != nullptr) text.add("the field {} of ", what->name);
+  if (argument->name != nullptr) return text.add("a synced struct"), text;
   argument->index == no_sibling ? text.add("the result")
                                 : text.add("parameter {}", static_cast<int>(argument->index));
   if (const known_signature* owner = signature_with(argument))

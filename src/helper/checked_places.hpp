@@ -11,7 +11,7 @@
 namespace compart::detail::remote {
 
 struct described_place {
-  const field* argument = nullptr;  // a parameter or a result, of a function or a callback
+  const field* argument = nullptr;  // a parameter or a result, or a field of a synced struct
   const field* what = nullptr;      // the same, or a field of a struct that it leads to
 
   // "the field next_in of parameter 0 of deflate"

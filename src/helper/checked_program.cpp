@@ -3,6 +3,7 @@
 #include <compart/fault/report.hpp>
 
 #include "checked_call.hpp"
+#include "checked_results.hpp"
 #include "wire/check_log.hpp"
 
 namespace compart::detail::remote {
@@ -11,6 +12,9 @@ void checked_program::prepare_process() {
   if (wire::check_log::of_process() == nullptr) return;
   hold_across_forks<lock_rank::translation>();
   process().violations->on_application_fault = check_application_fault;
+  start_freeable_blocks(stop_watching_result);
+  pthread_atfork(stop_watching_results, nullptr, nullptr);
+  (void)std::atexit(stop_watching_results);
 }
 
 std::shared_ptr<helper> checked_program::start_helpers() {

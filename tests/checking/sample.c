@@ -9,6 +9,7 @@ struct notebook {
   const char* text;
   visitor visit;
   void* data;
+  struct point* place;
   char page[64];
 };
 
@@ -25,6 +26,9 @@ const char* notebook_page(struct notebook* book, size_t size) { return memset(bo
 char* notebook_blank(struct notebook* book) { return book->page; }
 int notebook_first(struct notebook* book) { return *book->page; }
 const char* notebook_title(struct notebook* book) { return memcpy(book->page, "title", sizeof "title"); }
+char* notebook_stamp(struct notebook* book) { return memset(book->page, 's', 8); }
+void notebook_track(struct notebook* book, struct point* place) { book->place = place; }
+void notebook_advance(struct notebook* book) { ++book->place->x; }
 
 int pump_start(struct pump* stream) { return stream->left != 0; }
 int pump_one(struct pump* stream) {
@@ -84,6 +88,11 @@ int ask_for_byte(supplier supply) {
   char byte = '?';
   supply(&byte, 1);
   return byte;
+}
+
+char* make_bytes(size_t size) {
+  char* bytes = malloc(size);
+  return bytes != NULL ? memset(bytes, 'm', size) : NULL;
 }
 
 const int* primes(void) {

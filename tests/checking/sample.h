@@ -34,6 +34,9 @@ const char* notebook_page(struct notebook* book, size_t size);
 char* notebook_blank(struct notebook* book);
 int notebook_first(struct notebook* book);
 const char* notebook_title(struct notebook* book);
+char* notebook_stamp(struct notebook* book);
+void notebook_track(struct notebook* book, struct point* place);
+void notebook_advance(struct notebook* book);
 
 int pump_start(struct pump* stream);
 int pump_one(struct pump* stream);
@@ -59,6 +62,7 @@ int first_at(uintptr_t address);
 int first_of_label(const struct label* named);
 void show_digits(visitor visit, void* data);
 int ask_for_byte(supplier supply);
+char* make_bytes(size_t size);
 const int* primes(void);
 int crash_at(int address);
 int left_out(void);

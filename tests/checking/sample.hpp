@@ -2,7 +2,7 @@
 
 // Each CHOOSE has the right description, and then a mistake. mistaken.hpp takes the second.
 
-#include <compart/wrap.hpp>
+#include <compart/synced.hpp>
 
 #include "sample.h"
 
@@ -29,6 +29,9 @@ COMPART_WRAP(sample, notebook_page,     (uses(book))(value),                    
 COMPART_WRAP(sample, notebook_blank,    (uses(book)),                                       returns(borrowed(CHOOSE(out, in)(fixed(8)))));
 COMPART_WRAP(sample, notebook_first,    (uses(book).streaming(in)),                         cannot_fail);
 COMPART_WRAP(sample, notebook_title,    (uses(book)),                                       returns(CHOOSE(borrowed(c_string), opaque)));
+COMPART_WRAP(sample, notebook_stamp,    (uses(book)),                                       returns(borrowed(CHOOSE(in, out)(fixed(8)))));
+COMPART_WRAP(sample, notebook_track,    (uses(book))(synced(CHOOSE(inout, in)(coordinates)).kept()), cannot_fail);
+COMPART_WRAP(sample, notebook_advance,  (uses(book).streaming(inout)),                      cannot_fail);
 
 COMPART_WRAP(sample, pump_start, (creates(stream)),                                         cannot_fail);
 COMPART_WRAP(sample, pump_one,   (CHOOSE(uses(stream).streaming(in), uses(stream))),        cannot_fail);
@@ -52,6 +55,7 @@ COMPART_WRAP(sample, write_with_scratch, (out(length_at(1)).used(result))(value)
 COMPART_WRAP(sample, first_of_opaque,    (CHOOSE(c_string, opaque)),                        cannot_fail);
 COMPART_WRAP(sample, show_digits,        (callback(viewer))(user_data),                     cannot_fail);
 COMPART_WRAP(sample, ask_for_byte,       (callback(source)),                                cannot_fail);
+COMPART_WRAP(sample, make_bytes,         (value),                                           returns(owned(in(CHOOSE(length_at(0), fixed(9))))));
 COMPART_WRAP(sample, primes,             (),                                                returns(constant(in(fixed(CHOOSE(4, 3))))));
 COMPART_WRAP(sample, crash_at,           (value),                                           cannot_fail);
 // clang-format on

@@ -41,6 +41,7 @@ MISTAKES = {
     "correct .used(length).",
     "kept_text": "sample read parameter 1 of notebook_refer after that had returned: add .kept().",
     "kept_user_data": "sample gave back parameter 2 of notebook_listen after that had returned: add .kept().",
+    "written_synced": f"sample wrote to parameter 1 of notebook_track, {NOT_AN_INPUT}",
     "not_streaming": f"sample read through the field next of parameter 0 of pump_one, {NO_COPY} "
     "add .streaming(inout) to the handle, or .streaming(in).",
     "followed_opaque": f"sample read through parameter 0 of first_of_opaque, {NO_COPY} "
@@ -48,6 +49,9 @@ MISTAKES = {
     "short_result": "the program went past the end of the result of notebook_page: correct its length.",
     "written_result": "sample does not get what the program wrote to the result of notebook_blank: "
     "write inout in place of in, or out if the program only writes.",
+    "read_result": "the program read the result of notebook_stamp before it had written it: "
+    "write in or inout in place of out.",
+    "short_owned": "the program went past the end of the result of make_bytes: correct its length.",
     "short_constant": "the program went past the end of the result of primes: correct its length.",
     "short_in_callback": "the program went past the end of parameter 1 of visitor: correct its length.",
     "written_in_callback": "sample does not get what the program wrote to parameter 0 of the callback supplier: "
@@ -121,6 +125,12 @@ class Findings(Checking):
 
     def test_a_source_may_also_be_the_destination(self):
         self.assert_passes("source_as_destination", *RIGHT)
+
+    def test_the_kernel_may_be_first_to_write_a_result(self):
+        self.assert_passes("result_written_by_kernel", *RIGHT)
+
+    def test_a_guarded_result_may_be_resized_and_freed_like_any_block(self):
+        self.assert_passes("owned_as_any_block", *RIGHT)
 
     def test_a_crash_is_not_blamed_on_a_parameter(self):
         ended = check(*RIGHT, "--", PROGRAM, "crashing")

@@ -1,3 +1,5 @@
+#include <dlfcn.h>
+#include <malloc.h>
 #include <sys/wait.h>
 
 #include "../unmodified/cases.h"
@@ -74,6 +76,14 @@ static void kept_user_data(void) {
   notebook_announce(book);
   notebook_close(book);
 }
+static void written_synced(void) {
+  struct point place = {1, 2};
+  struct notebook* book = notebook_open();
+  notebook_track(book, &place);
+  notebook_advance(book);
+  printf("%d\n", place.x);
+  notebook_close(book);
+}
 static void not_streaming(void) {
   struct pump stream = {"abc", 3};
   MUST(pump_start(&stream));
@@ -94,6 +104,41 @@ static void written_result(void) {
   *notebook_blank(book) = 'w';
   printf("%d\n", notebook_first(book));
   notebook_close(book);
+}
+static void read_result(void) {
+  struct notebook* book = notebook_open();
+  printf("%d\n", *notebook_stamp(book));
+  notebook_close(book);
+}
+static void result_written_by_kernel(void) {
+  struct notebook* book = notebook_open();
+  MUST(notebook_page(book, 8) != NULL);
+  char* blank = notebook_blank(book);
+  MUST(read(pipe_with("xy"), blank, 8) == 2 && blank[1] == 'y');
+  printf("%d\n", notebook_first(book));
+  // Neither is it a mistake to write only zeros, or nothing.
+  *notebook_blank(book) = 0;
+  MUST(notebook_page(book, 8) != NULL && notebook_blank(book) != NULL && notebook_first(book) >= 0);
+  notebook_close(book);
+}
+static void short_owned(void) {
+  char* bytes = make_bytes(10);
+  print_sum(&start, bytes, 10);
+  free(bytes);
+}
+static void owned_as_any_block(void) {
+  char* bytes = make_bytes(10);
+  MUST(malloc_usable_size(bytes) >= 10);
+  char* grown = reallocarray(bytes, 100, 100);
+  MUST(grown != NULL);
+  print_sum(&start, grown, 10);
+  free(grown);
+  void (*looked_up)(void*) = NULL;
+  *(void**)&looked_up = dlsym(dlopen("libc.so.6", RTLD_LAZY), "free");
+  // More than can have a guard page at once.
+  static char* many[5000];
+  for (size_t i = 0; i < 5000; ++i) MUST((many[i] = make_bytes(i % 50 + 1)) != NULL);
+  for (size_t i = 0; i < 5000; ++i) looked_up(many[i]);
 }
 static void short_constant(void) { printf("%d\n", primes()[3]); }
 static void short_in_callback(void) { show_digits(print_sum, &start); }
@@ -139,12 +184,17 @@ int main(int count, char** words) {
                                             NAMED(scratch),
                                             NAMED(kept_text),
                                             NAMED(kept_user_data),
+                                            NAMED(written_synced),
                                             NAMED(not_streaming),
                                             NAMED(followed_opaque),
                                             NAMED(followed_integer),
                                             NAMED(followed_field),
                                             NAMED(short_result),
                                             NAMED(written_result),
+                                            NAMED(read_result),
+                                            NAMED(result_written_by_kernel),
+                                            NAMED(short_owned),
+                                            NAMED(owned_as_any_block),
                                             NAMED(short_constant),
                                             NAMED(short_in_callback),
                                             NAMED(written_in_callback),

@@ -155,6 +155,8 @@ class isolated_memory : public library_memory {
   virtual library_address place_within(library_address start, std::size_t offset) { return start + offset; }
   // For a sanitizer to look at what the application is about to own.
   virtual void inspect(library_address start, std::size_t size) = 0;
+  // Its memory is new, and has no contents yet. Not for constants.
+  virtual void prepare_mirror(mirror& /*made*/, const signature& /*giver*/) {}
 
   void begin_callback() { for_callback_ = {}; }
 
@@ -194,12 +196,14 @@ class isolated_memory : public library_memory {
       // While the library may free a block, the application must not hold the hook's.
       const bool is_given = what.means.is_given_away && !what.means.is_transferable;
       std::byte* hooks = is_given && last_ == nullptr ? memory_.block_of_hook(source, size) : nullptr;
-      last_ = hooks != nullptr
-                  ? &group_.place_in(hooks, what, source, size)
-                  : &group_.place_for(what, source, size,
-                                      (callback_ != nullptr ? callback_ : ledger_.function)->name);
+      const signature& giver = callback_ != nullptr ? *callback_ : *ledger_.function;
+      const std::size_t held = group_.bytes_held;
+      last_ = hooks != nullptr ? &group_.place_in(hooks, what, source, size)
+                               : &group_.place_for(what, source, size, giver.name);
       if (last_->bytes == nullptr)
         ledger_.bad_result("{} has {} bytes, which is more than can be had", label(what).c_str(), size);
+      const bool is_constant = &group_ == &memory_.flat_ && what.means.lasts != lifetime::callers;
+      if (group_.bytes_held != held && !is_constant) memory_.prepare_mirror(*last_, giver);
       return last_->bytes;
     }
 
