@@ -5,6 +5,7 @@
 #include "checked_constants.hpp"
 #include "checked_pointers.hpp"
 #include "checked_results.hpp"
+#include "checked_synced.hpp"
 #include "incoming.hpp"
 #include "program.hpp"
 
@@ -28,27 +29,6 @@ wire::page_rights rights_for(const loan& lent) {
   return holds_input ? read_write : write_first;
 }
 
-// For a copy that no loan of the call's has. In a synced struct, the field that is being lent is known, but a
-// row is taken while that is still some other field.
-wire::page_rights rights_in_twin(const field& lent, std::size_t size, placement where) {
-  using enum wire::page_rights;
-  const shape& means = lent.means;
-  if (means.moves != cursor::none && lent.name != nullptr && where == placement::before_guard)
-    return means.way == flow::in    ? wire::page_rights::read
-           : means.way == flow::out ? write_first
-                                    : read_write;
-  if (!means.is_synced || where != placement::stable || means.is == kind::handle ||
-      means.behind != indirection::none)
-    return read_write;
-  const bool is_its_copy = lent.name == nullptr || (means.has_record && size % means.layout->size == 0);
-  if (!is_its_copy) return read_write;
-  if (means.way == flow::in) return wire::page_rights::read;
-  // Other outputs start as the program's original, or with its kept fields.
-  const bool is_blank = means.way == flow::out && has_pointers(means) && means.has_record &&
-                        !means.layout->fields.any([](const field& item) { return item.means.is_kept; });
-  return is_blank ? write_first : read_write;
-}
-
 }  // namespace
 
 checked_call::checked_call(ledger& records, const library_call& call, program& code,
@@ -61,6 +41,36 @@ room checked_call::take_room(std::size_t size, placement where) {
   if (peer->is_over()) throw peer->cause_of_death(false);
   return new_copies_.emplace_back(
       new_copy{copies_.take(size, where, ledger_.argument), ledger_.argument, where});
+}
+
+library_address checked_call::reallocate(library_address block, std::size_t old_size, std::size_t size) {
+  std::optional<checked_stand_ins::stand_in> old = remove_stand_in(block);
+  library_address moved;
+  if ((old || !block) && open_callback_ != nullptr &&
+      copies_.stand_ins.has_room_for(size, peer->arena.memory.capacity())) {
+    const field& what = open_callback_->result;
+    const room made = copies_.take(checked_stand_ins::padded(size), placement::before_guard, &what);
+    copies_.open(made, {&what, &what}, wire::page_rights::read_write, orders_);
+    copies_.stand_ins.add({made, size, &what});
+    if (old) std::memcpy(made.bytes, old->copy.bytes, std::min(size, old->size));
+    moved = made.address;
+  } else {
+    moved = helper_call::reallocate(old ? library_address{} : block, old_size, size);
+    if (old) conversation::write(moved.bits, bytes_in(old->copy.bytes, std::min(size, old->size)));
+  }
+  if (old) old->copy.give_back();
+  return moved;
+}
+
+void checked_call::release(library_address block, std::size_t size) {
+  std::optional<checked_stand_ins::stand_in> old = remove_stand_in(block);
+  old ? old->copy.give_back() : helper_call::release(block, size);
+}
+
+std::optional<checked_stand_ins::stand_in> checked_call::remove_stand_in(library_address block) {
+  std::optional<checked_stand_ins::stand_in> old = copies_.stand_ins.remove(block);
+  if (old && old->is_overrun()) stop(overrun_of_block({old->what, old->what}));
+  return old;
 }
 
 // In a call that streams, the marshaller reads the handle's buffers to see whether they have changed.
@@ -89,7 +99,7 @@ void checked_call::set_rights() {
       copies_.open(each, {user->argument, user->what}, wire::page_rights::read_write, orders);
     } else {
       copies_.open(each, {each.argument, each.argument},
-                   rights_in_twin(*each.argument, each.size, each.where), orders);
+                   rights_without_loan(*each.argument, each.size, each.where), orders);
     }
   }
   if (orders.empty()) return;
@@ -142,6 +152,7 @@ void checked_call::run(wire::message& request) {
   remember_raw_contents(ledger_, call_.type);
   move_row_tables(request.values);
   set_rights();
+  std::copy_n(request.values, call_.type.parameters.count, sent_);
   helper_call::run(request);
   result_ = extended(request.values[0], call_.type.result.type);
   note_from_library(call_.type.result, result_);
@@ -238,11 +249,14 @@ void checked_call::note_from_library(const field& what, word value, bool is_elem
 std::optional<finding> checked_call::explain(const breach& found) {
   if (found.kind != violation_kind::bad_result) {
     const bool is_write = peer->shared.ending.access == static_cast<std::uint8_t>(arch::memory_access::write);
+    if (std::optional<finding> withheld = use_of_withheld_field(copies_, sent_, found.address))
+      return withheld;
     return explain_crash(ledger_, found, copies_.copy_near(found.address), is_write);
   }
   for (const word value : given_back_) {
     if (is_granted_user_data(ledger_, value)) continue;
     if (std::optional<finding> unkept = return_of_unkept_user_data(value)) return unkept;
+    if (std::optional<finding> unkept = return_of_unkept_field(copies_, value)) return unkept;
   }
   return std::nullopt;
 }

@@ -30,6 +30,8 @@ class checked_call final : public helper_call {
   };
 
   room take_room(std::size_t size, placement where) override;
+  library_address reallocate(library_address block, std::size_t old_size, std::size_t size) override;
+  void release(library_address block, std::size_t size) override;
   void before_lending() override;
   void run(wire::message& request) override;
   void on_callback(wire::message& message) override;
@@ -42,6 +44,7 @@ class checked_call final : public helper_call {
 
   // Each time before the library goes on.
   void set_rights();
+  std::optional<checked_stand_ins::stand_in> remove_stand_in(library_address block);
   [[nodiscard]] bool is_filled_in(const mirror& made);
   void note_borrowed_input(const field& what, word copy);
   void check_borrowed_inputs();
@@ -56,6 +59,7 @@ class checked_call final : public helper_call {
   call_list<block> row_tables_;
   call_vector<wire::page_order> orders_;  // yet to be sent
   checked_outputs outputs_;
+  word sent_[most_parameters] = {};
   word result_ = 0;
   const signature* open_callback_ = nullptr;
   call_vector<callback_input> callback_inputs_;

@@ -40,8 +40,9 @@ room checked_copies::take(std::size_t size, placement where, const field* argume
     throw unsupported{
         fmt::format("there is no shared memory for a copy of {} bytes. {}", size, os::advice_on_mapping())};
   const word start = piece.begin + (where == placement::at_start ? 0 : usable - size);
-  copies_[piece.begin] = {piece, {start, size}, {argument, argument}};
-  return {owner->arena.memory.at(start - owner->arena_address), {start}, size, 0, this, piece};
+  std::byte* const shared = owner->arena.memory.at(start - owner->arena_address);
+  copies_[piece.begin] = {piece, {start, size}, shared, {argument, argument}};
+  return {shared, {start}, size, 0, this, piece};
 }
 
 void checked_copies::take_back(const room& lent) const {
@@ -86,6 +87,17 @@ std::optional<checked_copies::copy> checked_copies::copy_near(word address) cons
   if (after == copies_.begin()) return std::nullopt;
   const copy& found = std::prev(after)->second;
   return address < found.piece.end() + arch::page_size ? std::optional{found} : std::nullopt;
+}
+
+call_vector<checked_copies::copy> checked_copies::synced_structs() const {
+  call_vector<copy> found;
+  const os::locked lock{mutex_};
+  for (const auto& [start, each] : copies_) {
+    const shape& means = each.place.what->means;
+    if (!each.is_withdrawn && means.is_synced && means.has_record && each.bytes.size >= means.layout->size)
+      found.push_back(each);
+  }
+  return found;
 }
 
 }  // namespace compart::detail::remote

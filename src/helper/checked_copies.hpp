@@ -3,6 +3,7 @@
 #include <compart/marshal/memory.hpp>
 
 #include "checked_places.hpp"
+#include "checked_stand_ins.hpp"
 #include "helper.hpp"
 
 #pragma GCC visibility push(hidden)
@@ -13,7 +14,8 @@ namespace compart::detail::remote {
 class checked_copies final : public room_owner {
  public:
   struct copy {
-    address_range piece, bytes;  // as the helper sees them
+    address_range piece, bytes;         // as the helper sees them
+    const std::byte* shared = nullptr;  // where we find it
     described_place place;
     wire::page_rights rights = wire::page_rights::closed;
     bool is_withdrawn = false;
@@ -36,6 +38,10 @@ class checked_copies final : public room_owner {
 
   // The copy whose piece the address is in, or just after.
   [[nodiscard]] std::optional<copy> copy_near(word address) const;
+  // Those that the library still has.
+  [[nodiscard]] call_vector<copy> synced_structs() const;
+
+  checked_stand_ins stand_ins;
 
  private:
   address_range take_piece(helper& owner, std::size_t size);

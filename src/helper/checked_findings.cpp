@@ -16,6 +16,8 @@ const char* advice_on_lifetime(const described_place& place) {
   const shape &argument = place.argument->means, &means = place.what->means;
   if (means.moves != cursor::none)
     return "add .pins_buffers_if(f) to the call that tells it to go on using buffers";
+  if (means.is == kind::allocation)
+    return "it had freed that block, so check the hook that takes deallocation";
   if (argument.is == kind::handle && place.what == place.argument)
     return "check which function destroys(...) it, and .unless_result(r)";
   if (argument.is_kept || argument.stays_in_place)
@@ -29,7 +31,8 @@ const char* advice_on_length(const field& what) {
   const shape& means = what.means;
   if (is_text(means.is)) return "it is no text that ends at its first zero, so write in(length)";
   if (means.behind == indirection::array) return "correct the lengths in array_of";
-  if (means.is == kind::buffer && means.length.is_set()) return "correct its length";
+  if ((means.is == kind::buffer || means.is == kind::allocation) && means.length.is_set())
+    return "correct its length";
   return "it is more than one element, so give it a length";
 }
 
@@ -115,10 +118,28 @@ std::optional<finding> copy_of_opaque(ledger& call, const checked_copies::copy& 
       advice_on_opaque};
 }
 
-// The pointers to rows that a handle keeps have no guard page after them.
+// The program has passed on its copy of the library's memory, as an output that is longer than that.
+std::optional<finding> output_in_short_result(const ledger& call) {
+  for (const loan* each = call.loans; each != nullptr; each = each->next) {
+    if (!each->is.written) continue;
+    const bool has_rows = each->of == loan::type::rows;
+    for (const word start : has_rows ? std::span<const word>{each->rows} : std::span{&each->original, 1}) {
+      const std::optional<freeable_block> block = freeable_block_near(start);
+      if (!block || start + (has_rows ? each->row_size : each->size) <= block->bytes.end()) continue;
+      return finding{fmt::format("wrote past the end of {}, which it was given as {}",
+                                 name_in(block->function, label(*block->what)).c_str(),
+                                 described_place{each->argument, each->what}.name().c_str()),
+                     "correct the length of the first"};
+    }
+  }
+  return std::nullopt;
+}
+
+// The pointers to rows have no guard page after them if a handle keeps them, or a struct leads to them.
 std::optional<finding> suspicion_of_rows(ledger& call) {
-  const loan* rows = call.find_loan(
-      [](const loan& each) { return each.of == loan::type::rows && each.what->means.stays_in_place; });
+  const loan* rows = call.find_loan([](const loan& each) {
+    return each.of == loan::type::rows && (each.what->means.stays_in_place || each.what != each.argument);
+  });
   if (rows == nullptr) return std::nullopt;
   return finding{fmt::format("crashed, perhaps past the last row of {}",
                              described_place{rows->argument, rows->what}.name().c_str()),
@@ -130,6 +151,9 @@ std::optional<finding> suspicion_of_rows(ledger& call) {
 std::optional<finding> explain_crash(ledger& call, const breach& found,
                                      const std::optional<checked_copies::copy>& meant, bool is_write) {
   if (meant) return copy_of_opaque(call, *meant).value_or(misuse_of_copy(*meant, found.address, is_write));
+  if (std::optional<finding> passed_on =
+          found.backtrace.empty() ? output_in_short_result(call) : std::nullopt)
+    return passed_on;
   if (std::optional<finding> raw = use_of_raw_pointer(found.address, is_write)) return raw;
   return found.kind == violation_kind::crash && !found.backtrace.empty() ? suspicion_of_rows(call)
                                                                          : std::nullopt;
@@ -145,6 +169,10 @@ std::optional<finding> return_of_unkept_user_data(word value) {
 finding lost_change(const described_place& place) {
   return {fmt::format("does not get what the program wrote to {}", place.name().c_str()),
           "write inout in place of in, or out if the program only writes"};
+}
+
+finding overrun_of_block(const described_place& place) {
+  return {fmt::format("wrote past the end of {}", place.name().c_str()), advice_on_length(*place.what)};
 }
 
 const char* advice_on_failure(violation_kind kind) {

@@ -25,6 +25,9 @@ std::optional<finding> return_of_unkept_user_data(word value);
 // The program has written to its copy of the library's memory.
 finding lost_change(const described_place& place);
 
+// The library has written just past what an allocator hook gave.
+finding overrun_of_block(const described_place& place);
+
 // For a failure that leads to no parameter.
 const char* advice_on_failure(violation_kind kind);
 

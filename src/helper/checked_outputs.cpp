@@ -1,6 +1,7 @@
 #include "checked_outputs.hpp"
 
 #include <compart/marshal/buffer.hpp>
+#include <compart/marshal/rows.hpp>
 
 namespace compart::detail::remote {
 namespace {
@@ -46,6 +47,7 @@ bool has_lost_output(const call_vector<std::size_t>& stated, std::size_t used, s
 void checked_outputs::mark(ledger& call, loan& lent) {
   const shape& means = lent.what->means;
   const bool has_used = lent.parent == nullptr && means.used_length.is_set();
+  if (lent.of == loan::type::rows) return mark_rows(call, lent);
   if (lent.of != loan::type::bytes || !lent.is.written || lent.is.from_callback ||
       !(has_used || is_measured(lent)))
     return;
@@ -55,6 +57,19 @@ void checked_outputs::mark(ledger& call, loan& lent) {
   const word marker = lent.marker != 0 ? lent.marker : new_marker(call);
   fill_with_marker(lent.bytes, size, marker);
   outputs_.push_back({&lent, marker, size});
+}
+
+void checked_outputs::mark_rows(ledger& call, loan& lent) {
+  const shape& means = lent.what->means;
+  // A shorter row could be taken for the marker.
+  if (!lent.is.written || flows_in(means.way) || !means.used_length.is_set() || lent.what->name != nullptr ||
+      lent.row_size < shortest_tail || lent.size > most_compared ||
+      std::ranges::count(lent.rows, word{0}) != 0)
+    return;
+  const word marker = new_marker(call);
+  const std::size_t table = lent.rows.size_bytes();
+  fill_with_marker(lent.bytes + table, lent.size - table, marker);
+  outputs_.push_back({&lent, marker, lent.size});
 }
 
 bool checked_outputs::output::is_unchanged(std::size_t offset) const {
@@ -82,10 +97,42 @@ std::size_t checked_outputs::output::end_of_writing() const {
   return end;
 }
 
+// Up to the first that has been left alone.
+std::size_t checked_outputs::output::rows_written() const {
+  for (std::size_t index = 0; index < lent->rows.size(); ++index) {
+    const std::size_t end = offset_of_row(*lent, index) + lent->row_size;
+    std::size_t offset = end - lent->row_size;
+    while (offset != end && is_unchanged(offset)) ++offset;
+    if (offset == end) return index;
+  }
+  return lent->rows.size();
+}
+
+std::optional<finding> checked_outputs::find_mistake_in_rows(const ledger& call, const output& rows,
+                                                             word result) {
+  const field& what = *rows.lent->what;
+  const siblings around = parameters_of(*call.function, call.values, result);
+  const std::size_t used = around.count(what.means.used_length), written = rows.rows_written();
+  // As with bytes, the library's own count is believed over what looks like scratch.
+  const bool is_stated =
+      call.function->result.type.is == type_facts::category::integer && used == around.result_length;
+  if (written == used || (written > used && is_stated)) return std::nullopt;
+  const os::text<320> name = described_place{&what, &what}.name();
+  return finding{
+      written > used
+          ? fmt::format("wrote more of {} than the program gets", name.c_str())
+          : fmt::format("left part of {} unwritten that its description counts as written", name.c_str()),
+      "correct .used(length)", fmt::format("That counts {} rows, and {} were written.", used, written)};
+}
+
 std::optional<finding> checked_outputs::find_mistake(ledger& call, word result) const {
   if (call.function->failed(result)) return std::nullopt;
   for (const output& each : outputs_) {
     const loan& lent = *each.lent;
+    if (lent.of == loan::type::rows) {
+      if (std::optional<finding> found = find_mistake_in_rows(call, each, result)) return found;
+      continue;
+    }
     const auto name = [&] { return std::string{described_place{lent.argument, lent.what}.name().c_str()}; };
     const bool is_cursor = lent.what->means.moves != cursor::none;
     if (const std::optional<std::size_t> gap = each.first_gap()) {

@@ -22,7 +22,11 @@ class checked_outputs {
     [[nodiscard]] bool is_unchanged(std::size_t offset) const;
     [[nodiscard]] std::optional<std::size_t> first_gap() const;
     [[nodiscard]] std::size_t end_of_writing() const;
+    [[nodiscard]] std::size_t rows_written() const;
   };
+
+  void mark_rows(ledger& call, loan& lent);
+  static std::optional<finding> find_mistake_in_rows(const ledger& call, const output& rows, word result);
 
   call_vector<output> outputs_;
 };

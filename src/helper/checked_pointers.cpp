@@ -50,8 +50,11 @@ void remember_raw_contents(const ledger& call, const signature& giver) {
     // Only what has just been lent, since other originals may be gone.
     if (argument_with(giver, each->argument) == nullptr) continue;
     const shape& means = each->what->means;
-    if (each->of == loan::type::record && means.has_record && means.behind != indirection::array)
-      remember_raw_fields(*each);
+    // Structs whose only pointers are opaque are copied as bytes.
+    const bool has_structs =
+        each->of == loan::type::record ||
+        (each->of == loan::type::bytes && each->is_copy() && means.is == kind::buffer && flows_in(means.way));
+    if (has_structs && means.has_record && means.behind != indirection::array) remember_raw_fields(*each);
   }
   for (const grant* each = call.grants; each != nullptr; each = each->next) {
     if (const field* argument = argument_with(giver, each->what);

@@ -4,14 +4,14 @@
 #include <compart/runtime/lock_order.hpp>
 #include <optional>
 
-#include "checked_places.hpp"
 #include "call_memory.hpp"
+#include "checked_places.hpp"
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail::remote {
 
-// What one helper's library has in place of the blocks of allocator hooks. In its heap, a stand-in that is too
-// short would damage its neighbour, so under compart check it is a copy with a guard page.
+// What one helper's library has in place of the blocks of allocator hooks. In its heap, a stand-in that is
+// too short would damage its neighbour, so under compart check it is a copy with a guard page.
 class checked_stand_ins {
  public:
   struct stand_in {

@@ -22,8 +22,8 @@ class helper_memory : public isolated_memory, public conversation {
   word import(const field& what, library_address source, const siblings& around,
               const signature* callback) override;
 
-  library_address reallocate(library_address block, std::size_t old_size, std::size_t size) final;
-  void release(library_address block, std::size_t size) final;
+  library_address reallocate(library_address block, std::size_t old_size, std::size_t size) override;
+  void release(library_address block, std::size_t size) override;
   std::atomic<std::size_t>* hook_account() final;
 
   library_address stub_for(word callback, const signature& type) final;

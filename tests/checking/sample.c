@@ -36,6 +36,12 @@ int pump_one(struct pump* stream) {
   return *stream->next++;
 }
 
+int tally_start(struct tally* state) {
+  state->data = NULL;
+  return state->place->y;
+}
+void tally_report(struct tally* state, visitor visit) { visit(state->data, "sum", 3); }
+
 int sum_bytes(const char* bytes, size_t size) {
   int sum = 0;
   for (size_t i = 0; i < size; ++i) sum += bytes[i];
@@ -52,6 +58,10 @@ int sum_rows(char** rows, size_t count, size_t size) {
   return sum;
 }
 int first_of_rows(char** rows, size_t count, size_t size) { return count != 0 && size != 0 ? **rows : 0; }
+size_t fill_rows(char** rows, size_t count, size_t size) {
+  for (size_t i = 0; i + 1 < count; ++i) memset(rows[i], 'r', size);
+  return count - 1;
+}
 long write_name(char* text, size_t size) { return snprintf(text, size, "name"); }
 // One instruction that reads and writes, however this is compiled.
 // NOLINTNEXTLINE(readability-non-const-parameter): the built-in writes it
@@ -81,6 +91,7 @@ long write_with_scratch(char* bytes, size_t size) {
 
 int first_of_opaque(const void* bytes) { return *(const char*)bytes; }
 int first_at(uintptr_t address) { return *(const char*)address; }
+int sum_sheet(const struct sheet* sheets) { return *sheets->rows[0] + *sheets->rows[sheets->count - 1]; }
 int first_of_label(const struct label* named) { return *named->inner.text; }
 
 void show_digits(visitor visit, void* data) { visit(data, "0123456789", 10); }
@@ -88,6 +99,14 @@ int ask_for_byte(supplier supply) {
   char byte = '?';
   supply(&byte, 1);
   return byte;
+}
+
+int fill_block(allocator allocate, releaser release, size_t count, size_t size) {
+  char* block = allocate(count, size);
+  if (block == NULL) return -1;
+  const char first = *(char*)memset(block, 1, count * size);
+  release(block);
+  return first;
 }
 
 char* make_bytes(size_t size) {

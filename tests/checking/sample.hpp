@@ -18,6 +18,10 @@ COMPART_STRUCT(sample, stream, pump, (next, in(length_at(left)).advancing())(lef
 COMPART_CALLBACK(sample, listener, visitor, (user_data)(in(length_at(2)))(value), cannot_fail);
 COMPART_CALLBACK(sample, viewer, visitor, (user_data)(in(CHOOSE(length_at(2), fixed(4))))(value), cannot_fail);
 COMPART_CALLBACK(sample, source, supplier, (CHOOSE(out, in)(length_at(1)))(value), cannot_fail);
+COMPART_CALLBACK(sample, alloc_hook, allocator, (value)(value), returns(allocation(CHOOSE(product(0, 1), length_at(1)))).fails_with(nullptr));
+COMPART_CALLBACK(sample, free_hook, releaser, (deallocation), cannot_fail);
+COMPART_STRUCT(sample, counter, tally, (place, CHOOSE(synced(inout(coordinates)).kept(), synced(inout(coordinates))))(data, CHOOSE(user_data.kept(), user_data)));
+COMPART_STRUCT(sample, table, sheet, (rows, array_of(in(fixed(8)), CHOOSE(length_at(count), fixed(1))))(count, value));
 
 COMPART_WRAP(sample, notebook_open,     (),                                                 returns(creates(book)).fails_with(nullptr));
 COMPART_WRAP(sample, notebook_close,    (destroys(book)),                                   cannot_fail);
@@ -36,12 +40,17 @@ COMPART_WRAP(sample, notebook_advance,  (uses(book).streaming(inout)),          
 COMPART_WRAP(sample, pump_start, (creates(stream)),                                         cannot_fail);
 COMPART_WRAP(sample, pump_one,   (CHOOSE(uses(stream).streaming(in), uses(stream))),        cannot_fail);
 
+COMPART_WRAP(sample, tally_start,  (synced(out(counter))),                                  cannot_fail);
+COMPART_WRAP(sample, tally_report, (synced(inout(counter)))(callback(listener)),            cannot_fail);
+
 COMPART_WRAP(sample, sum_bytes,          (in(CHOOSE(length_at(1), fixed(9))))(value),       cannot_fail);
 COMPART_WRAP(sample, last_byte,          (in(CHOOSE(length_at(1), fixed(1))))(value),       cannot_fail);
 COMPART_WRAP(sample, fill_bytes,         (CHOOSE(out, in)(length_at(1)))(value),            cannot_fail);
 COMPART_WRAP(sample, shift_bytes,        (CHOOSE(inout, out)(length_at(1)))(value),         cannot_fail);
 COMPART_WRAP(sample, sum_rows,           (array_of(in(length_at(2)), CHOOSE(length_at(1), fixed(1))))(value)(value), cannot_fail);
 COMPART_WRAP(sample, first_of_rows,      (array_of(CHOOSE(in, out)(length_at(2)), length_at(1)))(value)(value), cannot_fail);
+COMPART_WRAP(sample, fill_rows,          (array_of(out(length_at(2)), length_at(1)).used(CHOOSE(result, fixed(1))))(value)(value), cannot_fail);
+COMPART_WRAP(sample, sum_sheet,          (in(table)),                                       cannot_fail);
 COMPART_WRAP(sample, write_name,         (out(length_at(1)).used(CHOOSE(length_at(1), fixed(0))).text())(value), cannot_fail);
 COMPART_WRAP(sample, add_to,             (CHOOSE(inout, out))(value),                       cannot_fail);
 COMPART_WRAP(sample, swap_point,         (CHOOSE(inout, out)(coordinates)),                 cannot_fail);
@@ -55,6 +64,7 @@ COMPART_WRAP(sample, write_with_scratch, (out(length_at(1)).used(result))(value)
 COMPART_WRAP(sample, first_of_opaque,    (CHOOSE(c_string, opaque)),                        cannot_fail);
 COMPART_WRAP(sample, show_digits,        (callback(viewer))(user_data),                     cannot_fail);
 COMPART_WRAP(sample, ask_for_byte,       (callback(source)),                                cannot_fail);
+COMPART_WRAP(sample, fill_block,         (callback(alloc_hook))(callback(free_hook))(value)(value), cannot_fail);
 COMPART_WRAP(sample, make_bytes,         (value),                                           returns(owned(in(CHOOSE(length_at(0), fixed(9))))));
 COMPART_WRAP(sample, primes,             (),                                                returns(constant(in(fixed(CHOOSE(4, 3))))));
 COMPART_WRAP(sample, crash_at,           (value),                                           cannot_fail);

@@ -21,6 +21,7 @@ NOT_AN_OUTPUT = "before it had written it: write inout in place of out, or in if
 NO_COPY = "which is passed with no copy:"
 NOT_A_VALUE = f"{NO_COPY} value does not do for what holds a pointer, so describe what that leads to."
 SHORT_INPUT = "sample read past the end of parameter 0 of sum_bytes: correct its length."
+SHORT_BLOCK = "sample wrote past the end of the result of the callback allocator: correct its length."
 
 # For each case of the program that the right wrapper lets through.
 MISTAKES = {
@@ -31,6 +32,9 @@ MISTAKES = {
     "read_output": f"sample read parameter 0 of shift_bytes {NOT_AN_OUTPUT}",
     "too_few_rows": "sample read past the end of parameter 0 of sum_rows: correct the lengths in array_of.",
     "read_rows": f"sample read parameter 0 of first_of_rows {NOT_AN_OUTPUT}",
+    "lost_rows": "sample wrote more of parameter 0 of fill_rows than the program gets: correct .used(length).",
+    "too_few_rows_in_struct": "sample crashed, perhaps past the last row of the field rows of parameter 0 of "
+    "sum_sheet: check the count in array_of.",
     "lost_text": "sample wrote more of parameter 0 of write_name than the program gets: correct .used(length).",
     "updated_output": f"sample read parameter 0 of add_to {NOT_AN_OUTPUT}",
     "read_struct": f"sample read parameter 0 of swap_point {NOT_AN_OUTPUT}",
@@ -42,6 +46,9 @@ MISTAKES = {
     "kept_text": "sample read parameter 1 of notebook_refer after that had returned: add .kept().",
     "kept_user_data": "sample gave back parameter 2 of notebook_listen after that had returned: add .kept().",
     "written_synced": f"sample wrote to parameter 1 of notebook_track, {NOT_AN_INPUT}",
+    "withheld_field": "sample followed the field place of parameter 0 of tally_start, which this call does not give "
+    "it: check its .streaming(way) and .only_if(f), or add .kept() if the struct is an output.",
+    "unkept_field": "sample gave back the field data of parameter 0 of tally_report: add .kept().",
     "not_streaming": f"sample read through the field next of parameter 0 of pump_one, {NO_COPY} "
     "add .streaming(inout) to the handle, or .streaming(in).",
     "followed_opaque": f"sample read through parameter 0 of first_of_opaque, {NO_COPY} "
@@ -52,6 +59,10 @@ MISTAKES = {
     "read_result": "the program read the result of notebook_stamp before it had written it: "
     "write in or inout in place of out.",
     "short_owned": "the program went past the end of the result of make_bytes: correct its length.",
+    "short_owned_as_output": "sample wrote past the end of the result of make_bytes, which it was given as "
+    "parameter 1 of read_more: correct the length of the first.",
+    "short_block": SHORT_BLOCK,
+    "slightly_short_block": SHORT_BLOCK,
     "short_constant": "the program went past the end of the result of primes: correct its length.",
     "short_in_callback": "the program went past the end of parameter 1 of visitor: correct its length.",
     "written_in_callback": "sample does not get what the program wrote to parameter 0 of the callback supplier: "

@@ -33,6 +33,12 @@ static void output_written_by_kernel(void) { printf("%ld %s\n", read_more(pipe_w
 static void read_output(void) { shift_bytes(room, 8), puts(room); }
 static void too_few_rows(void) { printf("%d\n", sum_rows((char*[]){room, room + 4}, 2, 4)); }
 static void read_rows(void) { printf("%d\n", first_of_rows((char*[]){room, room + 4}, 2, 4)); }
+static void lost_rows(void) {
+  printf("%zu %s\n", fill_rows((char*[]){room, room + 4, room + 8}, 3, 4), room);
+}
+static void too_few_rows_in_struct(void) {
+  printf("%d\n", sum_sheet(&(struct sheet){(char*[]){room, room + 1}, 2}));
+}
 static void lost_text(void) { write_name(room, sizeof room), puts(room); }
 static void updated_output(void) {
   long total = 40;
@@ -84,6 +90,10 @@ static void written_synced(void) {
   printf("%d\n", place.x);
   notebook_close(book);
 }
+static void withheld_field(void) {
+  printf("%d\n", tally_start(&(struct tally){&(struct point){1, 2}, NULL}));
+}
+static void unkept_field(void) { tally_report(&(struct tally){NULL, &start}, print_sum); }
 static void not_streaming(void) {
   struct pump stream = {"abc", 3};
   MUST(pump_start(&stream));
@@ -126,6 +136,13 @@ static void short_owned(void) {
   print_sum(&start, bytes, 10);
   free(bytes);
 }
+static void short_owned_as_output(void) {
+  char* bytes = make_bytes(10);
+  printf("%ld\n", read_more(pipe_with("0123456789"), bytes, 10));
+  free(bytes);
+}
+static void short_block(void) { printf("%d\n", fill_block(calloc, free, 100, 8)); }
+static void slightly_short_block(void) { printf("%d\n", fill_block(calloc, free, 2, 4)); }
 static void owned_as_any_block(void) {
   char* bytes = make_bytes(10);
   MUST(malloc_usable_size(bytes) >= 10);
@@ -174,6 +191,8 @@ int main(int count, char** words) {
                                             NAMED(read_output),
                                             NAMED(too_few_rows),
                                             NAMED(read_rows),
+                                            NAMED(lost_rows),
+                                            NAMED(too_few_rows_in_struct),
                                             NAMED(lost_text),
                                             NAMED(updated_output),
                                             NAMED(read_struct),
@@ -185,6 +204,8 @@ int main(int count, char** words) {
                                             NAMED(kept_text),
                                             NAMED(kept_user_data),
                                             NAMED(written_synced),
+                                            NAMED(withheld_field),
+                                            NAMED(unkept_field),
                                             NAMED(not_streaming),
                                             NAMED(followed_opaque),
                                             NAMED(followed_integer),
@@ -194,6 +215,9 @@ int main(int count, char** words) {
                                             NAMED(read_result),
                                             NAMED(result_written_by_kernel),
                                             NAMED(short_owned),
+                                            NAMED(short_owned_as_output),
+                                            NAMED(short_block),
+                                            NAMED(slightly_short_block),
                                             NAMED(owned_as_any_block),
                                             NAMED(short_constant),
                                             NAMED(short_in_callback),
