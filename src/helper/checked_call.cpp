@@ -3,6 +3,7 @@
 #include <compart/marshal/function.hpp>
 
 #include "checked_constants.hpp"
+#include "checked_gaps.hpp"
 #include "checked_pointers.hpp"
 #include "checked_results.hpp"
 #include "checked_synced.hpp"
@@ -180,6 +181,7 @@ void checked_call::on_callback(wire::message& message) {
 
 void checked_call::before_commit() {
   if (const std::optional<finding> found = outputs_.find_mistake(ledger_, result_)) stop(*found);
+  if (const std::optional<finding> found = find_overwritten_gaps(ledger_)) stop(*found);
 }
 
 word checked_call::import(const field& what, library_address source, const siblings& around,

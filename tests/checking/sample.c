@@ -49,6 +49,9 @@ int sum_bytes(const char* bytes, size_t size) {
 }
 int last_byte(const char* bytes, size_t size) { return bytes[size - 1]; }
 void fill_bytes(char* bytes, size_t size) { memset(bytes, 'f', size); }
+void dot_bytes(char* bytes, size_t size) {
+  for (size_t i = 0; i < size; i += 3) bytes[i] = '.';
+}
 void shift_bytes(char* bytes, size_t size) {
   for (size_t i = 1; i < size; ++i) bytes[i - 1] = bytes[i];
 }

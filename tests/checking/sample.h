@@ -57,6 +57,7 @@ void tally_report(struct tally* state, visitor visit);
 int sum_bytes(const char* bytes, size_t size);
 int last_byte(const char* bytes, size_t size);
 void fill_bytes(char* bytes, size_t size);
+void dot_bytes(char* bytes, size_t size);
 void shift_bytes(char* bytes, size_t size);
 int sum_rows(char** rows, size_t count, size_t size);
 int first_of_rows(char** rows, size_t count, size_t size);

@@ -46,6 +46,7 @@ COMPART_WRAP(sample, tally_report, (synced(inout(counter)))(callback(listener)),
 COMPART_WRAP(sample, sum_bytes,          (in(CHOOSE(length_at(1), fixed(9))))(value),       cannot_fail);
 COMPART_WRAP(sample, last_byte,          (in(CHOOSE(length_at(1), fixed(1))))(value),       cannot_fail);
 COMPART_WRAP(sample, fill_bytes,         (CHOOSE(out, in)(length_at(1)))(value),            cannot_fail);
+COMPART_WRAP(sample, dot_bytes,          (CHOOSE(inout, out)(length_at(1)))(value),         cannot_fail);
 COMPART_WRAP(sample, shift_bytes,        (CHOOSE(inout, out)(length_at(1)))(value),         cannot_fail);
 COMPART_WRAP(sample, sum_rows,           (array_of(in(length_at(2)), CHOOSE(length_at(1), fixed(1))))(value)(value), cannot_fail);
 COMPART_WRAP(sample, first_of_rows,      (array_of(CHOOSE(in, out)(length_at(2)), length_at(1)))(value)(value), cannot_fail);

@@ -29,6 +29,8 @@ MISTAKES = {
     "far_past_the_end": "sample read past the end of parameter 0 of last_byte: correct its length.",
     "written_input": f"sample wrote to parameter 0 of fill_bytes, {NOT_AN_INPUT}",
     "input_written_by_kernel": f"sample wrote to parameter 1 of read_some, {NOT_AN_INPUT}",
+    "scattered_output": "sample wrote only here and there in parameter 0 of dot_bytes, so the program loses what lay "
+    "between: write inout in place of out.",
     "read_output": f"sample read parameter 0 of shift_bytes {NOT_AN_OUTPUT}",
     "too_few_rows": "sample read past the end of parameter 0 of sum_rows: correct the lengths in array_of.",
     "read_rows": f"sample read parameter 0 of first_of_rows {NOT_AN_OUTPUT}",

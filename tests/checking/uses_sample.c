@@ -30,6 +30,7 @@ static void far_past_the_end(void) {
 static void written_input(void) { fill_bytes(room, 4), puts(room); }
 static void input_written_by_kernel(void) { printf("%ld %s\n", read_some(pipe_with("xy"), room, 8), room); }
 static void output_written_by_kernel(void) { printf("%ld %s\n", read_more(pipe_with("xy"), room, 8), room); }
+static void scattered_output(void) { dot_bytes(room, 31), puts(room); }
 static void read_output(void) { shift_bytes(room, 8), puts(room); }
 static void too_few_rows(void) { printf("%d\n", sum_rows((char*[]){room, room + 4}, 2, 4)); }
 static void read_rows(void) { printf("%d\n", first_of_rows((char*[]){room, room + 4}, 2, 4)); }
@@ -188,6 +189,7 @@ int main(int count, char** words) {
                                             NAMED(written_input),
                                             NAMED(input_written_by_kernel),
                                             NAMED(output_written_by_kernel),
+                                            NAMED(scattered_output),
                                             NAMED(read_output),
                                             NAMED(too_few_rows),
                                             NAMED(read_rows),
