@@ -292,7 +292,8 @@ class Rules(SmallHeaders):
 
     def test_a_new_handle_may_fill_an_output_in_later_calls(self):
         self.draft_c(f"""{HANDLE} t_reader* t_new_into(unsigned char* output, size_t size);
-            t_reader* t_init_static(void* workspace, size_t size); int t_step(t_reader*); int t_row(const t_reader*);""")
+            t_reader* t_init_static(void* workspace, size_t size); int t_step(t_reader*);
+            int t_row(const t_reader*);""")
         self.assert_described("t_new_into", "(synced(inout(length_at(1))).kept())(value)")
         self.assert_described("t_step", "(uses(t_reader_handle).streaming(inout))")
         self.assert_described("t_row", USES)
@@ -302,7 +303,8 @@ class Rules(SmallHeaders):
 
     def test_a_const_struct_leads_to_inputs(self):
         self.draft_c("""typedef struct { const char* name; const void* salt; size_t salt_len; } t_options;
-            typedef struct { void* base; size_t len; } t_piece; typedef struct { const char* text; int text_len; } t_note;
+            typedef struct { void* base; size_t len; } t_piece;
+            typedef struct { const char* text; int text_len; } t_note;
             int t_check(const t_options*); int t_defaults(t_options*); int t_show(const t_note*);
             int t_write(const t_piece* pieces, int count); int t_read(const t_piece* pieces, int count);""")
         self.assert_described("t_check", "(in(t_options_struct))")
