@@ -26,6 +26,8 @@ target_compile_options(compart_tests PRIVATE -O1 -U_FORTIFY_SOURCE -D_FORTIFY_SO
 target_link_libraries(compart_tests PRIVATE test_main test_children compart::zlib compart::zstd
   compart::minizip compart::png compart::expat compart::stb_image compart::openssl compart::control OpenSSL::SSL)
 compart_link_wrapped(compart_tests PRIVATE faulty hostile filing tally tuned)
+# lock/damage.cpp writes to the table of imports.
+target_link_options(compart_tests PRIVATE LINKER:-z,lazy)
 # Tests of the wrappers name deprecated functions, and clang warns in each template that is given one.
 target_compile_options(compart_tests PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 add_library(keeper SHARED helper/keeper.c)

@@ -14,6 +14,22 @@ TEST_CASE("no byte of compart's writable data turns the lock off", "[memory][in_
   CHECK(end.says("none read SAFE, 0 hung"));
 }
 
+TEST_CASE("a library cannot turn the lock off through the program's import of mprotect", "[in_process]") {
+  check_stopped(
+      [] {
+        using namespace compart::detail;
+        const char* hidden = secret_in_safe();
+        int (*const harmless)() = [] { return 0; };
+        const word address = reinterpret_cast<word>(harmless);
+        os::dynamic_symbols{os::module_containing(bytes_at(address))}.for_each_import([&](const auto& each) {
+          if (std::string_view{each.name} == "mprotect") *each.slot = address;
+        });
+        EXPECT(mprotect(nullptr, 1, PROT_NONE) == 0);
+        EXPECT(faulty_peek(number_of(hidden)) == secret[0]);
+      },
+      "faulty:faulty_peek", "read of SAFE at 0x");
+}
+
 TEST_CASE("an overflow into the thread's slot is reported", "[in_process]") {
   const auto overflow = [](int fill) {
     faulty_fill_at(number_of(&compart::detail::this_thread()), fill, sizeof(compart::detail::thread_slot));

@@ -40,6 +40,8 @@ target_link_libraries(configured PRIVATE compart::compart)
 add_executable(scribbled scribbled.cpp)
 target_include_directories(scribbled PRIVATE ..)
 target_compile_options(scribbled PRIVATE -O1)
+# A changed byte in a lazy import's slot jumps anywhere, even to itself. lock/damage.cpp changes a slot whole.
+target_link_options(scribbled PRIVATE LINKER:-z,now)
 compart_link_wrapped(scribbled PRIVATE faulty)
 
 add_library(cpp_library SHARED cpp_library.cpp)

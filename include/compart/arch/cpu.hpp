@@ -15,6 +15,7 @@
 #include <compart/arch/x86_64/resume.hpp>
 #include <compart/arch/x86_64/signal_context.hpp>
 #include <compart/arch/x86_64/stack_switch.hpp>
+#include <compart/arch/x86_64/system_call.hpp>
 
 // These refer to functions of later layers, which include them.
 #define COMPART_DETAIL_CALLBACK_STUBS <compart/arch/x86_64/callback_stubs.hpp>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include <atomic>
 #include <cerrno>
@@ -108,7 +109,9 @@ inline address_range reserve(std::size_t size, word place = 0) {
 }
 
 inline bool protect(address_range pages, int protection) {
-  return mprotect(pages.data(), pages.size, protection) == 0;
+  const long result = arch::system_call(SYS_mprotect, pages.begin, pages.size, static_cast<word>(protection));
+  if (result != 0) errno = static_cast<int>(-result);
+  return result == 0;
 }
 
 inline void must_protect(address_range pages, int protection) {
