@@ -30,6 +30,10 @@ foreach(name IN ITEMS jpeg lzma webp)
   add_user(${name} "${COMPART_${name}_LIBRARY}")
 endforeach()
 
+add_executable(late_index late_index.c)
+target_compile_definitions(late_index PRIVATE _GNU_SOURCE)
+target_link_libraries(late_index PRIVATE "${COMPART_lzma_LIBRARY}")
+
 # The real libraries under their own sonames, with a few functions replaced.
 foreach(soname IN ITEMS jpeg.62 webp.7)
   cmake_path(GET soname STEM name)

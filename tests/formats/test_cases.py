@@ -1,8 +1,9 @@
 """Legal uses of the image and compression libraries, and corrupt input, give under compart run what they give plain."""
 
 import re
+import shutil
 
-from rig.build import BUILD, protected
+from rig.build import BUILD, compart, protected, status
 from support.driving import BACKEND, Case, run
 
 BUILT = BUILD / "tests/formats"
@@ -54,6 +55,19 @@ class Completeness(Case):
 
     def exports(self, file):
         return set(re.findall(r" [TW] (\w+)", self.passed("nm", "--dynamic", "--defined-only", file).stdout))
+
+
+class Upgrades(Case):
+    def test_an_index_that_is_made_in_a_later_call_stays_with_the_copy_that_made_it(self):
+        program = self.converse(*protected(BACKEND, "--control"), BUILT / "late_index")
+        newer = self.folder / "newer.so.5"
+        shutil.copy(self.passed("cc", "-print-file-name=liblzma.so.5").stdout.strip(), newer)
+        compart("upgrade", program.pid, "lzma", newer)
+        program("decode")
+        compart("revert", program.pid, "newer")
+        waits = [each["waiting_for"] for each in status(program.pid)["unloading"]]
+        self.assertEqual(waits, ["1 open handle to be closed"])
+        self.assertEqual(program("end"), "50")
 
 
 class Cases(Comparing):

@@ -51,6 +51,7 @@ inline void regain_rights() {
   ended.recovery = nullptr;
   ended.suspect = nullptr;
   ended.ending = nullptr;
+  ended.router = nullptr;
   ended.guard = nullptr;
   ended.calls_library = false;
   if (ended.loans != nullptr) ended.loans->abandon();

@@ -8,7 +8,7 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-class routed_call {
+class routed_call final : handle_listener {
  public:
   routed_call(level& frame, const continuation& call, const word* arguments)
       : frame_{frame}, call_{call}, type_{call.function.type}, owner_{*call.function.bound->owner} {
@@ -17,10 +17,12 @@ class routed_call {
 
   result_words run() {
     if (const char* obstacle = choose_copy()) return fail(obstacle);
+    frame_.router = this;
     const result_words result = reach_library(frame_,
                                               {call_.function, copy_->compartment, call_.route,
                                                call_.position, call_.made_by, call_.route.target_in(*copy_)},
                                               values_);
+    frame_.router = nullptr;
     const os::errno_keeper keeper;
     end_handles(result.first);
     note_new_handle(result.first);
@@ -172,9 +174,11 @@ class routed_call {
     if (what == nullptr || type_.failed(result)) return;
     const bool is_result = what == &type_.result;
     if (!is_result && what->means.behind == indirection::none) return;
-    const word address = is_result                   ? result
-                         : values_[what->index] != 0 ? load_word(bytes_at(values_[what->index]))
-                                                     : 0;
+    if (is_result) return note_late_handle(result);
+    if (values_[what->index] != 0) note_late_handle(load_word(bytes_at(values_[what->index])));
+  }
+
+  void note_late_handle(word address) override {
     route* known = listed_route(owner_, address);
     if (address == 0 || (known != nullptr ? known->copy : owner_.first_copy) == copy_) return;
     if (known != nullptr) process().routes->remove(*known);

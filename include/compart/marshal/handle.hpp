@@ -243,6 +243,7 @@ inline void show_fields_of_handles(ledger& ledger) {
       is_isolated ? address_of(std::calloc(std::max<std::size_t>(what.means.layout->size, 1), 1))
                   : ledger.memory->import(what, pointer, {what.means.layout->fields, nullptr}, nullptr);
   if (address == 0) os::die("out of memory for a handle.");
+  if (ledger.frame->router != nullptr) ledger.frame->router->note_late_handle(address);
   if (ledger.resources == nullptr) return address;
   if (handle_record* stale = find_handle(address)) end_in_library(ledger, *stale);
   handle_record& made = find_or_add_handle(address);

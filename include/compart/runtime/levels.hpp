@@ -54,6 +54,15 @@ class call_records {
   ~call_records() = default;
 };
 
+// Hears of each handle that a call makes for an earlier one, which no argument or result shows.
+class handle_listener {
+ public:
+  virtual void note_late_handle(word address) = 0;
+
+ protected:
+  ~handle_listener() = default;
+};
+
 // A call by name runs on its caller's stack, where the library could change all of this.
 struct named_call {
   // All zero if only a key was closed, and has to be opened again.
@@ -89,6 +98,7 @@ struct level {
   const level* suspect;      // whom to blame if compart's own code faults now
   route* ending;             // of the handle that the call destroys
   named_call named;
+  handle_listener* router;       // null unless the library has several copies
   address_range spare_pages[8];  // for copies; each ends at a guard page
   counter_table counters;
 
