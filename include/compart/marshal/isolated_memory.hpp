@@ -344,7 +344,10 @@ class isolated_memory : public library_memory {
     } else if (!is_table) {
       lasting = lasting_copy({address_of(copy.bytes), copy.size});
     }
-    if (lasting == 0) ledger_.bad_result("it has given too many different constants");
+    if (lasting == 0)
+      ledger_.bad_result(
+          "it has given too many different constants. If {} does not last, describe it as borrowed or owned",
+          label(what).c_str());
     return lasting;
   }
 
