@@ -7,6 +7,7 @@
 namespace compart::detail::remote {
 namespace {
 
+constexpr std::size_t widest_load = 64;
 constexpr char advice_on_opaque[] =
     "opaque does not do, so describe what it leads to, as with borrowed(in(length))";
 
@@ -72,14 +73,17 @@ finding misuse_of_copy(const checked_copies::copy& meant, word address, bool is_
   const std::string name = meant.place.name().c_str();
   const char* did = verb_for(is_write);
   const shape& means = meant.place.what->means;
+  // The string functions read whole aligned blocks, and so start a little early.
+  const bool is_before = address < round_down(meant.bytes.begin, widest_load);
+  const word place = is_before ? address : std::max(address, meant.bytes.begin);
   const std::string details =
       fmt::format("It was at offset {}, and the copy has {} bytes.",
-                  static_cast<std::int64_t>(address - meant.bytes.begin), meant.bytes.size);
-  if (meant.is_withdrawn) {
+                  static_cast<std::int64_t>(place - meant.bytes.begin), meant.bytes.size);
+  if (meant.is_withdrawn && (!is_before || means.moves != cursor::none)) {
     return {fmt::format("{} {} after that had returned", did, name), advice_on_lifetime(meant.place),
             details};
   }
-  if (address < meant.pages().begin) {
+  if (meant.is_withdrawn || address < meant.pages().begin) {
     return {fmt::format("{} before the start of {}", did, name),
             means.moves != cursor::none ? advice_on_lifetime(meant.place)
                                         : "a description cannot reach back, so pass the whole buffer",
