@@ -216,8 +216,11 @@ void checked_call::prepare_mirror(mirror& made, const signature& giver) {
   const bool is_allocated = means.is == kind::allocation || means.is_uninitialised;
   const bool is_to_be_filled =
       means.is == kind::buffer && means.way == flow::out && means.lasts == lifetime::handle && !is_allocated;
+  // Not a callback's texts or a tree's, which are too many.
+  const bool is_sole_text =
+      is_text(means.is) && made.what == &ledger_.function->result && means.behind == indirection::none;
   // One with room to grow would be given more than this has.
-  if ((means.is != kind::buffer && means.is != kind::record && !is_allocated) ||
+  if ((means.is != kind::buffer && means.is != kind::record && !is_allocated && !is_sole_text) ||
       made.capacity != made.size + 1 || (made.unguarded == nullptr && !is_to_be_filled))
     return;
   std::byte* block = allocate_freeable(

@@ -64,9 +64,9 @@ os::text<320> name_in(const char* function, const os::text<96>& parameter) {
   return place;
 }
 
-[[noreturn]] void stop_at_overrun(const char* function, const os::text<96>& parameter) {
-  stop_at_fault_of_program("went past the end of", name_in(function, parameter).c_str(),
-                           "correct its length");
+[[noreturn]] void stop_at_overrun(const char* function, const os::text<96>& parameter,
+                                  const char* advice = "correct its length") {
+  stop_at_fault_of_program("went past the end of", name_in(function, parameter).c_str(), advice);
 }
 
 finding misuse_of_copy(const checked_copies::copy& meant, word address, bool is_write) {
@@ -207,7 +207,8 @@ void stop_at_early_read(const freeable_block& result) {
 void check_application_fault(word address) {
   if (const std::optional<freeable_block> block = freeable_block_near(address);
       block && address >= block->bytes.end())
-    stop_at_overrun(block->function, label(*block->what));
+    stop_at_overrun(block->function, label(*block->what),
+                    is_text(block->what->means.is) ? advice_on_length(*block->what) : "correct its length");
   const violation_log& log = *process().violations;
   for (const guard_label& each : std::span{log.guards, log.guard_count.load()}) {
     if (address - each.page < arch::page_size) stop_at_overrun(each.function, each.parameter);

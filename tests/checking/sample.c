@@ -26,6 +26,9 @@ const char* notebook_page(struct notebook* book, size_t size) { return memset(bo
 char* notebook_blank(struct notebook* book) { return book->page; }
 int notebook_first(struct notebook* book) { return *book->page; }
 const char* notebook_title(struct notebook* book) { return memcpy(book->page, "title", sizeof "title"); }
+const char* notebook_words(struct notebook* book) {
+  return memcpy(book->page, "two\0words", sizeof "two\0words");
+}
 char* notebook_stamp(struct notebook* book) { return memset(book->page, 's', 8); }
 void notebook_track(struct notebook* book, struct point* place) { book->place = place; }
 void notebook_advance(struct notebook* book) { ++book->place->x; }

@@ -44,6 +44,7 @@ const char* notebook_page(struct notebook* book, size_t size);
 char* notebook_blank(struct notebook* book);
 int notebook_first(struct notebook* book);
 const char* notebook_title(struct notebook* book);
+const char* notebook_words(struct notebook* book);
 char* notebook_stamp(struct notebook* book);
 void notebook_track(struct notebook* book, struct point* place);
 void notebook_advance(struct notebook* book);

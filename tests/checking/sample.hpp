@@ -33,6 +33,7 @@ COMPART_WRAP(sample, notebook_page,     (uses(book))(value),                    
 COMPART_WRAP(sample, notebook_blank,    (uses(book)),                                       returns(borrowed(CHOOSE(out, in)(fixed(8)))));
 COMPART_WRAP(sample, notebook_first,    (uses(book).streaming(in)),                         cannot_fail);
 COMPART_WRAP(sample, notebook_title,    (uses(book)),                                       returns(CHOOSE(borrowed(c_string), opaque)));
+COMPART_WRAP(sample, notebook_words,    (uses(book)),                                       returns(borrowed(CHOOSE(in(fixed(10)), c_string))));
 COMPART_WRAP(sample, notebook_stamp,    (uses(book)),                                       returns(borrowed(CHOOSE(in, out)(fixed(8)))));
 COMPART_WRAP(sample, notebook_track,    (uses(book))(synced(CHOOSE(inout, in)(coordinates)).kept()), cannot_fail);
 COMPART_WRAP(sample, notebook_advance,  (uses(book).streaming(inout)),                      cannot_fail);

@@ -56,6 +56,8 @@ MISTAKES = {
     "followed_opaque": f"sample read through parameter 0 of first_of_opaque, {NO_COPY} "
     "describe what it leads to, as with in(length), inout(struct) or c_string.",
     "short_result": "the program went past the end of the result of notebook_page: correct its length.",
+    "zero_in_result": "the program went past the end of the result of notebook_words: it is no text that ends at "
+    "its first zero, so write in(length).",
     "written_result": "sample does not get what the program wrote to the result of notebook_blank: "
     "write inout in place of in, or out if the program only writes.",
     "read_result": "the program read the result of notebook_stamp before it had written it: "

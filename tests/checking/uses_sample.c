@@ -110,6 +110,11 @@ static void short_result(void) {
   print_sum(&start, notebook_page(book, 16), 16);
   notebook_close(book);
 }
+static void zero_in_result(void) {
+  struct notebook* book = notebook_open();
+  puts(notebook_words(book) + 4);
+  notebook_close(book);
+}
 static void written_result(void) {
   struct notebook* book = notebook_open();
   *notebook_blank(book) = 'w';
@@ -213,6 +218,7 @@ int main(int count, char** words) {
                                             NAMED(followed_integer),
                                             NAMED(followed_field),
                                             NAMED(short_result),
+                                            NAMED(zero_in_result),
                                             NAMED(written_result),
                                             NAMED(read_result),
                                             NAMED(result_written_by_kernel),
