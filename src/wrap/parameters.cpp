@@ -8,12 +8,23 @@ namespace {
 
 bool is_va_list(const c_type& type) { return type.is_called("__builtin_va_list"); }
 
+bool is_descriptor(const call& of, const c_variable& parameter) {
+  const auto is_int = [](const c_variable& each) {
+    return each.type.is_integer() && each.type.size == sizeof(int);
+  };
+  const auto is_named_so = [&](const c_variable& each) {
+    return is_int(each) && name_words{each.name}.ends_with("fd filedes fildes");
+  };
+  if (std::ranges::any_of(of.parameters(), is_named_so)) return is_named_so(parameter);
+  // As in dumpfd(value, output, flags).
+  return of.name.joined().ends_with("fd") && is_int(parameter) &&
+         &*std::ranges::find_if(of.parameters(), is_int) == &parameter;
+}
+
 description number(const call& of, const c_variable& parameter) {
   if (parameter.type.is_called("intptr_t") || parameter.type.is_called("uintptr_t"))
     throw question{"is this number an address that the library follows? Write value if not."};
-  const bool is_descriptor = parameter.type.is_integer() && parameter.type.size == sizeof(int) &&
-                             name_words{parameter.name}.ends_with("fd filedes fildes");
-  if (!is_descriptor) return {"value"};
+  if (!is_descriptor(of, parameter)) return {"value"};
   if (of.creates_handle())
     return {"descriptor.kept()", "a file descriptor, which the new handle will close."};
   if (of.has_handle())
@@ -105,7 +116,7 @@ description describe_parameter(const call& of, std::size_t index) {
             of.function.attributes.is_printf ? "" : "printf's format, with no conversions of its own."};
   }
   if (is_va_list(type))
-    throw question{"are these the arguments of printf's format? No others can be described."};
+    throw question{"are these the arguments of printf's format? No other va_list can be described."};
   if (type.is_called("jmp_buf") && of.is_callback) return {"jump_buffer"};
   if (is_file(type)) return {"file"};
   if (type.points_to(sort::function)) {

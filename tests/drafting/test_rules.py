@@ -172,12 +172,15 @@ class Rules(SmallHeaders):
 
     def test_files_and_formats(self):
         self.draft_c(f"""{HANDLE} t_reader* t_open(const char* path, const char* mode); t_reader* t_fdopen(int fd);
-            int t_dump(FILE*); int t_find(t_reader*, const char* filename);
+            int t_dump(FILE*); int t_dumpfd(long what, int output, int flags); int t_copy_fd(int flags, int to_fd);
+            int t_find(t_reader*, const char* filename);
             int t_printf(const char* format, ...); int t_vprintf(const char* format, va_list);
             int t_configure(int option, ...); int t_query(const char* format, ...);""")
         self.assert_described("t_open", "(path.opened_as(1))(c_string)")
         self.assert_described("t_fdopen", "(descriptor.kept())")
         self.assert_described("t_dump", "(file)")
+        self.assert_described("t_dumpfd", "(value)(descriptor)(value)")
+        self.assert_described("t_copy_fd", "(value)(descriptor)")
         self.assert_described("t_find", f"{USES}(c_string)")
         self.assert_described("t_printf", "(format)(format_arguments)")
         self.assert_described("t_vprintf", "(format)(format_arguments)")
