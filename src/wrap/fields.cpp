@@ -68,7 +68,9 @@ description callers_field(drafting& work, const c_record& record, std::size_t in
   const c_variable& field = record.fields[index];
   const name_words words{field.name};
   if (!holds_pointer(field.type)) return {"value"};
-  if (!field.type.is_pointer()) throw question{"a pointer inside a field cannot be described."};
+  if (!field.type.is_pointer())
+    throw question{
+        "what do the pointers inside it lead to? List each as ((label, field.member), description)."};
   if (field.type.points_to(sort::function)) return describe_callback(work, record.fields, index, &record);
   if (work.handles.of(field.type) == nullptr && (is_private(field) || words.has("reserved")))
     return {"opaque", "only the library follows it."};

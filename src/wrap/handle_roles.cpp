@@ -149,7 +149,9 @@ description describe_handle_behind(const call& of, std::size_t index) {
 
 description describe_returned_handle(const call& of) {
   if (!of.creates_handle() || of.work.handles.of(of.function.result)->is_callers)
-    throw question{"is the handle new, and who destroys it? Write returns(creates(handle)) if it is."};
+    throw question{
+        "is the handle new, and who destroys it? Write returns(creates(handle)), or "
+        "returns(borrowed(handle)) if it exists already."};
   return created(of, of.function.result);
 }
 

@@ -46,7 +46,9 @@ description_list describe_call(const call& of) {
   if (function.is_variadic) {
     list.text += "(" + list.answer_of("...", [&] {
       if (of.is_callback || !ends_in_format(function))
-        throw question{"are these the arguments of printf's format? No others can be described."};
+        throw question{
+            "are these the arguments of printf's format? If not, write one_of(f), and a COMPART_CASE for "
+            "each way to call it."};
       return description{"format_arguments"};
     }) + ")";
   }

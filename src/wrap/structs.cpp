@@ -29,8 +29,10 @@ description_list describe_fields(const c_record& record, Rule rule) {
     return is_among(each.name, "described described_type");
   };
   if (!record.is_regular || record.spelling.empty() || std::ranges::any_of(record.fields, is_reserved)) {
-    throw question{fmt::format("the fields of {} cannot be listed, as those of a union or bit fields cannot.",
-                               record.name.empty() ? "its struct" : record.name)};
+    throw question{
+        fmt::format("the fields of {} cannot be listed by rule, as those of a union or bit fields cannot. "
+                    "Write its COMPART_STRUCT by hand.",
+                    record.name.empty() ? "its struct" : record.name)};
   }
   if (record.fields.size() > detail::most_fields || record.size > detail::largest_record) {
     throw question{fmt::format("{} has {} fields in {} bytes, and the limits are {} and {}.", record.name,
