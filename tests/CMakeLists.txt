@@ -125,7 +125,7 @@ else()
   add_driver(gate_option mprotect unmodified.test_gate_option)
   add_driver(doctor mprotect unmodified.test_doctor)
   add_driver(drafting mprotect drafting.test_rules drafting.test_awkward_headers drafting.test_bad_input
-    drafting.test_real_headers drafting.test_scoring)
+    drafting.test_real_headers drafting.test_running drafting.test_scoring)
   add_driver(checking mprotect checking.test_check checking.test_mutants)
   add_driver(picking_layouts mprotect layout.test_picking)
 endif()
