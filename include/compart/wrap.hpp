@@ -139,9 +139,10 @@
 #define COMPART_DETAIL_FIELD_NAME_A_END
 #define COMPART_DETAIL_FIELD_NAME_B_END
 #define COMPART_DETAIL_FIELD(member, ...) COMPART_DETAIL_FIELD_AT(COMPART_DETAIL_PATH(member), __VA_ARGS__)
-#define COMPART_DETAIL_FIELD_AT(path, ...)                   \
-  {BOOST_PP_STRINGIZE(path), offsetof(described_type, path), \
-                      ::compart::detail::member_type_of<COMPART_DETAIL_TYPE_AT(path)>, __VA_ARGS__},
+#define COMPART_DETAIL_FIELD_AT(path, ...)                                             \
+  {BOOST_PP_STRINGIZE(path), offsetof(described_type, path),                           \
+                      ::compart::detail::member_type_of<COMPART_DETAIL_TYPE_AT(path)>, \
+                      ::compart::detail::meaning_of(__VA_ARGS__)},
 #define COMPART_DETAIL_TYPE_AT(path) std::remove_reference_t<decltype(std::declval<described_type&>().path)>
 #define COMPART_DETAIL_FIELD_A(...) COMPART_DETAIL_FIELD(__VA_ARGS__) COMPART_DETAIL_FIELD_B
 #define COMPART_DETAIL_FIELD_B(...) COMPART_DETAIL_FIELD(__VA_ARGS__) COMPART_DETAIL_FIELD_A

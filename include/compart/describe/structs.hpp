@@ -15,6 +15,15 @@ struct member_type {
 template <class T>
 inline constexpr member_type member_type_of{chain_of<T>, holds_pointer<T>()};
 
+// A field's label stands for its number, and so hides a word of that name.
+consteval shape meaning_of(const shape& means) { return means; }
+__attribute__((
+    unavailable("compart: a field has the name of this word. Write it in full, as "
+                "compart::words::opaque"))) consteval shape
+meaning_of(std::uint8_t /*label*/) {
+  return {};
+}
+
 struct field_source {
   const char* name;
   std::size_t offset;
