@@ -123,7 +123,8 @@ def lost_kept(_declaration, text):
 def no_description(word):
     def mutate(_declaration, text):
         if re.match(r"(in|out|inout|c_string|path|array_of|through|yields)\b", text):
-            yield word
+            # A field may have that name.
+            yield f"compart::words::{word}"
 
     return mutate
 
