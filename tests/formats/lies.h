@@ -14,5 +14,6 @@ enum lie {
   crops_nothing,
   widens_input,
   adds_row,
-  spreads_rows
+  spreads_rows,
+  crashes_at_start
 };

@@ -1,4 +1,4 @@
-// Takes the place of three functions in a copy of libjpeg, to lead the next rows past the program's buffer.
+// Takes the place of a few functions in a copy of libjpeg, mostly to lead rows past the program's buffer.
 
 #include <stddef.h>
 
@@ -6,6 +6,11 @@
 
 // The static library refers to it in a way that a shared one cannot, and prints nothing here.
 __attribute__((visibility("hidden"))) FILE* stderr;
+
+long jpeg_mem_init(j_common_ptr codec) {
+  if (codec->err->trace_level == crashes_at_start) __builtin_trap();
+  return 0;
+}
 
 boolean jpeg_has_multiple_scans(j_decompress_ptr codec) {
   if (codec->X_density == widens_image) codec->image_width += 4;

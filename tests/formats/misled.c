@@ -20,6 +20,21 @@ static void leave(j_common_ptr codec) {
   exit(0);
 }
 
+static void destroy_and_leave(j_common_ptr codec) {
+  jpeg_destroy(codec);
+  leave(codec);
+}
+
+static void start_in_garbage(enum lie lie) {
+  struct jpeg_decompress_struct codec;
+  struct jpeg_error_mgr errors;
+  memset(&codec, untouched, sizeof codec);
+  codec.err = jpeg_std_error(&errors);
+  errors.error_exit = destroy_and_leave;
+  errors.trace_level = (int)lie;
+  jpeg_create_decompress(&codec);
+}
+
 static uint8_t* encoded(enum lie lie, uint8_t after_row, unsigned long* size) {
   struct jpeg_compress_struct codec;
   struct jpeg_error_mgr errors;
@@ -88,6 +103,7 @@ static const char* blend(enum lie lie) {
 int main(int argc, char** argv) {
   MUST(argc == 2);
   const enum lie lie = (enum lie)strtol(argv[1], NULL, 10);
+  if (lie == crashes_at_start) start_in_garbage(lie);
   if (lie == no_lie) printf("%s %s ", encode(lie), blend(lie));
   puts(lie >= adds_row ? blend(lie) : lie == widens_input ? encode(lie) : decode(lie));
   return 0;

@@ -38,3 +38,10 @@ class Lies(Case):
         for lie, reason in enumerate(REASONS, start=1):
             if reason.startswith("jpeg"):
                 self.assertEqual(self.misled(lie, action="fail").stdout, "failed\n", reason)
+
+    def test_so_it_is_if_the_library_crashes_while_it_sets_the_struct_up(self):
+        crash = len(REASONS) + 1
+        self.assertLess(self.misled(crash, backend="none").returncode, 0)
+        ended = self.misled(crash, action="fail")
+        self.assertEqual(ended.stdout, "failed\n", ended.stderr)
+        self.assertIn("violation in jpeg:jpeg_CreateDecompress", ended.stderr)

@@ -148,8 +148,8 @@ COMPART_WRAP(jpeg, jpeg_mem_src,    (works(decompressor))(in(length_at(2)).kept(
 COMPART_WRAP(jpeg, jpeg_stdio_dest, (works(compressor))(file),                       raises.done_by<file_destination::install>());
 COMPART_WRAP(jpeg, jpeg_mem_dest,   (works(compressor))(opaque)(opaque),             raises.done_by<memory_destination::install>());
 
-COMPART_WRAP(jpeg, jpeg_CreateCompress,     (synced(creates(compressor)).filled_in())(value)(value),   raises);
-COMPART_WRAP(jpeg, jpeg_CreateDecompress,   (synced(creates(decompressor)).filled_in())(value)(value), raises);
+COMPART_WRAP(jpeg, jpeg_CreateCompress,     (synced(creates(compressor)).filled_in())(value)(value),   raises.explained_by(explain_creation<jpeg_compress_struct>));
+COMPART_WRAP(jpeg, jpeg_CreateDecompress,   (synced(creates(decompressor)).filled_in())(value)(value), raises.explained_by(explain_creation<jpeg_decompress_struct>));
 COMPART_WRAP(jpeg, jpeg_destroy_compress,   (synced(destroys(compressor))),   fails_quietly);
 COMPART_WRAP(jpeg, jpeg_destroy_decompress, (synced(destroys(decompressor))), fails_quietly);
 COMPART_WRAP(jpeg, jpeg_destroy,            (synced(destroys(common))),       fails_quietly);

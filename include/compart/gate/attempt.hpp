@@ -26,13 +26,17 @@ struct continuation {
 [[gnu::cold]] inline word fail_call(level& frame, const library_call& call) {
   ledger& ledger = ledger_of(frame);
   const bool can_fail = can_tell_failure(ledger);
-  const word handle = ledger.first_handle() != nullptr ? ledger.first_handle()->address : 0;
+  const used_handle* first = ledger.first_handle();
+  const known_callback of_created = first == nullptr ? error_handler_of_created(ledger) : known_callback{};
+  const word handle = first != nullptr           ? first->address
+                      : of_created.function != 0 ? ledger.created.address
+                                                 : 0;
   ledger.memory = nullptr;
   discard_handles(ledger);
   ledger.close();
   if (can_fail)
     return failure_of(call.type, call.arguments, handle, call.made_by,
-                      "compart stopped a violation in the library");
+                      "compart stopped a violation in the library", of_created);
   if (call.made_by == caller::library && can_fail_call(frame.outer))
     arch::compart_resume(frame.outer->recovery->resume);
   os::die("{} was given a poisoned handle, and has no way to say that it failed.", call.type.name);

@@ -137,21 +137,45 @@ inline bool can_tell_failure(const signature& function, const handle_record* kno
                               (function.fails == failure_way::handler && known->error_handler.function != 0));
 }
 
+// In a struct of the application's, or in one that it keeps.
+[[gnu::cold]] inline known_callback error_handler_in(const record& type, word address, bool may_follow) {
+  known_callback found;
+  type.fields.for_each_pointer([&](const field& item) {
+    const shape& means = item.means;
+    const word pointer = load_word(bytes_at(address + item.offset));
+    if (found.function != 0 || pointer == 0) return;
+    if (means.is == kind::callback && means.called->handles_errors) found = {pointer, means.called};
+    if (may_follow && means.is_kept && means.has_record)
+      found = error_handler_in(*means.layout, pointer, false);
+  });
+  return found;
+}
+
+// A struct that the call creates has no record yet to remember its handler.
+inline known_callback error_handler_of_created(ledger& ledger) {
+  const used_handle& made = ledger.created;
+  if (ledger.function->fails != failure_way::handler || made.what == nullptr || made.address == 0 ||
+      made.what->means.layout->library_owned || ledger.made_by != caller::application)
+    return {};
+  return error_handler_in(*made.what->means.layout, made.address, true);
+}
+
 inline bool can_tell_failure(ledger& ledger) {
-  return can_tell_failure(*ledger.function,
-                          ledger.first_handle() != nullptr ? ledger.first_handle()->record : nullptr);
+  const used_handle* first = ledger.first_handle();
+  return can_tell_failure(*ledger.function, first != nullptr ? first->record : nullptr) ||
+         (first == nullptr && error_handler_of_created(ledger).function != 0);
 }
 
 // As the library would: first the handler, and the jump if that returns.
 [[noreturn, gnu::cold]] inline void call_error_handlers(const signature& function, word handle,
-                                                        const char* message) {
+                                                        const char* message, known_callback of_created) {
   const auto call = [&](known_callback handle_record::*which) {
-    handle_record* known = find_handle(handle);
-    if (known == nullptr || (known->*which).function == 0) return;
-    const known_callback handler = known->*which;
+    handle_record* known = of_created.function == 0 ? find_handle(handle) : nullptr;
+    const known_callback handler = known != nullptr ? known->*which : std::exchange(of_created, {});
+    if (handler.function == 0) return;
     handler.call([&](kind is) -> word {
       if (is == kind::handle) return handle;
-      if (is == kind::jump_buffer) return known->jump_buffer();
+      if (is == kind::jump_buffer) return known != nullptr ? known->jump_buffer() : 0;
       return is == kind::text ? address_of(message) : is == kind::value ? 1 : 0;
     });
   };
@@ -162,12 +186,12 @@ inline bool can_tell_failure(ledger& ledger) {
 
 // The ledger is closed by now, since a handler may leave by longjmp.
 [[gnu::cold]] inline word failure_of(const signature& function, const word* values, word handle,
-                                     caller made_by, const char* message) {
+                                     caller made_by, const char* message, known_callback of_created = {}) {
   // It writes through the arguments, and a library's have not been checked.
   if (function.explain != nullptr && made_by == caller::application)
     function.explain(arguments{values, 0}, message);
   if (function.fails == failure_way::handler || function.fails == failure_way::jump)
-    call_error_handlers(function, handle, message);
+    call_error_handlers(function, handle, message, of_created);
   errno = EIO;
   return function.fails == failure_way::message ? address_of(message) : function.failure;
 }

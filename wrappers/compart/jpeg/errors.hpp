@@ -113,5 +113,16 @@ void explain(const arguments& call, const char* message) {
   (void)std::snprintf(errors.msg_parm.s, sizeof errors.msg_parm.s, "%s", message);
 }
 
+// The handler may destroy the struct, which has held garbage until now.
+template <class Codec>
+void explain_creation(const arguments& call, const char* message) {
+  Codec& made = *call.get<Codec*>(0);
+  Codec blank{};
+  blank.err = made.err;
+  blank.client_data = made.client_data;
+  made = blank;
+  explain(call, message);
+}
+
 }  // namespace compart::detail::jpeg
 #pragma GCC visibility pop
