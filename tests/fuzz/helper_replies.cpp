@@ -6,6 +6,7 @@
 #include <compart/compart.hpp>
 
 #include "helper_replies/expat_caller.hpp"
+#include "helper_replies/jpeg_caller.hpp"
 #include "helper_replies/minizip_caller.hpp"
 #include "helper_replies/png_caller.hpp"
 #include "helper_replies/stb_image_caller.hpp"
@@ -29,6 +30,7 @@ constexpr caller callers[] = {
     {"expat_entities", expat::entities, expat::any_call},
     {"expat_events", expat::events, expat::any_call},
     {"expat_memory", expat::memory, expat::any_call},
+    {"jpeg_rows", jpeg::rows, jpeg::any_call},
     {"minizip_unzip", minizip::unzip, minizip::any_call},
     {"minizip_zip", minizip::zip, minizip::any_call},
     {"png_chunks", png::with_reader<png::chunks>, png::any_call},
@@ -48,7 +50,7 @@ constexpr caller callers[] = {
 void end_helper(const caller& chosen) {
   hostile::play(
       "on XML_ParserCreate\ndie\non unzOpen64\ndie\non png_sig_cmp\ndie\n"
-      "on stbi_is_hdr_from_memory\ndie\non gzdopen\ndie");
+      "on stbi_is_hdr_from_memory\ndie\non gzdopen\ndie\non jpeg_CreateDecompress\ndie");
   if (!hostile::is_helper_reaped()) chosen.any_call();
   require(hostile::is_helper_reaped(), "a helper that has died is ended");
 }

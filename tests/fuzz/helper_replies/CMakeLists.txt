@@ -20,7 +20,8 @@ target_compile_features(hostile_helper PRIVATE cxx_std_20)
 target_compile_options(hostile_helper PRIVATE -O1)
 target_include_directories(hostile_helper PRIVATE "${PROJECT_SOURCE_DIR}/src" ${compart_INCLUDE_DIRS})
 
-target_link_libraries(helper_replies_fuzzer PRIVATE hostile_helper compart::expat compart::minizip compart::png compart::stb_image)
+target_link_libraries(helper_replies_fuzzer PRIVATE hostile_helper compart::expat compart::jpeg compart::minizip compart::png
+  compart::stb_image)
 target_link_options(helper_replies_fuzzer PRIVATE LINKER:--export-dynamic-symbol=__wrap_*)
 add_dependencies(helper_replies_fuzzer fuzzed_remote)
 
