@@ -28,6 +28,8 @@ int no_layout(pair*);
 int other_layout(pair*);
 int constant_output(const char*);
 int far_length(const char*, int);
+int bare_length(char*, int*);
+int opaque_length(char*, int*);
 int bare_callback(void (*)());
 int shallow(char*);
 int by_value(other);
@@ -55,6 +57,8 @@ COMPART_WRAP(demo, no_layout, (inout), cannot_fail);  // error: "no_layout" "par
 COMPART_WRAP(demo, other_layout, (inout(small)), cannot_fail);  // error: "other_layout" "parameter 0" the description is of another struct
 COMPART_WRAP(demo, constant_output, (out(fixed(4))), cannot_fail);  // error: "constant_output" "parameter 0" this points to const
 COMPART_WRAP(demo, far_length, (in(length_at(2)))(value), cannot_fail);  // error: "far_length" "parameter 0" a length must name an integer
+COMPART_WRAP(demo, bare_length, (out(length_at(1)))(value), cannot_fail);  // error: "bare_length" "parameter 1" this pointer has no description
+COMPART_WRAP(demo, opaque_length, (out(length_at(1)))(opaque), cannot_fail);  // error: "opaque_length" "parameter 1" a buffer takes its length from this
 COMPART_WRAP(demo, bare_callback, (opaque), cannot_fail);  // error: "bare_callback" "parameter 0" a function pointer needs COMPART_CALLBACK
 COMPART_WRAP(demo, shallow, (through(c_string)), cannot_fail);  // error: "shallow" "parameter 0" array_of, through and yields describe a T**
 COMPART_WRAP(demo, by_value, (value), cannot_fail);  // error: "by_value" "parameter 0" only scalars can be passed by value

@@ -24,6 +24,7 @@ enum class mistake : std::uint8_t {
   wrong_struct,
   writes_to_const,
   bad_sibling,
+  length_undescribed,
   callback_mismatch,
   result_undescribed,
   result_lifetime_missing,
@@ -136,10 +137,15 @@ consteval bool names_number(const field* items, std::size_t count, std::uint8_t 
   return (item.means.is == kind::buffer ? item.element : item.type).is == type_facts::category::integer;
 }
 
-consteval mistake check_siblings(const shape& means, const field* items, std::size_t count) {
+consteval verdict check_siblings(const shape& means, int position, const field* items,
+                                 const type_chain* chains, std::size_t count) {
+  const verdict bad_sibling{mistake::bad_sibling, position};
   for (const std::uint8_t sibling : {means.length.first, means.length.second, means.used_length.first,
                                      means.used_length.second, means.array_length.first, means.position}) {
-    if (!names_number(items, count, sibling)) return mistake::bad_sibling;
+    if (names_number(items, count, sibling)) continue;
+    const bool is_hidden_number = sibling < count && items[sibling].means.is == kind::opaque &&
+                                  chains[sibling].links[1].is == type_facts::category::integer;
+    return is_hidden_number ? verdict{mistake::length_undescribed, sibling} : bad_sibling;
   }
   bool bad_origin = false;
   for (const std::uint8_t sibling : {means.origin, means.whole}) {
@@ -153,7 +159,7 @@ consteval mistake check_siblings(const shape& means, const field* items, std::si
                                                items[key].means.is != kind::text));
   }
   const bool bad_cursor = means.moves != cursor::none && means.length.from != amount::source::sibling;
-  return bad_origin || bad_cursor ? mistake::bad_sibling : mistake::none;
+  return bad_origin || bad_cursor ? bad_sibling : verdict{};
 }
 
 consteval verdict check_fields(const field* items, const type_chain* chains, std::size_t count,
@@ -161,7 +167,6 @@ consteval verdict check_fields(const field* items, const type_chain* chains, std
   for (std::size_t index = 0; index < count; ++index) {
     const field& item = items[index];
     mistake found = check_type(item, chains[index]);
-    if (found == mistake::none) found = check_siblings(item.means, items, count);
     const bool follows_format = index != 0 && items[index - 1].means.is == kind::format;
     if ((item.means.is == kind::format_arguments) != follows_format ||
         (item.means.is == kind::format && index + 2 != count) ||
@@ -173,11 +178,19 @@ consteval verdict check_fields(const field* items, const type_chain* chains, std
         (item.means.is != kind::opaque || item.means.behind != indirection::none))
       pointers |= word{1} << index;
   }
+  // Last, so that a length's own mistake is not blamed on its buffer.
+  for (std::size_t index = 0; index < count; ++index) {
+    if (const verdict checked =
+            check_siblings(items[index].means, static_cast<int>(index), items, chains, count);
+        checked.found != mistake::none)
+      return checked;
+  }
   return {};
 }
 
-consteval verdict check_function(const field* items, std::size_t count, const field& result,
-                                 const type_chain& result_chain, bool is_callback) {
+// The result's chain follows those of the parameters.
+consteval verdict check_function(const field* items, const type_chain* chains, std::size_t count,
+                                 const field& result, bool is_callback) {
   bool has_handle = result.means.is == kind::handle;
   int kept = verdict::whole;
   for (std::size_t index = 0; index < count; ++index) {
@@ -194,9 +207,11 @@ consteval verdict check_function(const field* items, std::size_t count, const fi
     if (means.is_kept) kept = static_cast<int>(index);
   }
   if (kept != verdict::whole && !has_handle && !is_callback) return {mistake::no_handle, kept};
-  mistake found = check_type(result, result_chain);
+  mistake found = check_type(result, chains[count]);
   if (found == mistake::pointer_undescribed) found = mistake::result_undescribed;
-  if (found == mistake::none) found = check_siblings(result.means, items, count);
+  if (const verdict lengths = check_siblings(result.means, verdict::result, items, chains, count);
+      found == mistake::none && lengths.found != mistake::none)
+    return lengths;
   if (result.type.size >
       (result.type.is == type_facts::category::aggregate ? sizeof(result_words) : sizeof(word))) {
     found = mistake::struct_by_value;
@@ -247,7 +262,7 @@ consteval described<Count - 1> describe_parameters(const type_chain* chains, std
   if (parameters.checked.found == mistake::none) {
     supply_lengths(parameters.items, arity);
     const field result = make_field(nullptr, 0, no_sibling, chains[arity], ending.result);
-    parameters.checked = check_function(parameters.items, arity, result, chains[arity], is_callback);
+    parameters.checked = check_function(parameters.items, chains, arity, result, is_callback);
   }
   return parameters;
 }

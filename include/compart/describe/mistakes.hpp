@@ -88,6 +88,8 @@ COMPART_DETAIL_MISTAKE(writes_to_const, "this points to const. Write in, not out
 COMPART_DETAIL_MISTAKE(bad_sibling,
                        "a length must name an integer or a pointer to one, and copy_of or part_of a "
                        "handle. Parameters count from 0");
+COMPART_DETAIL_MISTAKE(length_undescribed,
+                       "a buffer takes its length from this, so it cannot be opaque. Write in, out or inout");
 COMPART_DETAIL_MISTAKE(callback_mismatch,
                        "a function pointer needs COMPART_CALLBACK and callback(type), and nothing else "
                        "takes them");
