@@ -28,14 +28,14 @@ void lock_and_unlock_pages() {
 }
 
 double time_adler32(int calls, decltype(adler32)* function) {
-  benchmark::DoNotOptimize(function);
+  make_opaque(function);
   const Bytef byte = 1;
   return seconds_each(calls, [&] { benchmark::DoNotOptimize(function(1, &byte, 1)); });
 }
 
 double time_lzma_crc32(int calls, void* address) {
   auto* function = reinterpret_cast<std::uint32_t (*)(const void*, std::size_t, std::uint32_t)>(address);
-  benchmark::DoNotOptimize(function);
+  make_opaque(function);
   const Bytef byte = 1;
   return seconds_each(calls, [&] { benchmark::DoNotOptimize(function(&byte, 1, 0)); });
 }

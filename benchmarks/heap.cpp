@@ -13,9 +13,9 @@ template <class Allocate, class Free>
 double time_32_bytes(Allocate allocate, Free free) {
   return seconds_each(20'000, [&] {
     std::size_t size = 32;
-    benchmark::DoNotOptimize(size);
+    make_opaque(size);
     void* block = allocate(size);
-    benchmark::DoNotOptimize(block);
+    make_opaque(block);
     free(block);
   });
 }

@@ -14,6 +14,13 @@
 
 namespace bench {
 
+// Hides a value from the optimiser. GCC 12 can drop the store to a variable that goes through DoNotOptimize,
+// whose constraint is "+m,r", so that is only for results.
+template <class Value>
+void make_opaque(Value& value) {
+  asm volatile("" : "+r"(value) : : "memory");
+}
+
 template <class Work>
 double seconds(Work&& work) {
   const auto start = std::chrono::steady_clock::now();

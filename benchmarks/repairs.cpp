@@ -15,7 +15,7 @@ constexpr char native_patch[] = BUILD_DIR "/benchmarks/pass_through.so";
 
 double time_call(int calls = 20'000) {
   auto* function = adler32;
-  benchmark::DoNotOptimize(function);
+  make_opaque(function);
   const Bytef byte = 1;
   const auto call = [&] { benchmark::DoNotOptimize(function(1, &byte, 1)); };
   seconds_each(calls / 10, call);
