@@ -1,6 +1,6 @@
 // Memory that the caller lends.
 
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 
 #include "lengths.hpp"
 #include "rules.hpp"

@@ -1,6 +1,6 @@
 #include "rules.hpp"
 
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 
 namespace compart::wrap {
 

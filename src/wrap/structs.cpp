@@ -1,6 +1,6 @@
 // The declarations of structs and handles.
 
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 
 #include "rules.hpp"
 

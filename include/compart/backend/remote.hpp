@@ -1,6 +1,6 @@
 #pragma once
 
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 #include <compart/os/message.hpp>
 #include <compart/runtime/policy.hpp>
 

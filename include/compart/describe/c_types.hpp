@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <utility>
 
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 
 // C types as constant data, and C values as words.
 

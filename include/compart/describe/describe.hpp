@@ -4,7 +4,7 @@
 
 #include <compart/describe/c_types.hpp>
 #include <compart/describe/outline.hpp>
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 
 // Joins what a wrapper says with the types in the library's header.
 

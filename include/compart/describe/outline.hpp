@@ -1,6 +1,6 @@
 #pragma once
 
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 
 // Works out at compile time which calls may take the short cut.
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 
 // All that a patch file and a process share. Patch files outlive the release that built them, so nothing here
 // may change: a new format gets a new number.

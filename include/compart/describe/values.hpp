@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 #include <compart/describe/words.hpp>
 #include <compart/os/memory.hpp>
 #include <compart/os/message.hpp>

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 
 namespace compart {
 

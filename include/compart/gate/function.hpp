@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 #include <compart/os/relro.hpp>
 #include <compart/runtime/levels.hpp>
 #include <compart/table/table.hpp>

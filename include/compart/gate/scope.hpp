@@ -1,6 +1,6 @@
 #pragma once
 
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 #include <compart/fault/unwinding.hpp>
 
 #pragma GCC visibility push(hidden)

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <span>
 
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 #include <compart/handles/room.hpp>
 #include <compart/runtime/private_memory.hpp>
 

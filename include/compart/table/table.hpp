@@ -4,7 +4,7 @@
 #include <cstring>
 #include <span>
 
-#include <compart/describe/shape.hpp>
+#include <compart/describe/signature.hpp>
 #include <compart/os/memory.hpp>
 #include <compart/runtime/levels.hpp>
 
