@@ -1,6 +1,8 @@
 // The shapes that zlib and zstd do not have, with their memory in SAFE.
 
+#include <compart/zero_copy.hpp>
 #include <csetjmp>
+#include <numeric>
 
 #include "support/faulty.hpp"
 #include "support/test.hpp"
@@ -85,6 +87,19 @@ TEST_CASE("a handle made through a pointer keeps a string and user data in SAFE"
   faulty_free_box(box.get());
   CHECK(*box == nullptr);
   CHECK(compart::detail::find_handle(address) == nullptr);
+}
+
+TEST_CASE("a callback gets an argument that adjoins or overlaps another", "[any]") {
+  const auto last_byte = [](void*, const char* data, std::size_t size) -> int { return data[size - 1]; };
+  compart::safe_vector<char> safe(16);
+  compart::zero_copy_vector<char> shared(16);
+  for (char* whole : {safe.data(), shared.data()}) {
+    std::iota(whole, whole + 16, 1);
+    CHECK(faulty_visit_first(last_byte, whole + 8, 8, whole, 8) == 16 + 8);
+    CHECK(faulty_visit_first(last_byte, whole, 8, whole + 8, 8) == 8 + 16);
+    CHECK(faulty_visit_first(last_byte, whole, 16, whole, 4) == 16 + 4);
+    CHECK(faulty_visit_first(last_byte, whole + 2, 14, whole, 4) == 16 + 4);
+  }
 }
 
 TEST_CASE("a callback that never returns leaves the gate before it jumps", "[any]") {

@@ -174,6 +174,11 @@ int faulty_visit(faulty_visitor visit, void* user, const char* data, size_t size
   return visit(user, data, size) + 1;
 }
 
+int faulty_visit_first(faulty_visitor visit, const char* data, size_t size, const char* other,
+                       size_t other_size) {
+  return visit(NULL, data, size) + other[other_size - 1];
+}
+
 int faulty_visit_at(faulty_visitor visit, void* user, faulty_address user_instead, faulty_address data) {
   return visit(user_instead != 0 ? (void*)user_instead : user, data != 0 ? (const char*)data : "x", 1);
 }

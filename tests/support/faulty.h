@@ -66,6 +66,8 @@ char* faulty_unterminated(char* text, size_t size);
 
 typedef int (*faulty_visitor)(void* user, const char* data, size_t size);
 int faulty_visit(faulty_visitor visit, void* user, const char* data, size_t size);
+int faulty_visit_first(faulty_visitor visit, const char* data, size_t size, const char* other,
+                       size_t other_size);
 int faulty_visit_at(faulty_visitor visit, void* user, faulty_address user_instead, faulty_address data);
 int faulty_visit_then_peek(faulty_visitor visit, void* user, faulty_address address);
 int faulty_visit_in_thread(faulty_visitor visit, void* user);

@@ -61,6 +61,7 @@ COMPART_WRAP(faulty, faulty_bytes_at,        (value)(value),                    
 COMPART_WRAP(faulty, faulty_claim,           (out(length_at(1)).used(result))(value)(value), fails_with(-1));
 COMPART_WRAP(faulty, faulty_unterminated,    (out(length_at(1)).text())(value),              returns(borrowed(c_string)).fails_with(nullptr));
 COMPART_WRAP(faulty, faulty_visit,           (callback(visitor))(user_data)(in(length_at(3)))(value), fails_with(-1));
+COMPART_WRAP(faulty, faulty_visit_first,     (callback(visitor))(in(length_at(2)))(value)(in(length_at(4)))(value), fails_with(-1));
 COMPART_WRAP(faulty, faulty_visit_at,        (callback(visitor))(user_data)(value)(value),   fails_with(-1));
 COMPART_WRAP(faulty, faulty_visit_then_peek, (callback(visitor))(user_data)(value),          fails_with(-1));
 COMPART_WRAP(faulty, faulty_visit_in_thread, (callback(visitor))(user_data),                 fails_with(-1));

@@ -165,16 +165,28 @@ inline void settle_bytes(ledger& ledger, loan& lent, const siblings& around, boo
 
 inline bool is_passed_struct(const shape& means) { return means.must_be_passed && means.is == kind::record; }
 
-// Null unless the pointer leads into one that the library knows at another address, or that is in SAFE.
+// Null unless the pointer leads into one that the library knows at another address, or that is in SAFE. Loans
+// may overlap, and one may end where the next starts, so it is the one that goes on furthest.
 inline const loan* loan_behind(ledger& ledger, const shape& means, library_address pointer) {
-  return ledger.find_loan([&](const loan& each) {
+  const bool is_isolated = ledger.memory->is_isolated();
+  const loan* longest = nullptr;
+  const auto end_of = [](const loan& lent) { return lent.view.bits + lent.size; };
+  const loan* exact = ledger.find_loan([&](const loan& each) {
     if (each.is.freed) return false;
     if (each.of == loan::type::rows) return means.behind == indirection::array && each.view == pointer;
     if (is_passed_struct(means))
       return each.of == loan::type::record && each.view == pointer && each.size == means.layout->size;
-    return each.shows(pointer) && (each.of == loan::type::bytes || !ledger.memory->is_isolated()) &&
-           (each.view.bits != each.original || in_safe(each.original));
+    if (each.shows(pointer) && (each.of == loan::type::bytes || !is_isolated) &&
+        (each.view.bits != each.original || in_safe(each.original)) &&
+        (longest == nullptr || end_of(each) > end_of(*longest)))
+      longest = &each;
+    return false;
   });
+  if (exact != nullptr || longest == nullptr) return exact;
+  // A copy in the libraries' heap may also end where a block of the library's own starts.
+  const bool is_next_block = !is_isolated && end_of(*longest) == pointer.bits && longest->size != 0 &&
+                             process().library_blocks->live_block(pointer.bits) != nullptr;
+  return is_next_block ? nullptr : longest;
 }
 
 // Where a pointer into a loan leads in the original. Zero if it is into none, or the original would not do.
