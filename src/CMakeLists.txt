@@ -33,8 +33,8 @@ set_target_properties(compart_probe PROPERTIES
 set(helpers compart_probe compart_host)
 
 add_library(compart_host_code OBJECT
-  host/calls.cpp host/checking.cpp
-  host/imports.cpp host/sanitizers.cpp host/services.cpp host/signals.cpp host/start.cpp host/worker.cpp)
+  host/backtrace.cpp host/calls.cpp host/checking.cpp host/imports.cpp host/library_services.cpp
+  host/sanitizers.cpp host/services.cpp host/signals.cpp host/start.cpp host/worker.cpp)
 target_compile_features(compart_host_code PRIVATE cxx_std_20)
 target_include_directories(compart_host_code PRIVATE . ${compart_INCLUDE_DIRS})
 target_link_libraries(compart_host_code PUBLIC PkgConfig::FFI)

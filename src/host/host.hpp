@@ -1,18 +1,14 @@
 #pragma once
 
-#include <link.h>
-
 #include <compart/arch/x86_64/signal_context.hpp>
 #include <csetjmp>
 
-#include "wire/wire.hpp"
+#include "library_side.hpp"
 
 // compart-host: runs one library for the application that started it.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail::host {
-
-using arch::word;
 
 inline wire::header* shared = nullptr;
 inline wire::profile* profile = nullptr;
@@ -79,8 +75,6 @@ int start_thread_for(worker& served, std::size_t stack_size);
 void make_call(wire::message& request);
 void do_service(wire::message& request);
 
-[[noreturn]] void give_up(const char* reason, int error = 0);
-
 [[noreturn]] void end_with_finding();
 
 // These do nothing more than their plain work unless the helper has a sanitizer's runtime.
@@ -88,8 +82,6 @@ void connect_sanitizer();
 bool set_library_running(bool is_running);  // returns what it was
 void copy_unchecked(void* to, const void* from, std::size_t size);
 void inspect(const void* bytes, std::size_t size);
-
-void rebind_imports(const link_map& library);
 
 // These are for compart check. The first returns zero on success.
 word set_page_rights(const wire::page_order* orders, std::size_t count);

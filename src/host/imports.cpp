@@ -1,16 +1,16 @@
-// What a library in a helper gets in place of some of the C library's functions.
+// What a library that is isolated gets in place of some of the C library's functions.
 
 #include <compart/os/dynamic_symbols.hpp>
 #include <cstdio>
 
-#include "host.hpp"
+#include "library_side.hpp"
 
 namespace compart::detail::host {
 namespace {
 
 // A library may have been told that it owns a buffer of which it has only a copy.
 void free_unless_lent(void* block) {
-  if (address_of(block) - shared->arena_address() >= shared->arena_size) std::free(block);
+  if (!is_lent(block)) std::free(block);
 }
 
 // Zero unless the stream stands for a FILE of the application's.

@@ -1,7 +1,5 @@
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <unwind.h>
 
 #include <csignal>
 #include <cstdio>
@@ -29,24 +27,6 @@ wire::last_words& claim_last_words() {
   return shared->ending;
 }
 
-_Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* past_handler) {
-  int is_interrupted = 0;
-  const word address = _Unwind_GetIPInfo(frame, &is_interrupted);
-  bool& is_wanted = *static_cast<bool*>(past_handler);
-  is_wanted |= is_interrupted != 0;
-  if (Dl_info place{}; is_wanted && dladdr(reinterpret_cast<void*>(address), &place) != 0) {
-    char(&text)[sizeof shared->ending.text] = shared->ending.text;
-    const std::size_t size = std::strlen(text);
-    const char* file = std::strrchr(place.dli_fname, '/');
-    if (size + 200 > sizeof text || (file != nullptr && std::strstr(file, "/libffi") != nullptr))
-      return _URC_END_OF_STACK;
-    (void)std::snprintf(
-        text + size, sizeof text - size, "%s (%s+%#lx)\n", place.dli_sname != nullptr ? place.dli_sname : "?",
-        file != nullptr ? file + 1 : place.dli_fname, address - reinterpret_cast<word>(place.dli_fbase));
-  }
-  return _URC_NO_REASON;
-}
-
 bool is_from_outside(const siginfo_t& info) { return info.si_code <= 0 && info.si_pid != getpid(); }
 
 void on_crash(int signal, siginfo_t* info, void* context) {
@@ -61,8 +41,7 @@ void on_crash(int signal, siginfo_t* info, void* context) {
   ending.access = static_cast<std::uint8_t>(arch::signal_context{context}.faulting_access());
   ending.is_stack_overflow =
       worker::current != nullptr && worker::current->has_overflowed_stack(ending.address) ? 1 : 0;
-  bool past_handler = false;
-  _Unwind_Backtrace(add_frame, &past_handler);
+  write_backtrace(ending.text);
   end();
 }
 

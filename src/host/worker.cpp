@@ -185,15 +185,11 @@ word worker::ask(wire::message& question) {
 
 void worker::announce_death() { link_.to_application.post({wire::verb::died, 0, 0, 0, 0, {}}); }
 
-// Only the application knows the callback's type, so it gets all that might be an argument.
 extern "C" [[gnu::used]] void compart_dispatch_callback(std::size_t stub,
                                                         const arch::incoming_arguments* incoming,
                                                         arch::result_registers* result) {
   if (worker::current == nullptr) give_up("it called back from a thread that no call started");
-  wire::message question{wire::verb::callback, wire::most_values, 0, stub, 0, {}};
-  word* next = std::copy(std::begin(incoming->integers), std::end(incoming->integers), question.values);
-  next = std::copy(std::begin(incoming->floats), std::end(incoming->floats), next);
-  std::copy_n(incoming->on_stack, wire::callback_stack_words, next);
+  wire::message question = wire::question_for_callback(stub, *incoming);
   worker::current->ask(question);
   *result = wire::result_in(question);
   if (question.count > 1)

@@ -24,7 +24,7 @@ namespace wire {
 using arch::word;
 
 // Changes with anything in this file.
-inline constexpr word version = 4;
+inline constexpr word version = 5;
 
 // A helper's descriptors. The policy lets it use only those from `first_given` up to `first_relayed`.
 namespace descriptors {
@@ -111,6 +111,11 @@ enum class service : std::uint8_t {
   interrupt,
   try_forbidden_call,
   set_page_rights,
+  // Only for a sealed compartment.
+  boot,
+  backtrace,
+  begin_fork,
+  run_exit_handlers,
 };
 
 // For compart check. With `write_first`, reading is a fault until something has been written.
@@ -154,6 +159,15 @@ struct message {
 
 // Never zero, which stands for the innermost.
 inline word number_of_request(std::uint32_t sequence) { return word{1} << 32 | sequence; }
+
+// Only the application knows the callback's type, so it gets all that might be an argument.
+inline message question_for_callback(std::size_t stub, const arch::incoming_arguments& incoming) {
+  message question{verb::callback, most_values, 0, stub, 0, {}};
+  word* next = std::copy(std::begin(incoming.integers), std::end(incoming.integers), question.values);
+  next = std::copy(std::begin(incoming.floats), std::end(incoming.floats), next);
+  std::copy_n(incoming.on_stack, callback_stack_words, next);
+  return question;
+}
 
 // A callback's answer. Most results are one value, which does for either kind of register. The way of
 // rounding follows, since the callback may have changed it.
