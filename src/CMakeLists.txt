@@ -30,7 +30,7 @@ target_link_libraries(compart_probe PRIVATE compart::zlib)
 target_compile_options(compart_probe PRIVATE -O2)
 set_target_properties(compart_probe PROPERTIES
   OUTPUT_NAME compart-probe RUNTIME_OUTPUT_DIRECTORY "${compart_HELPER_DIR}/${layout_folder}")
-set(helpers compart_probe compart_host)
+set(helpers compart_probe compart_host compart_sealed)
 
 add_library(compart_host_code OBJECT
   host/backtrace.cpp host/calls.cpp host/checking.cpp host/imports.cpp host/library_services.cpp
@@ -53,6 +53,15 @@ set_target_properties(compart_host PROPERTIES OUTPUT_NAME compart-host POSITION_
 add_library(compart_hosted MODULE)
 target_link_libraries(compart_hosted PRIVATE compart_host_code)
 place_plug_in(hosted)
+
+# What a sealed compartment runs. Each fresh copy loads it, so it needs the C library alone.
+add_executable(compart_sealed guest/main.cpp host/backtrace.cpp host/imports.cpp host/library_services.cpp)
+target_compile_features(compart_sealed PRIVATE cxx_std_20)
+target_include_directories(compart_sealed PRIVATE . ${compart_INCLUDE_DIRS})
+target_compile_options(compart_sealed PRIVATE -O2 -fno-sanitize=all -fno-exceptions)
+target_link_options(compart_sealed PRIVATE -pie -fno-sanitize=all -static-libgcc LINKER:--as-needed,--gc-sections,-z,now)
+set_target_properties(compart_sealed PROPERTIES OUTPUT_NAME compart-sealed POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON
+  RUNTIME_OUTPUT_DIRECTORY "${compart_HELPER_DIR}/${layout_folder}")
 
 file(GLOB remote_sources CONFIGURE_DEPENDS helper/*.cpp lockstep/*.cpp)
 add_library(compart_remote MODULE ${remote_sources})
@@ -145,7 +154,7 @@ else()
   message(WARNING "compart wrap is left out. On Debian it needs: libclang-16-dev")
 endif()
 
-foreach(helper IN ITEMS compart_host compart_hosted compart_wiping ${drafter})
+foreach(helper IN ITEMS compart_host compart_hosted compart_sealed compart_wiping ${drafter})
   target_sources(${helper} PRIVATE layout_note.c)
   target_include_directories(${helper} PRIVATE ${compart_INCLUDE_DIRS})
 endforeach()
