@@ -1,0 +1,48 @@
+#pragma once
+
+#include "address_space.hpp"
+#include "descriptors.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail::remote::sealed {
+
+class guest_thread;
+struct switchboard;
+
+// What all threads in one compartment share. It lasts until the last of the library's own has ended.
+class enclosure {
+ public:
+  enclosure(const helper& owner, const helper_policy& rules)
+      : library{owner.library}, policy{rules}, lifetime{owner.lifetime}, memory{key_for(library)} {}
+
+  // No call goes on, and no thread. False if it had ended already.
+  bool end(const breach* cause = nullptr);
+  [[nodiscard]] breach cause_of_end() const;
+  // True for the first to ask after an end that had a cause.
+  bool claim_report() { return is_unreported_.exchange(false); }
+
+  void list(guest_thread& added);
+  void unlist(guest_thread& ended);
+  // Ends their waits for futexes: those of the calls that serve this board, or with none, all.
+  void wake_threads(const switchboard* board = nullptr);
+
+  const char* const library;
+  const helper_policy& policy;
+  const std::shared_ptr<lifetime_of_helper> lifetime;
+  mutable address_space memory;
+  const arch::key_rights rights = ~(arch::access_disabled(memory.key) | arch::write_disabled(memory.key));
+  descriptor_table descriptors{memory.mutex()};
+  word serve = 0;  // in compart-sealed
+  // The kernel would take a later copy's locks for the same owner's.
+  std::atomic<bool> has_locked_files = false;
+  // Above any that the kernel gives.
+  std::atomic<pid_t> last_thread_id = 1 << 22;
+
+ private:
+  call_vector<guest_thread*> threads_;
+  breach cause_{violation_kind::crash, "its sealed copy was ended"};
+  std::atomic<bool> is_unreported_ = false;
+};
+
+}  // namespace compart::detail::remote::sealed
+#pragma GCC visibility pop

@@ -1,0 +1,163 @@
+// Threads in a compartment: how they start, wait and end, and the real ones that run the library's own.
+
+#include <compart/start/configure.hpp>
+
+#include "guest_thread.hpp"
+#include "helper/reports.hpp"
+
+namespace compart::detail::remote::sealed {
+namespace {
+
+void wake_all(const void* futex, bool is_private) {
+  syscall(SYS_futex, futex, is_private ? FUTEX_WAKE_PRIVATE : FUTEX_WAKE, INT_MAX);
+}
+
+}  // namespace
+
+void relayed_question::finish(progress outcome) {
+  state = outcome;
+  wake_all(&state, true);
+}
+
+void guest_thread::wake() const {
+  if (const word futex = waiting_on_) wake_all(bytes_at(futex & ~word{1}), (futex & 1) != 0);
+}
+
+guest_thread::verdict guest_thread::clone(const task& work, const system_call& call) {
+  const auto [flags, stack, parents_id, childs_id, pointer, unused] = call.arguments;
+  address_space& memory = place_->memory;
+  if ((flags & CLONE_SETTLS) == 0 || !memory.holds({pointer, sizeof(word)})) return -EINVAL;
+  system_call_frame frame{};
+  memory.read(&frame, work.question, sizeof frame);
+  frame.number = 0;
+  if (!memory.try_write(stack - system_call_frame::distance, &frame, sizeof frame)) return -EFAULT;
+
+  std::unique_ptr<guest_thread> own =
+      next_child_ == nullptr ? std::make_unique<guest_thread>(place_, board_, true) : nullptr;
+  guest_thread& child = own != nullptr ? *own : *std::exchange(next_child_, nullptr);
+  const pid_t id = child.id_ = ++place_->last_thread_id;
+  child.pointer_ = pointer;
+  child.id_to_clear_ = (flags & CLONE_CHILD_CLEARTID) != 0 ? childs_id : 0;
+  child.life_ = {{}, stack - system_call_frame::distance, compart_sealed_after_system_call};
+  if ((flags & CLONE_PARENT_SETTID) != 0 && !memory.try_write(parents_id, &id, sizeof id)) return -EFAULT;
+  if (own == nullptr) return id;
+
+  // The application's signals are for its own threads.
+  sigset_t signals;
+  sigfillset(&signals);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_attr_setsigmask_np(&attributes, &signals);
+  pthread_t thread{};
+  const auto live = [](void* started) -> void* {
+    const std::unique_ptr<guest_thread> self{static_cast<guest_thread*>(started)};
+    return self->live_as_librarys(), nullptr;
+  };
+  const int error = pthread_create(&thread, &attributes, live, own.get());
+  pthread_attr_destroy(&attributes);
+  if (error != 0) return -error;
+  (void)own.release();
+  return id;
+}
+
+outcome guest_thread::exit_thread() {
+  if (!is_librarys_ && life_.is == task::state::asking)
+    throw breach{violation_kind::crash, "it ended the application's thread"};
+  constexpr pid_t none = 0;
+  if (id_to_clear_ != 0 && place_->memory.try_write(id_to_clear_, &none, sizeof none))
+    wake_all(bytes_at(id_to_clear_), false);
+  return outcome::exited;
+}
+
+// A wait has to end when the compartment does, and when a thread of the library's needs the application. One
+// that misses its wake-up looks again by itself.
+guest_thread::verdict guest_thread::wait_for_futex(const task& work, const system_call& call) {
+  const auto [futex, operation, expected, time_limit, unused, bits] = call.arguments;
+  const int command = static_cast<int>(operation) & FUTEX_CMD_MASK;
+  const bool is_private = (operation & FUTEX_PRIVATE_FLAG) != 0;
+  if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) {
+    // The rest go by thread ids, and a compartment's are not the kernel's.
+    const bool wakes = command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET;
+    return !wakes ? -ENOSYS : place_->memory.holds({futex, sizeof(int)}) ? ask_kernel(work, call) : -EFAULT;
+  }
+  if (futex % sizeof(int) != 0 || !place_->memory.holds({futex, sizeof(int)})) return -EFAULT;
+
+  // A call that failed may have held a lock.
+  constexpr os::nanoseconds longest_after_violation = 5 * os::second;
+  const os::nanoseconds step = is_librarys_ ? os::second : 100 * os::millisecond;
+  const timespec duration = os::to_timespec(step);
+  waiting_on_ = futex | (is_private ? 1 : 0);
+  long result = time_limit != 0 ? ask_kernel(work, call) : -ETIMEDOUT;
+  for (os::nanoseconds waited = 0; time_limit == 0 && result == -ETIMEDOUT;) {
+    if (place_->lifetime->is_over || (serves(*board_) && work.allows_handlers && board_->pending != nullptr))
+      return waiting_on_ = 0, outcome::deferred;
+    if (waited >= longest_after_violation) {
+      const breach stuck{violation_kind::time_limit,
+                         "it waits for a lock or a thread that an earlier violation left behind"};
+      place_->end(&stuck);
+      throw place_->cause_of_end();
+    }
+    std::optional<handlers_allowed> meanwhile;
+    if (work.allows_handlers) meanwhile.emplace();
+    const bool is_woken =
+        syscall(SYS_futex, futex, is_private ? FUTEX_WAIT_PRIVATE : FUTEX_WAIT, expected, &duration) == 0;
+    const int error = is_woken ? 0 : errno;
+    result = error == EINTR ? -ETIMEDOUT : -error;
+    if (error == ETIMEDOUT && !is_librarys_ && place_->lifetime->is_retired) waited += step;
+  }
+  waiting_on_ = 0;
+  return result;
+}
+
+void guest_thread::relay(wire::message& question) {
+  using enum relayed_question::progress;
+  const auto is_hopeless = [&] { return board_->open_calls == 0 || place_->lifetime->is_over; };
+  const auto give_up = [](const char* reason) { throw breach{violation_kind::crash, reason}; };
+  constexpr const char* too_late =
+      "a thread of its own needed the application after the call that started it had returned";
+  relayed_question asked{question};
+  for (relayed_question* none = nullptr; !board_->pending.compare_exchange_strong(none, &asked);
+       none = nullptr) {
+    if (is_hopeless()) give_up(too_late);
+    os::sleep_for(20 * os::microsecond);
+  }
+  const timespec duration = os::to_timespec(os::millisecond);
+  while (asked.state == posted) {
+    if (relayed_question* own = &asked; board_->pending == own) {
+      if (is_hopeless() && board_->pending.compare_exchange_strong(own, nullptr)) give_up(too_late);
+      place_->wake_threads(board_.get());
+    }
+    syscall(SYS_futex, &asked.state, FUTEX_WAIT_PRIVATE, posted, &duration);
+  }
+  if (asked.state == dropped)
+    give_up("the application left a callback of the library's own thread by a jump or an exception");
+}
+
+void guest_thread::live_as_librarys() {
+  breach found;
+  try {
+    open_sealing_key(place_->memory.key);
+    for (wire::message message{};;) {
+      const outcome stopped = run(life_, message);
+      if (stopped == outcome::exited) return;
+      if (stopped != outcome::asked) continue;
+      const bool is_own_affair = message.says == wire::verb::system_call && board_->open_calls == 0 &&
+                                 place_->policy.files.allow(message.subject);
+      is_own_affair ? (void)(message.values[0] = wire::own_attempt) : relay(message);
+      answer(life_, message);
+    }
+  } catch (const breach& own) {
+    found = own;
+  } catch (const unsupported& error) {
+    found = {violation_kind::crash, error.why};
+  }
+  // Others may be waiting for this thread, so none can go on. A call that is open reports it.
+  place_->end(&found);
+  if (board_->open_calls == 0 && place_->claim_report()) {
+    report(innermost_level(), {place_->library, "a thread of its own", nullptr},
+           policy_of(place_->library).on_violation == violation_mode::fail, found, true);
+  }
+}
+
+}  // namespace compart::detail::remote::sealed
