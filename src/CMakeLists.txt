@@ -63,7 +63,7 @@ target_link_options(compart_sealed PRIVATE -pie -fno-sanitize=all -static-libgcc
 set_target_properties(compart_sealed PROPERTIES OUTPUT_NAME compart-sealed POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON
   RUNTIME_OUTPUT_DIRECTORY "${compart_HELPER_DIR}/${layout_folder}")
 
-file(GLOB remote_sources CONFIGURE_DEPENDS helper/*.cpp lockstep/*.cpp)
+file(GLOB remote_sources CONFIGURE_DEPENDS helper/*.cpp lockstep/*.cpp sealed/*.cpp)
 add_library(compart_remote MODULE ${remote_sources})
 target_include_directories(compart_remote PRIVATE .)
 target_compile_definitions(compart_remote PRIVATE COMPART_DETAIL_MAY_ISOLATE)

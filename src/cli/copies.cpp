@@ -8,7 +8,7 @@ namespace {
 
 const std::vector<detail::backend_kind>& protecting_backends() {
   using enum detail::backend_kind;
-  static const std::vector backends{pkey, mprotect, process};
+  static const std::vector backends{pkey, mprotect, sealed, process};
   return backends;
 }
 
@@ -60,10 +60,12 @@ void find_exported_copy(const module_symbols& module, const std::string& soname,
   add_copy(title_of(soname), file, exported, found);
   if (process.is_exempt(file, exported)) return;
   const std::string asker = what_asks_for_more(soname, wrapper, process);
-  refuse_under(asker.empty() ? std::vector{detail::backend_kind::process} : protecting_backends(),
-               fmt::format("{} exports its own copy of {}, and {} lets no call go round the gate",
-                           shown(file.path()), title_of(soname), asker.empty() ? "process" : asker),
-               process.backend_of(wrapper), found);
+  refuse_under(
+      asker.empty() ? std::vector{detail::backend_kind::sealed, detail::backend_kind::process}
+                    : protecting_backends(),
+      fmt::format("{} exports its own copy of {}, and {} lets no call go round the gate", shown(file.path()),
+                  title_of(soname), asker.empty() ? "a back end that isolates" : asker),
+      process.backend_of(wrapper), found);
 }
 
 // A linked COMPART_LIBRARY that stands alone gates one file, and no wheel's copy of it.

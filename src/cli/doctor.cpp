@@ -25,7 +25,7 @@ std::string reason_in(const ending& end) {
                        reason);
   const std::size_t but = reason.find(", but ");
   reason.erase(0, but != std::string::npos ? but + 6 : reason.find(' ') + 1);
-  return reason.substr(0, reason.find(" The value auto"));
+  return reason.substr(0, reason.find(" The value "));
 }
 
 void examine(std::string_view backend) {
@@ -54,7 +54,7 @@ void advise_on_huge_pages() {
 }  // namespace
 
 bool doctor() {
-  for (const char* backend : {"pkey", "mprotect", "process", "none"}) examine(backend);
+  for (const char* backend : {"pkey", "mprotect", "sealed", "process", "none"}) examine(backend);
   fmt::print("\n");
   advise_on_huge_pages();
   const ending chosen = probe("name", own_environment());

@@ -36,8 +36,8 @@ void add_described(findings::gated_library library, const process_wrappers::wrap
   found.refused_calls.push_back(
       {fmt::format("no description of {}. The same holds while {} is hardened or upgraded",
                    listed(library.undescribed_imports), shown(wrapper.name)),
-       {detail::backend_kind::process},
-       library.backend == detail::backend_kind::process || is_hardened(wrapper.name)});
+       {detail::backend_kind::sealed, detail::backend_kind::process},
+       detail::isolates(library.backend) || is_hardened(wrapper.name)});
 }
 
 bool has_working_key(detail::os::line& reason) {
@@ -50,8 +50,9 @@ void add_by_name(findings::gated_library library, const process_wrappers& wrappe
   const std::string& soname = library.soname;
   library.name = wrappers.name_of(soname);
   const detail::backend_list backends = backends_by_name(library.name, wrappers.settings_in_code());
-  found.refused_starts.push_back(
-      {why_no_backend(soname, library.name), {backend_kind::process}, backends.count == 0});
+  found.refused_starts.push_back({why_no_backend(soname, library.name),
+                                  {backend_kind::sealed, backend_kind::process},
+                                  backends.count == 0});
   detail::os::line reason;
   const backend_kind* chosen = std::ranges::find_if(
       backends, [&](backend_kind kind) { return kind != backend_kind::pkey || has_working_key(reason); });

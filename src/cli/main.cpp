@@ -76,7 +76,8 @@ struct command_line {
     command->add_flag("--selective", how.selective,
                       "Answer at once, so that output may be used before it is checked");
 
-    add_for_library("backend", "Give a library's new handles to a helper process, or take that back")
+    add_for_library("backend",
+                    "Give a library's new handles to the sealed or process back end, or take that back")
         ->callback([&] { switch_backend(where, how.library, name); })
         ->add_option("BACKEND", name, "process, or the one that the library started with")
         ->required();

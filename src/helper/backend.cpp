@@ -1,10 +1,9 @@
 // How a call to a helper ends: with its result, with another attempt, or as a violation.
 
-#include <compart/gate/recipe.hpp>
 #include <compart/marshal/arguments.hpp>
 
 #include "call.hpp"
-#include "program.hpp"
+#include "homes.hpp"
 #include "reports.hpp"
 
 namespace compart::detail::remote {
@@ -15,23 +14,6 @@ namespace {
 // given longer.
 constexpr int most_tries = 10, most_tries_if_fatal = 200;
 
-// A dictionary outlives its helper, since it can be made again.
-[[gnu::cold]] void revive(const library& owner, handle_record& lost) {
-  const route* known = listed_route(owner, lost.address);
-  if (known == nullptr || known->made_from == nullptr) return;
-  const os::locked lock{program::revival_mutex};
-  if (!lost.is_poisoned()) return;
-  handle_record* fresh =
-      find_handle(call_copy(*known->made_from->function, *known->copy, known->made_from->values));
-  if (fresh == nullptr) return;
-  lost.in_library = fresh->in_library.load();
-  lost.resources->poisoned = false;
-  std::swap(lost.kept, fresh->kept);
-  remote_part_of(&lost)->number = remote_part_of(fresh)->number;
-  remote_part_of(&lost)->home.move_to(remote_part_of(fresh)->home.latest());
-  end_handle(*fresh);
-}
-
 bool has_lost_handle(ledger& ledger, const library_call& call) {
   bool found = false;
   for (const used_handle& each : ledger.handles()) {
@@ -40,7 +22,10 @@ bool has_lost_handle(ledger& ledger, const library_call& call) {
     const role part = each.what->means.part;
     if (part == role::uses) revive(*call.path.function.bound->owner, *each.record);
     // One that a refusal has poisoned is sound, and only the library can free it.
-    found |= part == role::destroys ? known->is_lost() || known->is_still_in_use : each.record->is_poisoned();
+    const remote_resources* held = remote_resources_of(*each.record);
+    found |= part == role::destroys
+                 ? known->is_lost() || known->is_still_in_use || (held != nullptr && held->is_damaged)
+                 : each.record->is_poisoned();
   }
   return found;
 }
@@ -77,9 +62,10 @@ bool works_without_state(const signature& type) {
   ledger.state->abandon();
   poison(ledger);
   if (!can_tell_failure(ledger) || !call.compartment.fails_calls())
-    os::die("{} cannot be made in a helper process: {}.", call.type.name, error.why);
+    os::die("{} cannot be made in {}: {}.", call.type.name, place_of(call.compartment.kind), error.why);
   if (process().violations->limiter.admits())
-    os::say("{} fails, since it cannot be made in a helper process: {}.", call.type.name, error.why);
+    os::say("{} fails, since it cannot be made in {}: {}.", call.type.name, place_of(call.compartment.kind),
+            error.why);
   return ending::failed;
 }
 
@@ -90,7 +76,7 @@ bool works_without_state(const signature& type) {
   auto& made = static_cast<helper_call&>(*ledger.state);
   breach found = made.best_account(first_account);
   if (found.variant.empty()) found.variant = made.peer->variant_name;
-  const bool is_first_to_know = made.peer->end();
+  const bool is_first_to_know = made.peer->distrust(found, made.number_of_handles());
   code.forget(*made.peer);
   if (const loan* passed = ledger.loan_before(found.address); passed != nullptr && passed->is.cut)
     return on_refusal(
@@ -106,6 +92,11 @@ bool works_without_state(const signature& type) {
                        ledger.handle_count == 0 && made.can_be_repeated(!can_be_told);
   level& frame = *ledger.frame;
   poison(ledger);
+  if (code.is_sealed() && ledger.resources != nullptr) {
+    remote_resources& held = made.remote_part(*ledger.resources);
+    // Two threads may fail with one handle.
+    if (!held.is_damaged.exchange(true)) held.keep(nullptr);
+  }
   if (repeats) ledger.close();
   const handlers_allowed for_the_hook;
   if (is_first_to_know || (!repeats && !can_be_told))
@@ -117,13 +108,15 @@ std::shared_ptr<helper> helper_of(program& code) try {
   const os::errno_keeper keeper;
   return code.running_helper();
 } catch (const std::runtime_error& error) {
-  os::die("{} is set to run in a helper process, but {}.", code.library_name, error.what());
+  os::die("{} is set to run in {}, but {}.", code.library_name, place_of(code.kind), error.what());
 }
 
 // Apart from the rest, since a callback may leave by longjmp, which skips destructors.
 bool begin_attempt(ledger& ledger, const library_call& call, program& code) {
-  std::shared_ptr<helper> running = helper_of(code);
-  if (call.instance == 0 || call.instance == ~running->number)
+  std::shared_ptr<helper> running = code.is_sealed() ? home_of_call(ledger, call) : nullptr;
+  const bool has_home = running != nullptr;
+  if (!has_home) running = helper_of(code);
+  if (has_home || call.instance == 0 || call.instance == ~running->number)
     return code.new_call(ledger, call, std::move(running)) != nullptr;
   if (call.tries > most_tries_if_fatal)
     os::die("{} cannot be given its settings, since its helper keeps ending.", code.library_name);

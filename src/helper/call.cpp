@@ -51,7 +51,7 @@ void helper_call::prepare_handles() {
   for (used_handle& each : ledger_.handles()) {
     const remote_handle* known = remote_part_of(each.record);
     if (known != nullptr && known->home == peer->lifetime) {
-      may_be_cancelled |= known->descriptor.own >= 0;
+      wait_.may_be_cancelled |= known->descriptor.own >= 0;
       continue;
     }
     if (known != nullptr && !call_.type.ignores_poison) throw lost_handle{};
@@ -150,7 +150,7 @@ void helper_call::remember_getters(handle_record& subject) {
 }
 
 word helper_call::lend_descriptor(const field& what, word descriptor) {
-  may_be_cancelled = true;
+  wait_.may_be_cancelled = true;
   return files_.lend_descriptor(what, static_cast<int>(descriptor));
 }
 
@@ -229,8 +229,7 @@ void helper_call::abandon() noexcept try {
   const handlers_postponed whole;
   if (!std::exchange(is_unanswered_, false)) return;
   if (is_waiting_for_us()) return unwind();
-  // Or it would go on to take input that the application now expects to find.
-  if (line_ != nullptr && !peer->is_over()) interrupt(*line_);
+  if (line_ != nullptr && line_->stop(wait_)) return;
   // The library is still at work, so what it was lent cannot be used again.
   for (loan* each = ledger_.loans; each != nullptr; each = each->next) each->copy.owner = nullptr;
   for (const used_handle& each : ledger_.handles()) {
@@ -247,7 +246,10 @@ void helper_call::abandon() noexcept try {
 void helper_call::destroy() {
   const handlers_postponed whole;
   drop_early_route();
+  program& code = code_;
+  const bool is_retired = !peer->takes_new_handles();
   delete this;
+  if (is_retired) code.drop_unused_helpers();
 }
 
 }  // namespace compart::detail::remote

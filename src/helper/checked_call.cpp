@@ -48,7 +48,7 @@ library_address checked_call::reallocate(library_address block, std::size_t old_
   std::optional<checked_stand_ins::stand_in> old = remove_stand_in(block);
   library_address moved;
   if ((old || !block) && open_callback_ != nullptr &&
-      copies_.stand_ins.has_room_for(size, peer->arena.memory.capacity())) {
+      copies_.stand_ins.has_room_for(size, peer->rooms().capacity())) {
     const field& what = open_callback_->result;
     const room made = copies_.take(checked_stand_ins::padded(size), placement::before_guard, &what);
     copies_.open(made, {&what, &what}, wire::page_rights::read_write, orders_);
@@ -253,7 +253,7 @@ void checked_call::note_from_library(const field& what, word value, bool is_elem
 
 std::optional<finding> checked_call::explain(const breach& found) {
   if (found.kind != violation_kind::bad_result) {
-    const bool is_write = peer->shared.ending.access == static_cast<std::uint8_t>(arch::memory_access::write);
+    const bool is_write = found.access == arch::memory_access::write;
     if (std::optional<finding> withheld = use_of_withheld_field(copies_, sent_, found.address))
       return withheld;
     return explain_crash(ledger_, found, copies_.copy_near(found.address), is_write);

@@ -22,7 +22,7 @@ address_range checked_copies::take_piece(helper& owner, std::size_t size) {
   call_deque<word>& closed = closed_[size];
   const region::piece taken = closed.size() > std::max<std::size_t>(quarantine_bytes / size, 1)
                                   ? region::piece{}
-                                  : owner.arena.take(size);
+                                  : owner.rooms().take(size);
   if (taken.size != 0) return {owner.arena_address + taken.offset, taken.size};
   if (closed.empty()) return {};
   const word oldest = closed.front();
@@ -32,15 +32,14 @@ address_range checked_copies::take_piece(helper& owner, std::size_t size) {
 
 room checked_copies::take(std::size_t size, placement where, const field* argument) {
   const std::shared_ptr<helper> owner = owner_.lock();
-  const std::size_t usable =
-      std::bit_ceil(std::clamp(size, smallest_half, 2 * owner->arena.memory.capacity()));
+  const std::size_t usable = std::bit_ceil(std::clamp(size, smallest_half, 2 * owner->rooms().capacity()));
   const os::locked lock{mutex_};
   const address_range piece = take_piece(*owner, usable <= largest_half ? 2 * usable : usable);
   if (piece.size == 0)
     throw unsupported{
         fmt::format("there is no shared memory for a copy of {} bytes. {}", size, os::advice_on_mapping())};
   const word start = piece.begin + (where == placement::at_start ? 0 : usable - size);
-  std::byte* const shared = owner->arena.memory.at(start - owner->arena_address);
+  std::byte* const shared = owner->rooms().at(start - owner->arena_address);
   copies_[piece.begin] = {piece, {start, size}, shared, {argument, argument}};
   return {shared, {start}, size, 0, this, piece};
 }
@@ -50,9 +49,8 @@ void checked_copies::take_back(const room& lent) const {
   if (owner == nullptr || owner->is_over()) return;
   const os::errno_keeper keeper;
   // This also wipes it.
-  if (!os::advise(
-          {address_of(owner->arena.memory.at(lent.piece.begin - owner->arena_address)), lent.piece.size},
-          MADV_REMOVE))
+  if (!os::advise({address_of(owner->rooms().at(lent.piece.begin - owner->arena_address)), lent.piece.size},
+                  MADV_REMOVE))
     explicit_bzero(lent.bytes, lent.secret_bytes);
   const os::locked lock{mutex_};
   copies_.at(lent.piece.begin).is_withdrawn = true;

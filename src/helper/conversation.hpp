@@ -25,10 +25,7 @@ class conversation {
   conversation(std::shared_ptr<helper> other, os::nanoseconds time_limit);
   conversation(const conversation&) = delete;
   conversation& operator=(const conversation&) = delete;
-  virtual ~conversation() = default;
-
-  // Waits until a new helper is confined.
-  void greet();
+  virtual ~conversation();
 
   // Sends a call or a service, and serves what the helper asks until its result is in `message`.
   void exchange(wire::message& message);
@@ -43,13 +40,12 @@ class conversation {
   void read(void* to, word from, std::size_t size);
   word read_word(word from);
   std::string read_text(word from, std::size_t limit);
+  // With its zero.
+  std::size_t text_size(word from, std::size_t limit);
   void write(word to, std::string_view bytes);
   // Has the helper's sanitizer look at memory that the application is about to use.
   void inspect(word start, std::size_t size);
   void forget_reads() { pages_.clear(); }
-
-  // Returns its number there, or -1 if it is not open here.
-  int give_descriptor(int descriptor);
 
   [[nodiscard]] bool is_waiting_for_us() const { return line_ != nullptr && !line_->is_busy; }
 
@@ -57,7 +53,12 @@ class conversation {
   virtual void unwind();
 
   // False if the helper was gone before it took the last request.
-  [[nodiscard]] bool was_heard() const;
+  [[nodiscard]] bool was_heard() const { return line_ != nullptr && line_->was_heard(); }
+
+  patience& wait() { return wait_; }
+  line& own_line();
+  // No later thread gets it, as one may get its id.
+  static word number_of_this_thread();
 
   const std::shared_ptr<helper> peer;
 
@@ -70,39 +71,24 @@ class conversation {
   // Calls take(bytes, how many came before them, their count).
   template <class Take>
   void read_in_pieces(word from, std::size_t size, Take take);
-  void open_pages(const region::piece& taken);
+  void open_pages(const piece_pool::piece& taken);
 
-  line& own_line();
-  // Needs the mutex of the lines. It belongs to no thread yet.
-  line& add_line();
-  void send(line& used, const wire::message& message);
-  void receive(line& used, wire::message& message);
   // Gives the line a new thread in the helper, with none of its last user's thread-local data.
   void renew_line();
-  // Ends the system call that the library may be blocked in.
-  void interrupt(const line& used);
 
   line* line_ = nullptr;
-  os::nanoseconds limit_, time_left_;
-  bool may_be_cancelled = false;
-  // It is a call of the application's, whose signal handlers are postponed except while it waits.
-  bool is_for_application = false;
+  patience wait_;
 
  private:
   using page = std::array<std::byte, arch::page_size>;
 
   line& find_line();
-  // Needs the mutex of the lines.
-  word ask_manager(wire::service asked, std::size_t index, word detail = 0);
-  void sleep_until_news(line& used);
-  // Returns the time that counts against the limit.
-  os::nanoseconds sleep_once(line& used, os::nanoseconds most) const;
   const page& page_at(word address);
   word leave_to_helper(const wire::message& call);
   void relay_output(wire::message& message);
 
   word open_call_ = 0;  // the number of the last call that was sent
-  unsigned services_open_ = 0, interruptions_seen_ = 0;
+  unsigned services_open_ = 0;
   call_map<word, page> pages_;
 };
 

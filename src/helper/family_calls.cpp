@@ -25,11 +25,11 @@ word file_service::open_in_family(const file_family& family, const std::string& 
   if (family.is_read_only && flags != O_RDONLY) return static_cast<word>(-EACCES);
   talk_.note_effect(message, path);
   // A link there could lead to any file of the application's.
-  const owned_descriptor file{open(path.c_str(), flags | O_NOFOLLOW | O_CLOEXEC | O_NOCTTY,
-                                   static_cast<mode_t>(message.values[3] & 0666))};
+  owned_descriptor file{open(path.c_str(), flags | O_NOFOLLOW | O_CLOEXEC | O_NOCTTY,
+                             static_cast<mode_t>(message.values[3] & 0666))};
   if (!file.is_open() && errno == ELOOP)
     throw unsupported{fmt::format("{:?} is a symbolic link. Give the path that it leads to", path)};
-  return static_cast<word>(file.is_open() ? hand_over(file.get()) : -errno);
+  return static_cast<word>(file.is_open() ? hand_over(std::move(file)) : -errno);
 }
 
 // Links are followed here, since the helper cannot read them.
@@ -70,8 +70,8 @@ bool file_service::serve_family(wire::message& message) {
       answer = open_in_family(family, member, message);
     } else if (call == SYS_openat && family.is_in(asked)) {
       // For fsync.
-      const owned_descriptor file{open(asked.c_str(), O_RDONLY | O_CLOEXEC | O_DIRECTORY)};
-      answer = static_cast<word>(file.is_open() ? hand_over(file.get()) : -errno);
+      owned_descriptor file{open(asked.c_str(), O_RDONLY | O_CLOEXEC | O_DIRECTORY)};
+      answer = static_cast<word>(file.is_open() ? hand_over(std::move(file)) : -errno);
     } else {
       continue;
     }

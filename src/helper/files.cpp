@@ -82,18 +82,22 @@ const relayed_file* file_service::find(Match match) const {
   return found;
 }
 
-int file_service::hand_over(int descriptor) {
-  if (talk_.peer->files.note(descriptor)) {
-    talk_.remote_part(*ledger_.resources).writes_file = true;
-    talk_.peer->pass_on_file_size_limit();
-  }
-  return talk_.give_descriptor(descriptor);
+void file_service::prepare_to_pass(int descriptor) {
+  if (talk_.peer->is_over()) throw talk_.peer->cause_of_death(false);
+  if (!talk_.peer->note_descriptor(descriptor)) return;
+  talk_.remote_part(*ledger_.resources).writes_file = true;
+  talk_.peer->pass_on_file_size_limit();
+}
+
+int file_service::hand_over(owned_descriptor opened) {
+  prepare_to_pass(opened.get());
+  return talk_.peer->give_descriptor(talk_, std::move(opened), talk_.number_of_handles());
 }
 
 word file_service::lend_descriptor(const field& what, int descriptor) {
   const int given = talk_.peer->group != nullptr && descriptor >= 0
                         ? static_cast<int>(relay_descriptor(what, descriptor))
-                        : hand_over(descriptor);
+                        : (prepare_to_pass(descriptor), talk_.peer->lend_descriptor(talk_, descriptor));
   descriptors_.push_back({descriptor, given, what.means.is_kept});
   return static_cast<word>(given);
 }
@@ -218,7 +222,7 @@ bool file_service::serve_path(wire::message& message) {
   message.values[0] = !opens                         ? result_or_error(unlink(path.c_str()))
                       : number < 0                   ? result_or_error(-1)
                       : talk_.peer->group != nullptr ? relay_descriptor(*item, number, std::move(file))
-                                                     : static_cast<word>(hand_over(number));
+                                                     : static_cast<word>(hand_over(std::move(file)));
   return true;
 }
 

@@ -28,7 +28,8 @@ class file_service {
   // Among the call's and its handles'.
   template <class Match>
   const relayed_file* find(Match match) const;
-  int hand_over(int descriptor);
+  void prepare_to_pass(int descriptor);
+  int hand_over(owned_descriptor opened);
   word relay_descriptor(const field& what, int descriptor, owned_descriptor opened = owned_descriptor{});
   [[nodiscard]] int own_descriptor_for(word number) const;
   bool serve_path(wire::message& message);

@@ -26,7 +26,7 @@ constexpr auto tokens = make_tokens(std::make_index_sequence<most_tokens>{});
 
 }  // namespace
 
-word remote_handle::new_number() {
+word new_number() {
   static std::atomic<word> last;
   return ++last;
 }
@@ -34,6 +34,7 @@ word remote_handle::new_number() {
 void remote_handle::end() {
   if (descriptor.own >= 0) syscall(SYS_close, std::exchange(descriptor, {}).own);
   files.clear();
+  for (handle_record* each : std::exchange(twins, {})) end_handle(*each);
 }
 
 word token_for_function(word offset, word equivalent) {

@@ -26,16 +26,31 @@ struct lent_descriptor {
   bool is_kept = false;
 };
 
+// Names the life of a handle or a call.
+word new_number();
+
 class remote_resources final : public mirrored_resources {
  public:
-  explicit remote_resources(std::shared_ptr<lifetime_of_helper> home) : home_{std::move(home)} {}
-  [[nodiscard]] bool is_lost() const override { return home_->is_over; }
+  explicit remote_resources(std::shared_ptr<lifetime_of_helper> home) : home_{std::move(home)} {
+    keep(home_);
+  }
+  ~remote_resources() override { keep(nullptr); }
+  [[nodiscard]] bool is_lost() const override { return home_->is_over || is_damaged; }
 
+  // The helper that has to go on for their sake, if any.
+  void keep(std::shared_ptr<lifetime_of_helper> wanted) {
+    if (wanted != nullptr) ++wanted->keepers;
+    kept_.swap(wanted);
+    if (wanted != nullptr) --wanted->keepers;
+  }
+
+  const word number = new_number();
+  std::atomic<bool> is_damaged = false;  // by a violation that their helper has outlasted
   bool writes_file = false;
   std::vector<file_family> families;
 
  private:
-  std::shared_ptr<lifetime_of_helper> home_;
+  std::shared_ptr<lifetime_of_helper> home_, kept_;
 };
 
 // The helper that a handle is in. Other threads may be reading it while a dictionary is made again.
@@ -68,21 +83,23 @@ class remote_handle final : public backend_state {
   [[nodiscard]] bool is_lost() const override { return home->is_over; }
   void end() override;
 
-  // Names the life of a handle or a call.
-  static word new_number();
-
   home_of_handle home;
   word number = new_number();
   call_vector<relayed_file> files;
   lent_descriptor descriptor;                // the library would have closed the application's
   std::map<std::string, word> last_answers;  // of the getters that must work when it is lost
   std::string renumbered_text;
-  bool is_still_in_use = false;  // by a call that the application has left
+  std::vector<handle_record*> twins;  // of a dictionary, in other helpers; under the mutex of revival
+  bool is_still_in_use = false;       // by a call that the application has left
 };
 
 // Null unless a helper made it.
 inline remote_handle* remote_part_of(const handle_record* handle) {
   return handle != nullptr ? static_cast<remote_handle*>(handle->state) : nullptr;
+}
+
+inline remote_resources* remote_resources_of(const handle_record& handle) {
+  return handle.resources != nullptr ? static_cast<remote_resources*>(handle.resources->state) : nullptr;
 }
 
 // In place of a library's function. Unless it is the wrapper's equivalent, the application can only pass it

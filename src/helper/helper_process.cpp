@@ -1,4 +1,4 @@
-#include "helper.hpp"
+#include "helper_process.hpp"
 
 #include <poll.h>
 #include <spawn.h>
@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <set>
 
+#include "conversation.hpp"
 #include "sanitizers.hpp"
 
 namespace compart::detail::remote {
@@ -18,7 +19,7 @@ namespace {
 
 struct running_helpers {
   ordered_mutex mutex{lock_rank::helpers};
-  std::set<helper*> all;
+  std::set<helper_process*> all;
   std::atomic<region*> zero_copy = nullptr;
 };
 
@@ -67,26 +68,6 @@ siginfo_t status_of(const kept_descriptor& process, int options) {
   return status;
 }
 
-std::string describe_access(const wire::last_words& ending, word address, violation_kind& kind) {
-  constexpr const char* verbs[] = {"read", "write", "execution"};
-  const char* access = verbs[ending.access % std::size(verbs)];
-  if (in_safe(address)) {
-    kind = violation_kind::safe_access;
-    return fmt::format("{} of SAFE at {:#x}", access, address);
-  }
-  if (ending.is_stack_overflow != 0) {
-    kind = violation_kind::stack_overflow;
-    return fmt::format("stack overflow at {:#x}", address);
-  }
-  return fmt::format("crash on {} of {} at {:#x}", access,
-                     ending.code == SEGV_MAPERR ? "unmapped memory" : "a guard page or protected memory",
-                     address);
-}
-
-const char* name_of_signal(int signal) {
-  return sigabbrev_np(signal) != nullptr ? sigabbrev_np(signal) : "?";
-}
-
 }  // namespace
 
 region& zero_copy_region() {
@@ -104,55 +85,14 @@ bool is_zero_copy(const void* block) {
   return made != nullptr && made->memory.mapped().contains(block);
 }
 
-namespace {
-
-// A helper can ask for a copy that is huge and never touched, and writing zeros would make all of it
-// resident.
-void wipe(std::byte* bytes, std::size_t size) {
-  constexpr std::size_t most_written = std::size_t{16} << 20;
-  const word first = round_up(address_of(bytes), arch::page_size),
-             end = round_down(address_of(bytes) + size, arch::page_size);
-  if (size <= most_written || !os::advise({first, end - first}, MADV_REMOVE))
-    return explicit_bzero(bytes, size);
-  explicit_bzero(bytes, first - address_of(bytes));
-  explicit_bzero(bytes_at(end), address_of(bytes) + size - end);
-}
-
-}  // namespace
-
-void lifetime_of_helper::take_back(const room& lent) const {
-  const std::shared_ptr<helper> owner = running.lock();
-  if (owner == nullptr || owner->is_over()) return;
-  wipe(lent.bytes, lent.secret_bytes);
-  if (owner->group != nullptr) owner->group->give_back(lent);
-  owner->arena.give_back(lent.piece.begin, lent.piece.size);
-}
-
-std::vector<std::shared_ptr<helper>> with_group(const std::shared_ptr<helper>& leader) {
-  std::vector all{leader};
-  if (leader->group != nullptr) leader->group->add_members_to(all);
-  return all;
-}
-
-std::shared_ptr<helper> helper::start(const char* library_name, const helper_policy& policy,
-                                      const part_in_lockstep& part) {
-  auto made = std::make_shared<helper>(library_name, policy, part);
-  made->lifetime->running = made;
-  return made;
-}
-
-helper::helper(const char* library_name, const helper_policy& policy, const part_in_lockstep& part)
-    : library{library_name},
-      variant{part.variant},
-      variant_name{part.variant != nullptr ? part.variant->name : ""},
-      file_rights{policy.files},
-      rank{part.rank},
-      mirrored{part.mirrored},
-      has_sanitizer{part.variant != nullptr && part.variant->runtime.size != 0},
+helper_process::helper_process(const char* library_name, const helper_policy& policy,
+                               const part_in_lockstep& part)
+    : helper{library_name, policy, part},
       arena{"compart-arena", std::max(sizeof(wire::header), part.mirrored),
             room_in_helper(is_variant() ? wire::largest_variant_region : wire::largest_region, 3),
             shared_memory::without_file::segment},
       shared{*reinterpret_cast<wire::header*>(arena.reach(0, sizeof(wire::header)))} {
+  arena_address = is_variant() ? wire::arena_in_variant : wire::arena_in_helper;
   const owned_descriptor its_arena = arena.memory.for_helper();
   owned_descriptor buffers;
   if (is_variant()) {
@@ -169,10 +109,11 @@ helper::helper(const char* library_name, const helper_policy& policy, const part
   shared.has_other_cores = has_other_cores();
   shared.is_variant = is_variant();
   shared.is_checked = part.is_checked;
-  shared.policy_size = static_cast<std::uint16_t>(policy.filter.size());
-  std::ranges::copy(policy.filter, shared.policy);
+  const std::vector<sock_filter> filter = policy.compiled();
+  shared.policy_size = static_cast<std::uint16_t>(filter.size());
+  std::ranges::copy(filter, shared.policy);
   shared.files = file_rights;
-  lines.emplace_back(shared.channels[0], wire::spinner{has_other_cores()});
+  channels_.emplace_back(*this, shared.channels[0], wire::spinner{has_other_cores()});
 
   // Listed from its first descriptor on, so that no forked child keeps its lifeline.
   const os::locked lock{running().mutex};
@@ -200,8 +141,8 @@ helper::helper(const char* library_name, const helper_policy& policy, const part
   running().all.insert(this);
 }
 
-void helper::spawn(const std::string& path, const std::vector<int>& descriptors,
-                   const char* const* variables) {
+void helper_process::spawn(const std::string& path, const std::vector<int>& descriptors,
+                           const char* const* variables) {
   const int count = static_cast<int>(descriptors.size());
   const int spare = std::max(std::ranges::max(descriptors) + 1, count);
   posix_spawn_file_actions_t actions;
@@ -244,7 +185,7 @@ void helper::spawn(const std::string& path, const std::vector<int>& descriptors,
   refuse("pidfd_open failed: {}", failure);
 }
 
-bool helper::end() {
+bool helper_process::end() {
   if (lifetime->is_over.exchange(true)) return false;
   const os::errno_keeper keeper;
   {
@@ -254,38 +195,37 @@ bool helper::end() {
     lifeline_ = {};
   }
   syscall(SYS_pidfd_send_signal, process_.get(), SIGKILL, nullptr, 0);
-  for (wire::channel& each : std::span{shared.channels, line_count.load()}) each.to_application.wake();
+  for (wire::channel& each : std::span{shared.channels, channel_count_.load()}) each.to_application.wake();
   if (group != nullptr) group->end();
   status_of(process_, 0);
   return true;
 }
 
-word helper::view_of_zero_copy(word pointer, std::size_t size) const {
+word helper_process::view_of_zero_copy(word pointer, std::size_t size) const {
   if (zero_copy_size_ == 0) return 0;
   const address_range buffers = zero_copy_region().memory.mapped();
   const std::size_t offset = pointer - buffers.begin, end = std::min(buffers.size, zero_copy_size_);
   return offset < end && size <= end - offset ? wire::zero_copy_in_helper + offset : 0;
 }
 
-bool helper::has_exited() const {
+bool helper_process::has_exited() const {
   pollfd ended{process_.get(), POLLIN, 0};
   return ended.fd < 0 || syscall(SYS_poll, &ended, 1, 0) > 0;
 }
 
-breach helper::cause_of_death(bool is_own) const {
+breach helper_process::cause_of_death(bool is_own) const {
   breach found{violation_kind::crash, "its helper ended", 0, {}, !is_own};
   if (is_over()) return found;
   wire::last_words ending;
   std::memcpy(static_cast<void*>(&ending), &shared.ending, sizeof ending);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   const std::string text{ending.text, strnlen(ending.text, sizeof ending.text)};
-  if (ending.signal == SIGABRT) {
-    found.kind = violation_kind::abort;
-    found.what = "it called abort";
-  } else if (ending.signal == SIGSEGV && ending.code != SI_KERNEL) {
-    found.what = describe_access(ending, found.address = ending.address, found.kind);
+  if (ending.signal == SIGSEGV && ending.code != SI_KERNEL) {
+    found = breach_by_access(
+        static_cast<arch::memory_access>(ending.access), ending.address, ending.is_stack_overflow != 0,
+        ending.code == SEGV_MAPERR ? "unmapped memory" : "a guard page or protected memory");
   } else if (ending.signal != 0) {
-    found.what = fmt::format("crash by SIG{}", name_of_signal(ending.signal));
+    found = breach_by_signal(ending.signal);
   } else if (!text.empty()) {
     found.what = printable(text.substr(0, 200));
   } else if (const siginfo_t status = status_of(process_, WNOWAIT | WNOHANG); status.si_pid != 0) {
@@ -294,12 +234,13 @@ breach helper::cause_of_death(bool is_own) const {
                      : fmt::format("its helper was killed by SIG{}", name_of_signal(status.si_status));
   }
   if (ending.signal != 0) found.backtrace = text;
+  found.is_bystander = !is_own;
   found.variant = variant_name;
   if (has_sanitizer) add_finding(found, report_, ending.is_finding != 0);
   return found;
 }
 
-bool helper::send_descriptor(int descriptor) const {
+bool helper_process::send_descriptor(int descriptor) const {
   char byte = 0;
   iovec data{&byte, 1};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof descriptor)] = {};
@@ -309,19 +250,28 @@ bool helper::send_descriptor(int descriptor) const {
   return syscall(SYS_sendmsg, control_.get(), &header, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
 }
 
+int helper_process::lend_descriptor(conversation& talk, int descriptor) {
+  // They arrive in order, on one socket for all threads.
+  const os::locked lock{descriptor_mutex_};
+  if (send_descriptor(descriptor)) return static_cast<int>(talk.ask_for(wire::service::receive_descriptor));
+  if (errno == EBADF) return -1;
+  throw breach{violation_kind::crash, "its helper takes no descriptors", 0, {}, has_exited()};
+}
+
 // It goes on serving the parent.
-void helper::abandon_in_child() {
+void helper_process::abandon_in_child() {
   lifetime->is_over = true;
   arena.memory.abandon();
   for (kept_descriptor* each : {&control_, &lifeline_, &process_, &report_}) *each = {};
 }
 
-void helper::prepare_for_forks() {
+void helper_process::prepare_for_forks() {
   host_path();
   first_root();
   process().forks->add({lock_rank::helpers, [] { running().mutex.lock(); }, [] { running().mutex.unlock(); },
                         [] {
-                          for (helper* each : std::exchange(running().all, {})) each->abandon_in_child();
+                          for (helper_process* each : std::exchange(running().all, {}))
+                            each->abandon_in_child();
                           running().mutex.unlock();
                         }});
   process().forks->add({lock_rank::shared_region, with_zero_copy_region<&region::copy_for_child>,

@@ -13,49 +13,53 @@ namespace compart::detail::remote {
 helper_image::~helper_image() {
   const os::locked lock{owner_.mutex_};
   for (const auto& [name, each] : symbols_) {
-    if (each != nullptr) each->image = nullptr;
+    if (each == nullptr) continue;
+    each->image = nullptr;
+    owner_.release_index(each->index);
   }
   if (owner_.images_.remove(this) == 0 || links_.empty()) return;
   bool is_unused = false;
-  owner_.change_helper(false, [&](loading& talk) {
+  owner_.change_helpers(false, [&](loading& talk) {
     if (talk.peer->rank == 0) is_unused = talk.peer->lifetime->handles == 0;
-    if (is_unused) talk.ask_for(wire::service::unload, module_[talk.peer->rank]);
+    if (is_unused) talk.ask_for(wire::service::unload, in(talk).module);
+    talk.peer->images.erase(number_);
   });
 }
 
 void helper_image::load(loading& talk) {
-  const std::size_t rank = talk.peer->rank;
+  loaded_image& loaded = in(talk);
   const bool is_library = this == owner_.library_.get();
   if (is_library && talk.peer->is_variant()) {
     const variant_order& own = *talk.peer->variant;
-    module_[rank] = talk.load_bytes(own.name, bytes_in(own.code.data(), own.code.size));
+    loaded.module = talk.load_bytes(own.name, bytes_in(own.code.data(), own.code.size));
   } else {
-    module_[rank] = bytes_.empty() ? talk.load_file(name_) : talk.load_bytes(name_, bytes_);
+    loaded.module = bytes_.empty() ? talk.load_file(name_) : talk.load_bytes(name_, bytes_);
   }
   if (is_library) {
-    talk.peer->library_base = talk.ask_for(wire::service::base_of, module_[rank]);
+    talk.peer->library_base = talk.ask_for(wire::service::base_of, loaded.module);
   } else {
-    retired_flag_[rank] =
-        talk.ask_for(wire::service::connect_patch, module_[rank], owner_.library_->module_[rank]);
+    loaded.retired_flag =
+        talk.ask_for(wire::service::connect_patch, loaded.module, owner_.library_->in(talk).module);
   }
-  if (is_retired_) talk.ask_for(wire::service::store, retired_flag_[rank], 1);
+  if (is_retired_) talk.ask_for(wire::service::store, loaded.retired_flag, 1);
 }
 
 void* helper_image::find(const std::string& name, bool is_patch_entry) {
   const os::locked lock{owner_.mutex_};
   if (const auto known = symbols_.find(name); known != symbols_.end()) return known->second.get();
-  std::shared_ptr<symbol> added{new symbol{this, name, is_patch_entry}};
+  std::shared_ptr<symbol> added{new symbol{this, name, is_patch_entry, owner_.take_index()}};
   bool exists = true;
   try {
     if (bytes_.empty() && owner_.runs_own_file) {
       exists = os::dynamic_symbols{os::module_containing(owner_.own_code.data())}.exported_function(
                    name.c_str()) != nullptr;
     } else {
-      owner_.change_helper(true, [&](loading& talk) { exists &= program::resolve(talk, added.get()) != 0; });
+      owner_.use_helper(true, [&](loading& talk) { exists &= program::resolve(talk, added.get()) != 0; });
     }
   } catch (const std::runtime_error&) {
-    return nullptr;
+    return owner_.release_index(added->index), nullptr;
   }
+  if (!exists) owner_.release_index(added->index);
   return (symbols_[name] = exists ? added : nullptr).get();
 }
 
@@ -65,7 +69,7 @@ void* helper_image::patch_entry(const char* function) {
 }
 
 void helper_image::send_link(loading& talk, const std::string& function) const {
-  const word place = talk.find(module_[talk.peer->rank], "compart_patch_" + function);
+  const word place = talk.find(in(talk).module, "compart_patch_" + function);
   const link_state& state = links_.at(function);
   talk.ask_for(wire::service::store, place + offsetof(patch_link<void*>, next),
                program::resolve(talk, state.next.get()));
@@ -76,14 +80,14 @@ void helper_image::send_link(loading& talk, const std::string& function) const {
 void helper_image::link(const char* function, void* next, void* instead) {
   const os::locked lock{owner_.mutex_};
   links_[function] = {program::shared_symbol(next), program::shared_symbol(instead)};
-  owner_.change_helper(false, [&](loading& talk) { send_link(talk, function); });
+  owner_.change_helpers(false, [&](loading& talk) { send_link(talk, function); });
 }
 
 void helper_image::retire() {
   const os::locked lock{owner_.mutex_};
   is_retired_ = true;
-  owner_.change_helper(
-      false, [&](loading& talk) { talk.ask_for(wire::service::store, retired_flag_[talk.peer->rank], 1); });
+  owner_.change_helpers(false,
+                        [&](loading& talk) { talk.ask_for(wire::service::store, in(talk).retired_flag, 1); });
 }
 
 }  // namespace compart::detail::remote

@@ -9,6 +9,12 @@ namespace compart::detail::remote {
 // Not the limit for calls, which may be too short for a loader or too long for an operator.
 loading::loading(std::shared_ptr<helper> other) : conversation{std::move(other), 20 * os::second} {}
 
+void loading::greet() {
+  is_loading_ = true;
+  peer->greet(*this);
+  is_loading_ = false;
+}
+
 word loading::load_file(const std::string& path) {
   const block text = copy_of(path);
   is_loading_ = true;
@@ -54,10 +60,10 @@ owned_descriptor loading::open_for_loader(const std::string& path) const {
 
 void loading::on_system_call(wire::message& message) {
   if (is_loading_ && message.subject == SYS_openat) {
-    const owned_descriptor file = open_for_loader(read_text(message.values[1], PATH_MAX));
+    owned_descriptor file = open_for_loader(read_text(message.values[1], PATH_MAX));
     if (!file.is_open() && peer->file_rights.opens) return conversation::on_system_call(message);
     message.values[0] = static_cast<word>(file.is_open() && (message.values[2] & O_ACCMODE) == O_RDONLY
-                                              ? give_descriptor(file.get())
+                                              ? peer->give_descriptor(*this, std::move(file), 0)
                                               : -ENOENT);
   } else if (is_loading_ && message.subject == SYS_newfstatat) {
     // The loader asks whether a folder exists, and never looks there again if it is told no.

@@ -11,6 +11,9 @@ class loading final : public conversation {
  public:
   explicit loading(std::shared_ptr<helper> other);
 
+  // Waits until a new helper is confined.
+  void greet();
+
   // Return the handle there. They throw std::runtime_error if the loader refuses.
   word load_file(const std::string& path);
   word load_bytes(const std::string& name, std::string_view bytes);

@@ -30,13 +30,13 @@ helper_memory::helper_memory(ledger& call, const program& code, std::shared_ptr<
     : isolated_memory{call, other->number},
       conversation{std::move(other), process().helper_milliseconds * os::millisecond},
       program_{code} {
-  is_for_application = true;
+  wait_.is_for_application = true;
 }
 
 room helper_memory::lend(std::size_t size, placement where) { return take_room(size, where); }
 
 std::size_t helper_memory::most_to_lend(std::size_t size, flow way) const {
-  const std::size_t capacity = peer->arena.memory.capacity();
+  const std::size_t capacity = peer->rooms().capacity();
   // More than can exist: the library is expected to refuse the length, or to write only a little.
   if (size > process().safe.size) return flows_in(way) ? 0 : capacity / 16;
   // It may write only a little to an output that a limit leaves no room for, too.
@@ -57,7 +57,7 @@ void helper_memory::write(const field& /*what*/, library_address to, std::string
 }
 
 std::size_t helper_memory::text_size(library_address text, std::size_t limit) {
-  return read_text(text.bits, limit).size() + 1;
+  return conversation::text_size(text.bits, limit);
 }
 
 word helper_memory::import(const field& what, library_address source, const siblings& around,

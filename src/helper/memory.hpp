@@ -50,6 +50,10 @@ class helper_memory : public isolated_memory, public conversation {
     has_had_effect_ = true;
   }
   remote_resources& remote_part(handle_resources& owner);
+  // Of those that share the call's resources; zero if it has none.
+  word number_of_handles() {
+    return ledger_.resources != nullptr ? remote_part(*ledger_.resources).number : 0;
+  }
 
  protected:
   helper_memory(ledger& call, const program& code, std::shared_ptr<helper> other);

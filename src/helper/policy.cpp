@@ -44,11 +44,9 @@ bool is_served(std::string_view name) {
   return list_contains(on_descriptors, name) || list_contains("fcntl, openat, unlink", name);
 }
 
-class filter {
+class rule_list {
  public:
-  explicit filter(const std::string& more_calls) : more_calls_{more_calls} {
-    if (context_ == nullptr) refuse("libseccomp cannot start");
-    seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+  explicit rule_list(const std::string& more_calls) : more_calls_{more_calls} {
     for (std::string_view list = more_calls; !list.empty();) {
       if (const std::string name{take_item(list)}; !is_served(name)) add_always(SCMP_ACT_ALLOW, name, {});
     }
@@ -62,19 +60,16 @@ class filter {
     }
   }
 
-  [[nodiscard]] std::vector<sock_filter> compiled() const { return compile_filter(context_.get()); }
+  std::vector<helper_policy::rule> made;
 
  private:
   void add_always(std::uint32_t action, const std::string& name,
                   std::initializer_list<scmp_arg_cmp> conditions) {
     const int number = seccomp_syscall_resolve_name(name.c_str());
     if (number < 0) refuse("{:?} in allows_system_calls is not a system call", name);
-    if (seccomp_rule_add_array(context_.get(), action, number, static_cast<unsigned>(conditions.size()),
-                               conditions.begin()) != 0)
-      refuse("libseccomp refused the rule for {}", name);
+    made.push_back({number, action, conditions});
   }
 
-  std::unique_ptr<void, void (*)(void*)> context_{seccomp_init(SCMP_ACT_TRAP), seccomp_release};
   const std::string& more_calls_;
 };
 
@@ -90,19 +85,12 @@ wire::file_rights file_rights_for(const std::string& more_calls) {
     for (const auto& [calls, rights] : rights_of_calls)
       files.landlock |= list_contains(calls, name) ? rights : 0;
   }
-  if ((files.landlock & write_file) != 0 &&
-      syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) < 1) {
-    os::say(
-        "a wrapper lets its library open files, and without Landlock a helper may then open the "
-        "application's "
-        "memory in /proc. Allow Landlock's calls, or describe the files as path parameters.");
-  }
   return files;
 }
 
 helper_policy make_policy(const std::string& more_calls, bool is_variant) {
   const wire::file_rights files = file_rights_for(more_calls);
-  filter rules{more_calls};
+  rule_list rules{more_calls};
   rules.add(SCMP_ACT_ALLOW, harmless);
   // Variants must draw the same numbers, or a hash table's order would differ between them.
   if (!is_variant) rules.add(SCMP_ACT_ALLOW, "getrandom");
@@ -126,10 +114,44 @@ helper_policy make_policy(const std::string& more_calls, bool is_variant) {
   rules.add(SCMP_ACT_ALLOW, "mmap, munmap", {own_memory});
   rules.add(SCMP_ACT_ALLOW, "mremap", {own_memory, masked(3, MREMAP_FIXED, 0)});
   rules.add(SCMP_ACT_ALLOW, "clone", {masked(0, CLONE_THREAD | CLONE_NEWUSER, CLONE_THREAD)});
-  return {rules.compiled(), files};
+  return {std::move(rules.made), files};
 }
 
 }  // namespace
+
+std::vector<sock_filter> helper_policy::compiled() const {
+  const os::locked lock{sole_mutex<lock_rank::policies>()};
+  if (!filter.empty()) return filter;
+  if ((files.landlock & write_file) != 0 &&
+      syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) < 1) {
+    os::say(
+        "a wrapper lets its library open files, and without Landlock a helper may then open the "
+        "application's "
+        "memory in /proc. Allow Landlock's calls, or describe the files as path parameters.");
+  }
+  const std::unique_ptr<void, void (*)(void*)> context{seccomp_init(SCMP_ACT_TRAP), seccomp_release};
+  if (context == nullptr) refuse("libseccomp cannot start");
+  seccomp_attr_set(context.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+  for (const rule& each : rules) {
+    if (seccomp_rule_add_array(context.get(), each.action, each.system_call,
+                               static_cast<unsigned>(each.conditions.size()), each.conditions.data()) != 0)
+      refuse("libseccomp refused the rule for {}", name_of_system_call(static_cast<word>(each.system_call)));
+  }
+  return filter = compile_filter(context.get());
+}
+
+std::uint32_t helper_policy::action_for(word system_call, const word* arguments) const {
+  const auto holds = [&](const scmp_arg_cmp& each) {
+    const word value = arguments[each.arg];
+    return each.op == SCMP_CMP_MASKED_EQ ? (value & each.datum_a) == each.datum_b
+           : each.op == SCMP_CMP_GE      ? value >= each.datum_a
+                                         : value == each.datum_a;
+  };
+  const auto found = std::ranges::find_if(rules, [&](const rule& each) {
+    return static_cast<word>(each.system_call) == system_call && std::ranges::all_of(each.conditions, holds);
+  });
+  return found != rules.end() ? found->action : SCMP_ACT_TRAP;
+}
 
 const helper_policy& policy_with(const std::string& more_calls, bool is_variant) {
   static auto& made = *new std::map<std::pair<std::string, bool>, helper_policy>;

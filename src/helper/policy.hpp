@@ -1,5 +1,7 @@
 #pragma once
 
+#include <seccomp.h>
+
 #include <vector>
 
 #include "breach.hpp"
@@ -9,8 +11,21 @@ namespace compart::detail {
 namespace remote {
 
 struct helper_policy {
-  std::vector<sock_filter> filter;
+  // As seccomp has them: allowed, or an error number.
+  struct rule {
+    int system_call;
+    std::uint32_t action;
+    std::vector<scmp_arg_cmp> conditions;
+  };
+
+  // For the kernel. Throws std::runtime_error.
+  [[nodiscard]] std::vector<sock_filter> compiled() const;
+  // What the kernel would do with that.
+  [[nodiscard]] std::uint32_t action_for(word system_call, const word* arguments) const;
+
+  std::vector<rule> rules;
   wire::file_rights files;
+  mutable std::vector<sock_filter> filter{};  // empty until a process needs it
 };
 
 // What a helper may ask of the kernel, with the named calls added. Any other traps, and comes to the

@@ -8,7 +8,9 @@
 #include <set>
 
 #include "call.hpp"
+#include "helper_process.hpp"
 #include "reports.hpp"
+#include "sealed/sealed.hpp"
 
 namespace compart::detail::remote {
 namespace {
@@ -29,20 +31,20 @@ void await_group_of(const std::shared_ptr<helper>& leader) try {
 
 }  // namespace
 
-void program::change_helper(bool must_run, const std::function<void(loading&)>& work) {
+std::shared_ptr<helper> program::use_helper(bool must_run, const std::function<void(loading&)>& work) {
   const os::locked lock{mutex_};
   const os::errno_keeper keeper;
   // A helper that has died idle is not the change's fault.
   for (int tries = must_run ? 3 : 1; tries-- != 0;) {
     const std::shared_ptr<helper> running = must_run ? running_helper() : current();
-    if (running == nullptr || running->is_over()) return;
+    if (running == nullptr || running->is_over()) break;
     try {
       if (running->group != nullptr) running->group->await();
       for (const std::shared_ptr<helper>& each : with_group(running)) {
         loading talk{each};
         work(talk);
       }
-      return;
+      return running;
     } catch (const breach& found) {
       if (running->end()) report_outside_call(library_name, found);
       forget(*running);
@@ -53,10 +55,38 @@ void program::change_helper(bool must_run, const std::function<void(loading&)>& 
       if (must_run) refuse("{}", error.why);
     }
   }
+  return nullptr;
+}
+
+void program::change_helpers(bool must_run, const std::function<void(loading&)>& work) {
+  const os::locked lock{mutex_};
+  const os::errno_keeper keeper;
+  const std::shared_ptr<helper> changed = use_helper(must_run, work);
+  programs_mutex.lock();
+  const std::vector<std::shared_ptr<helper>> earlier{kept_.begin(), kept_.end()};
+  programs_mutex.unlock();
+  for (const std::shared_ptr<helper>& each : earlier) {
+    if (each == changed || each->is_over()) continue;
+    // It must not go on without a fix that is said to be in force.
+    const auto give_up = [&](const breach& found) {
+      if (each->end()) report_outside_call(library_name, found);
+    };
+    try {
+      loading talk{each};
+      work(talk);
+    } catch (const breach& found) {
+      give_up(found);
+    } catch (const unsupported& error) {
+      give_up({violation_kind::crash, error.why});
+    } catch (const std::runtime_error& error) {
+      give_up({violation_kind::crash, error.what()});
+    }
+  }
 }
 
 program::program(const remote_order& order)
     : library_name{order.library},
+      kind{order.kind},
       own_code{order.own_code},
       runs_own_file{order.size == 0 && order.variant_count == 0},
       policy_{policy_with(order.system_calls, order.variant_count != 0)} {
@@ -78,6 +108,7 @@ program::~program() {
   const std::shared_ptr<helper> last = current();
   await_group_of(last);
   if (last != nullptr) last->end();
+  for (const std::shared_ptr<helper>& each : kept_) each->end();
   library_.reset();
   const os::locked lock{programs_mutex};
   programs().erase(this);
@@ -103,15 +134,56 @@ void program::forget(const helper& ended) {
   if (current_.get() == &ended) dropped.swap(current_);
 }
 
+void program::drop_unused_helpers() {
+  std::list<std::shared_ptr<helper>> dropped;
+  const os::locked lock{programs_mutex};
+  for (auto next = kept_.begin(); next != kept_.end();) {
+    const auto each = next++;
+    // In this order, since a call that is under way may yet make a handle.
+    if ((*each)->is_over() || (each->use_count() == 1 && (*each)->lifetime->keepers == 0))
+      dropped.splice(dropped.end(), kept_, each);
+  }
+}
+
+// Hostile input can cause violations without end, and each may leave a helper with one handle that lasts.
+void program::keep_for_its_handles(const std::shared_ptr<helper>& started) {
+  constexpr std::size_t most_kept = 64;
+  drop_unused_helpers();
+  std::shared_ptr<helper> oldest;
+  {
+    const os::locked lock{programs_mutex};
+    kept_.push_back(started);
+    if (kept_.size() <= most_kept) return;
+    oldest = kept_.front();
+    kept_.pop_front();
+  }
+  if (oldest->end() && process().violations->limiter.admits()) {
+    os::say(
+        "{} has {} copies that have had a violation and still have handles, so the oldest one's are "
+        "poisoned.",
+        library_name, most_kept);
+  }
+}
+
 std::shared_ptr<helper> program::running_helper() {
   std::shared_ptr<helper> running = current();
-  if (running != nullptr && !running->is_over()) return running;
+  if (running != nullptr && running->takes_new_handles()) return running;
   const os::locked lock{mutex_};
   running = current();
-  if (running != nullptr && !running->is_over()) return running;
+  if (running != nullptr && running->takes_new_handles()) return running;
   std::shared_ptr<helper> started = start_helpers();
+  if (is_sealed()) keep_for_its_handles(started);
   const os::locked publishing{programs_mutex};
   return current_ = started;
+}
+
+void program::set_up(const std::shared_ptr<helper>& started) {
+  loading talk{started};
+  talk.greet();
+  for (helper_image* each : images_) each->load(talk);
+  for (const helper_image* each : images_) {
+    for (const auto& [function, state] : each->links_) each->send_link(talk, function);
+  }
 }
 
 std::shared_ptr<helper> program::start_helper(const helper_policy& policy, const part_in_lockstep& part) {
@@ -119,37 +191,48 @@ std::shared_ptr<helper> program::start_helper(const helper_policy& policy, const
   // things.
   constexpr int most_tries = 20;
   for (int tries = 1;; ++tries) {
-    auto started = helper::start(library_name, policy, part);
+    auto started = is_sealed() ? sealed::start_copy(library_name, policy)
+                               : start_helper_as<remote::helper_process>(library_name, policy, part);
     try {
-      loading talk{started};
-      talk.greet();
-      for (helper_image* each : images_) each->load(talk);
-      for (const helper_image* each : images_) {
-        for (const auto& [function, state] : each->links_) each->send_link(talk, function);
-      }
+      set_up(started);
       return started;
     } catch (const breach& found) {
       if (!found.is_bystander || tries == most_tries)
-        refuse("its helper failed as it started: {}", found.what);
+        refuse("{} failed as it started: {}", is_sealed() ? "its sealed copy" : "its helper", found.what);
     } catch (const unsupported& error) {
       refuse("{}", error.why);
     }
   }
 }
 
-word program::resolve(loading& talk, symbol* wanted) {
-  if (wanted == nullptr || wanted->image == nullptr) return 0;
-  const std::size_t rank = talk.peer->rank;
-  if (wanted->helper_number[rank] == talk.peer->number) return wanted->address[rank];
-  word address = talk.find(wanted->image->module_[rank], wanted->name);
-  if (address != 0 && wanted->is_patch_entry)
-    address = talk.read_word(address + offsetof(patch_link<void*>, entry));
-  wanted->address[rank] = address;
-  wanted->helper_number[rank] = talk.peer->number;
-  return address;
+std::size_t program::take_index() {
+  if (free_indices_.empty()) return index_count_++;
+  const std::size_t index = free_indices_.back();
+  free_indices_.pop_back();
+  return index;
 }
 
-// A caller that reads a newer helper's address has a helper that has ended, and that runs nothing.
+void program::release_index(std::size_t index) {
+  std::vector<std::shared_ptr<helper>> all;
+  if (const std::shared_ptr<helper> running = current()) all = with_group(running);
+  {
+    const os::locked lock{programs_mutex};
+    all.insert(all.end(), kept_.begin(), kept_.end());
+  }
+  for (const std::shared_ptr<helper>& each : all) each->address_of_symbol(index) = 0;
+  free_indices_.push_back(index);
+}
+
+word program::resolve(loading& talk, symbol* wanted) {
+  if (wanted == nullptr || wanted->image == nullptr) return 0;
+  std::atomic<word>& known = talk.peer->address_of_symbol(wanted->index);
+  if (known != 0) return known;
+  word address = talk.find(wanted->image->in(talk).module, wanted->name);
+  if (address != 0 && wanted->is_patch_entry)
+    address = talk.read_word(address + offsetof(patch_link<void*>, entry));
+  return known = address;
+}
+
 word program::address_of_target(const std::shared_ptr<helper>& in, void* target) {
   if ((address_of(target) & 1) != 0) {
     if (in->is_variant())
@@ -157,7 +240,7 @@ word program::address_of_target(const std::shared_ptr<helper>& in, void* target)
     return in->library_base + (address_of(target) >> 1);
   }
   auto* wanted = static_cast<symbol*>(target);
-  if (wanted->helper_number[in->rank] == in->number) return wanted->address[in->rank];
+  if (const word known = in->address_if_at_hand(wanted->index)) return known;
   const os::locked lock{mutex_};
   if (in->is_over()) throw in->cause_of_death(false);
   loading talk{in};
@@ -172,7 +255,7 @@ std::shared_ptr<symbol> program::shared_symbol(void* target) {
 code_image* program::add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) try {
   auto added = std::make_unique<helper_image>(*this, name, std::string{bytes, size});
   const os::locked lock{mutex_};
-  change_helper(true, [&](loading& talk) { added->load(talk); });
+  change_helpers(true, [&](loading& talk) { added->load(talk); });
   images_.push_back(added.get());
   return added.release();
 } catch (const std::runtime_error& error) {
@@ -183,7 +266,7 @@ code_image* program::add_image(const char* name, const char* bytes, std::size_t 
 os::text<96> program::text_from(code_image& code, const char* function, std::size_t variant) try {
   os::text<96> text;
   auto* wanted = static_cast<symbol*>(code.function(function));
-  change_helper(true, [&](loading& talk) {
+  use_helper(true, [&](loading& talk) {
     wire::message request{wire::verb::call, 1, 0, resolve(talk, wanted), 0, {}};
     if (request.subject == 0 || talk.peer->rank != variant) return;
     talk.exchange(request);

@@ -20,8 +20,7 @@ struct symbol {
   helper_image* image;  // null once that is gone
   std::string name;
   bool is_patch_entry;
-  // Where it was last found, by the rank of the helper.
-  std::atomic<word> helper_number[most_variants]{}, address[most_variants]{};
+  std::size_t index;  // among its program's
 };
 
 class helper_image final : public code_image {
@@ -43,6 +42,7 @@ class helper_image final : public code_image {
 
   void* find(const std::string& name, bool is_patch_entry);
   void load(loading& talk);
+  [[nodiscard]] loaded_image& in(const loading& talk) const { return talk.peer->images[number_]; }
   void send_link(loading& talk, const std::string& function) const;
 
   program& owner_;
@@ -51,10 +51,11 @@ class helper_image final : public code_image {
   std::map<std::string, std::shared_ptr<symbol>> symbols_;
   std::map<std::string, link_state> links_;
   bool is_retired_ = false;
-  word module_[most_variants] = {}, retired_flag_[most_variants] = {};  // in the running helpers
+  const word number_ = ++made_;
+  static inline std::atomic<word> made_;
 };
 
-// The process back end.
+// The process and sealed back ends.
 class helper_backend final : public backend {
  public:
   explicit helper_backend(program& code) : program_{code} {}
@@ -82,8 +83,11 @@ class program : public remote_copy {
 
   // Starts one if none runs. Throws std::runtime_error.
   std::shared_ptr<helper> running_helper();
-  // Lets go of one that has ended.
+  // Lets go of one that has ended or is distrusted.
   void forget(const helper& ended);
+  // And of those that had been kept for handles which are gone.
+  void drop_unused_helpers();
+  [[nodiscard]] bool is_sealed() const { return kind == backend_kind::sealed; }
 
   word address_of_target(const std::shared_ptr<helper>& in, void* target);
 
@@ -98,6 +102,7 @@ class program : public remote_copy {
   static void start_all_helpers();
 
   const char* const library_name;
+  const backend_kind kind;
   const address_range own_code;
   const bool runs_own_file;
 
@@ -115,16 +120,29 @@ class program : public remote_copy {
   static word resolve(loading& talk, symbol* wanted);
   static std::shared_ptr<symbol> shared_symbol(void* target);
 
-  // Does the work with each helper. If one fails meanwhile all are ended. Where it must run, that throws
-  // std::runtime_error; otherwise the next one gets the change with all the rest.
-  void change_helper(bool must_run, const std::function<void(loading&)>& work);
+  // For symbols. They need the mutex.
+  std::size_t take_index();
+  void release_index(std::size_t index);
+
+  void set_up(const std::shared_ptr<helper>& started);
+  void keep_for_its_handles(const std::shared_ptr<helper>& started);
+
+  // Does the work with the present helper and its group. If one fails meanwhile all are ended. Where it must
+  // run, that throws std::runtime_error; otherwise the next one gets the change with all the rest.
+  std::shared_ptr<helper> use_helper(bool must_run, const std::function<void(loading&)>& work);
+  // And with the earlier ones that still have handles.
+  void change_helpers(bool must_run, const std::function<void(loading&)>& work);
 
   const helper_backend backend_{*this};
   // For all below.
   ordered_recursive_mutex mutex_{lock_rank::program};
   std::list<helper_image*> images_;
   std::unique_ptr<helper_image> library_;
+  std::size_t index_count_ = 0;
+  std::vector<std::size_t> free_indices_;
+  // These have the mutex of all programs instead.
   std::shared_ptr<helper> current_;
+  std::list<std::shared_ptr<helper>> kept_;  // the oldest first
 };
 
 }  // namespace remote

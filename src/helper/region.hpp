@@ -1,32 +1,22 @@
 #pragma once
 
-#include "call_memory.hpp"
+#include "piece_pool.hpp"
 #include "shared_memory.hpp"
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 namespace remote {
 
-// The allocator of memory that is shared with helpers. Nothing about the blocks is kept in it.
-class region {
+// Memory that is shared with helper processes.
+class region final : public piece_pool {
  public:
-  struct piece {
-    std::size_t offset = 0, size = 0;
-    bool is_new = false;  // a helper has yet to open its pages
-  };
-
   // The first `reserved` bytes are not given out, and are mapped only as far as they are reached. Throws
   // std::runtime_error.
   region(const char* name, std::size_t reserved, std::size_t room, shared_memory::without_file otherwise);
 
-  // A power of two in size, with an unused page after it if it is a page or more. The size is zero on
-  // failure, and errno is set.
-  piece take(std::size_t size);
-  // For a new piece that is smaller than a page, once that is open.
-  void share_rest_of_page(const piece& taken);
-  void give_back(std::size_t offset, std::size_t size);
-  // Those that were new, after the first `count` of them.
-  std::vector<piece> pieces_since(std::size_t count);
+  [[nodiscard]] std::size_t capacity() const override { return memory.capacity(); }
+  [[nodiscard]] std::byte* at(std::size_t offset) const override { return memory.at(offset); }
+  [[nodiscard]] bool empty(address_range pages) const override { return os::advise(pages, MADV_REMOVE); }
 
   // For a part of what is reserved. Throws `unsupported`.
   std::byte* reach(std::size_t offset, std::size_t size);
@@ -39,19 +29,10 @@ class region {
   void adopt_copy();
   void drop_copy();
 
-  // Free blocks beyond this give their pages back.
-  static constexpr std::size_t most_idle = std::size_t{32} << 20;
-
   shared_memory memory;
 
  private:
-  static constexpr std::size_t smallest = 64;
-
-  ordered_mutex mutex_{lock_rank::shared_region};
-  std::size_t used_, idle_bytes_ = 0;
-  call_vector<std::size_t> free_[64];  // by the logarithm of the size
-  call_vector<std::size_t> emptied_[64];
-  call_vector<piece> made_;
+  bool extend(std::size_t end) override { return memory.extend(end); }
 };
 
 }  // namespace remote

@@ -47,8 +47,8 @@ word conversation::leave_to_helper(const wire::message& call) {
   if ((opens && static_cast<int>(call.values[0]) != AT_FDCWD) ||
       read_text(call.values[opens ? 1 : 0], PATH_MAX).starts_with('/'))
     return wire::own_attempt;
-  const owned_descriptor folder{open(".", O_PATH | O_CLOEXEC)};
-  const int given = folder.is_open() ? give_descriptor(folder.get()) : -1;
+  owned_descriptor folder{open(".", O_PATH | O_CLOEXEC)};
+  const int given = folder.is_open() ? peer->give_descriptor(*this, std::move(folder), 0) : -1;
   return given > 0 ? wire::own_attempt | static_cast<word>(given) : static_cast<word>(-ENOENT);
 }
 

@@ -83,7 +83,7 @@ void follower_call::expect_system_call(const wire::message& leaders, std::string
 void follower_call::fetch(void* to, word start, std::size_t offset, std::size_t size) {
   const word address = translated(start) + offset;
   if (!is_mirrored(address) || !is_mirrored(address + size)) return read(to, address, size);
-  std::memcpy(to, peer->arena.reach(address - peer->arena_address, size), size);
+  std::memcpy(to, process_of(*peer).arena.reach(address - peer->arena_address, size), size);
 }
 
 void follower_call::expect_bytes(const field& what, word start, std::size_t offset,
@@ -97,7 +97,8 @@ void follower_call::expect_bytes(const field& what, word start, std::size_t offs
     disagree(fmt::format("{} differs at byte {}", label(what).c_str(), first - leaders.data()));
   };
   if (is_mirrored(address) && is_mirrored(address + leaders.size()))
-    return check(peer->arena.reach(address - peer->arena_address, leaders.size()), 0, leaders.size());
+    return check(process_of(*peer).arena.reach(address - peer->arena_address, leaders.size()), 0,
+                 leaders.size());
   if (what.means.lasts == lifetime::callers) inspect(address, leaders.size());
   read_in_pieces(address, leaders.size(), check);
 }

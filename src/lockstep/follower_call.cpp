@@ -18,13 +18,13 @@ follower_call::follower_call(follower& who, const lockstep& group, const call_pl
       group_{group},
       planned_{planned} {
   const os::locked lock{peer->lines_mutex};
-  line*& twin = who.lines[planned.leaders_line];
+  channel_line*& twin = who.lines[planned.leaders_line];
   if (twin == nullptr) {
-    twin = &add_line();
+    twin = &process_of(*peer).add_line(wait_);
     // A thread that only checks should leave the cores to those that work.
     if (group.is_selective) twin->spinner = wire::spinner{false};
   }
-  line_ = twin;
+  line_ = channel_ = twin;
 }
 
 word follower_call::translated(word leaders) const {
@@ -43,7 +43,8 @@ std::string follower_call::with_pointers_translated(std::string_view bytes) cons
 
 void follower_call::put(word address, std::string_view bytes, bool holds_pointers) {
   if (peer->is_over()) throw peer->cause_of_death(false);
-  auto* place = reinterpret_cast<char*>(peer->arena.reach(address - peer->arena_address, bytes.size()));
+  auto* place =
+      reinterpret_cast<char*>(process_of(*peer).arena.reach(address - peer->arena_address, bytes.size()));
   holds_pointers ? with_pointers_translated(bytes).copy(place, bytes.size())
                  : bytes.copy(place, bytes.size());
 }
@@ -77,7 +78,7 @@ void follower_call::tell(wire::message sent) {
   open_leaders_pages();
   if (sent.says == wire::verb::call) sent.subject = planned_.targets[peer->rank];
   for (word& each : std::span{sent.values, sent.count}) each = translated(each);
-  send(*line_, sent);
+  channel_->send(sent, wait_);
   is_running_ = true;
   is_asking_ = false;
 }
@@ -130,7 +131,7 @@ bool follower_call::is_same_request(const wire::message& wanted, std::string_vie
 void follower_call::hear(const wire::message& wanted, std::string_view path) {
   const callback_registry& registry = *process().callbacks;
   for (;;) {
-    receive(*line_, heard_);
+    channel_->receive(heard_, wait_);
     is_running_ = false;
     is_asking_ = heard_.says != wire::verb::returned;
     forget_reads();
@@ -146,7 +147,7 @@ void follower_call::hear(const wire::message& wanted, std::string_view path) {
     heard_.says = wire::verb::answer;
     heard_.count = 1;
     heard_.detail = 0;
-    send(*line_, heard_);
+    channel_->send(heard_, wait_);
     is_running_ = true;
   }
 }
@@ -161,7 +162,7 @@ std::string follower_call::action_in(const wire::message& said) {
 }
 
 std::optional<breach> follower_call::pending_finding() try {
-  time_left_ = std::min(time_left_, os::second);
+  wait_.time_left = std::min(wait_.time_left, os::second);
   if (is_running_) hear({wire::verb::returned, 0, 0, 0, 0, {}});
   return std::nullopt;
 } catch (const breach& found) {

@@ -71,6 +71,7 @@ class follower_call final : public conversation {
   follower& who_;
   const lockstep& group_;
   const call_plan& planned_;
+  channel_line* channel_ = nullptr;
   wire::message heard_{};
   std::size_t allocations_ = 0;
   bool is_running_ = false, is_asking_ = false;

@@ -51,7 +51,7 @@ void leader_call::before_lending() {
                     call_.compartment.fails_calls(),
                     may_differ_,
                     subject != nullptr ? subject->number : 0,
-                    remote_handle::new_number(),
+                    new_number(),
                     &own_line(),
                     own_line().user};
   for (const std::shared_ptr<helper>& member : with_group(peer))

@@ -140,7 +140,7 @@ lockstep::~lockstep() {
 std::vector<region::piece> lockstep::opened_since(std::size_t count) const {
   const std::shared_ptr<helper> leader = leader_.lock();
   if (leader == nullptr) throw ended_meanwhile();
-  return leader->arena.pieces_since(count);
+  return leader->rooms().pieces_since(count);
 }
 
 void lockstep::give_back(const room& lent) {
@@ -149,7 +149,7 @@ void lockstep::give_back(const room& lent) {
   if (secret.size == 0 && !is_emptied) return;
   tidy([=](follower& each) {
     // What is not mapped here has never been given anything of ours.
-    const address_range used = each.process->arena.memory.mapped();
+    const address_range used = process_of(*each.process).arena.memory.mapped();
     const auto part = [&](std::size_t offset, std::size_t size) {
       return address_range{used.begin + offset, std::min(size, used.size - std::min(offset, used.size))};
     };

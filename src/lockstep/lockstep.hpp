@@ -3,7 +3,7 @@
 #include <compart/runtime/levels.hpp>
 #include <functional>
 
-#include "helper/helper.hpp"
+#include "helper/helper_process.hpp"
 #include "translation.hpp"
 
 #pragma GCC visibility push(hidden)
@@ -14,7 +14,7 @@ struct follower {
 
   const std::shared_ptr<helper> process;
   translation pointers;
-  std::map<const line*, line*> lines;  // by the leader's; under the helper's mutex for lines
+  std::map<const line*, channel_line*> lines;  // by the leader's; under the helper's mutex for lines
   ordered_mutex opening{lock_rank::follower_pages};
   std::size_t pieces_opened = 0;
   std::uint64_t steps_done = 0;  // under the queue's mutex

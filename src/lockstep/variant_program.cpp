@@ -37,9 +37,8 @@ std::shared_ptr<helper> variant_program::start_helpers() {
   std::vector<std::shared_ptr<helper>> all;
   for (const variant_order& each : variants_) {
     try {
-      all.push_back(
-          start_helper(each.runtime.size != 0 ? sanitizer_policy_ : policy_,
-                       {&each, all.size(), all.empty() ? 0 : all.front()->arena.memory.capacity()}));
+      all.push_back(start_helper(each.runtime.size != 0 ? sanitizer_policy_ : policy_,
+                                 {&each, all.size(), all.empty() ? 0 : all.front()->rooms().capacity()}));
     } catch (const std::runtime_error& error) {
       refuse("variant {:?}: {}", each.name, error.what());
     }

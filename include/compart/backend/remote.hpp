@@ -4,8 +4,8 @@
 #include <compart/os/message.hpp>
 #include <compart/runtime/policy.hpp>
 
-// What the plug-in of the process back end offers. Plain types only, since the two sides may have different
-// C++ libraries.
+// What the plug-in of the process and sealed back ends offers. Plain types only, since the two sides may have
+// different C++ libraries.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -27,7 +27,7 @@ class code_image {
   virtual void retire() = 0;
 };
 
-// A copy of a library that lives in a helper process, or in one after another.
+// A copy of a library that lives in a helper process or a sealed compartment, or in one after another.
 class remote_copy {
  public:
   remote_copy() = default;
@@ -41,7 +41,7 @@ class remote_copy {
   virtual code_image* add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) = 0;
   // What the function without arguments returns; empty on failure.
   virtual os::text<96> text_from(code_image& code, const char* function, std::size_t variant) = 0;
-  // Zero while no helper runs.
+  // Zero while no helper process runs.
   [[nodiscard]] virtual int helper_process(std::size_t variant) const = 0;
 };
 
@@ -55,6 +55,7 @@ struct variant_order {
 };
 
 struct remote_order {
+  backend_kind kind;
   const char* library;
   const char* system_calls;  // beyond the usual ones, with commas
   address_range own_code;    // this process's copy of the library
@@ -70,6 +71,7 @@ struct remote_order {
 };
 
 struct remote_services {
+  bool (*prepare)(backend_kind, os::line& problem);
   remote_copy* (*make_copy)(const remote_order&, os::line& problem);  // null on failure
   void* (*allocate_zero_copy)(std::size_t size);
   bool (*release_zero_copy)(void* block, std::size_t size);  // false if it is not one of those

@@ -121,7 +121,7 @@ inline bool resets_when_run(const struct sigaction& action) {
   if (!has_handler(action)) {
     // A fault comes again when we return, so the core dump shows it.
     __sigaction(signal, &by_default, nullptr);
-    if (sent || signal == SIGTRAP) (void)raise(signal);
+    if (sent || signal == SIGTRAP || signal == SIGSYS) (void)raise(signal);
     return;
   }
   if (resets_when_run(action) && !borrows_parents_memory()) set_application_action(signal, by_default);

@@ -11,9 +11,6 @@
 // compart needs to see faults first, since it grants keys and makes threads wait there, and every other
 // signal too, since it may have to wait. The application's handlers, set before or after ours, are kept here.
 
-// glibc's other name for sigaction, which reaches the kernel whoever defines the first.
-extern "C" int __sigaction(int, const struct sigaction*, struct sigaction*) noexcept;  // NOLINT
-
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
@@ -22,7 +19,8 @@ inline constexpr int handled_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTR
 
 inline bool is_handled_signal(int signal) {
   return std::find(std::begin(handled_signals), std::end(handled_signals), signal) !=
-         std::end(handled_signals);
+             std::end(handled_signals) ||
+         (signal == SIGSYS && traps_system_calls());
 }
 
 using signal_handler = void (*)(int, siginfo_t*, void*);
@@ -76,6 +74,7 @@ inline bool has_handler(const struct sigaction& action) {
 
 [[gnu::cold, gnu::noinline]] inline void remove_faults(sigset_t& signals) {
   for (const int signal : fault_signals) sigdelset(&signals, signal);
+  if (traps_system_calls()) sigdelset(&signals, SIGSYS);
 }
 
 // Records the application's action, and returns the one for the kernel.

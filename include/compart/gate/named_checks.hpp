@@ -48,7 +48,10 @@ inline void check_named_call(level& frame, const named_function& function) {
       *reinterpret_cast<const table*>(address_of(&first) - table::offset_of(0))->copies.front();
   for (const word value : frame.named.arguments) check_handle_for_named_call(function, value);
   if (front.compartment.remote != nullptr && !frame.named.lock.stays_open)
-    refuse_named_call(function.site, "the library runs in a helper process",
+    refuse_named_call(function.site,
+                      front.compartment.kind == backend_kind::sealed
+                          ? "the library runs in a sealed compartment"
+                          : "the library runs in a helper process",
                       "use the pkey or mprotect back end");
   static constinit std::atomic<std::size_t> explained_for;
   if (front.compartment.remote == nullptr && &front != owner.first_copy &&

@@ -25,12 +25,12 @@ struct build {
       : owner{of}, source{std::move(upgrade)}, version{build{of}.version} {
     if (!owner.is_described)
       refuse("{} is gated by name, and another copy needs descriptions of its functions", owner.name);
-    if (kind == backend_kind::process) check_all_imports_described();
+    if (isolates(kind)) check_all_imports_described(kind);
     compartment compartment = owner.compartment;
     compartment.kind = kind;
     compartment.number = ++process().libraries->copies_made;
-    if (kind == backend_kind::process) {
-      start_in_helper();
+    if (isolates(kind)) {
+      start_isolated(kind);
       compartment.remote = remote.get();
       compartment.backend = &remote->runner();
     } else if (source != nullptr) {
@@ -99,7 +99,7 @@ struct build {
 
  private:
   // A program that starts so gets a warning. One that is running would end at its next such call.
-  void check_all_imports_described() const {
+  void check_all_imports_described(backend_kind kind) const {
     if (this_thread().looks_at_modules || owner.compartment.remote != nullptr) return;
     os::line found;
     {
@@ -110,11 +110,12 @@ struct build {
       });
     }
     if (found.size() != 0)
-      refuse("a helper cannot run functions that have no description, and {}", found.c_str());
+      refuse("{} cannot run functions that have no description, and {}",
+             kind == backend_kind::process ? "a helper" : place_of(kind), found.c_str());
   }
 
-  void start_in_helper() {
-    remote_order order{owner.name, owner.system_calls, owner.compartment.code};
+  void start_isolated(backend_kind kind) {
+    remote_order order{kind, owner.name, owner.system_calls, owner.compartment.code};
     std::vector<variant_order> variants;
     if (is_hardened()) {
       for (const variant& each : source->variants) variants.push_back(each.order());
@@ -128,7 +129,7 @@ struct build {
       order.size = source->bytes.size();
     }
     os::line problem;
-    if (const remote_services* services = start_remote_services(problem))
+    if (const remote_services* services = start_remote_services(kind, problem))
       remote.reset(services->make_copy(order, problem));
     if (remote == nullptr) refuse("{}", problem.c_str());
     if (source != nullptr) version = version_in_helper(owner, *remote, remote->library_code());

@@ -64,17 +64,19 @@ class repair_set {
     return reverted;
   }
 
-  // Only to a helper and back: a lock in this process has to be set up at its start.
+  // Only to a back end that isolates, and back: a lock on SAFE has to be set up at its start.
   std::string switch_backend(const std::string& library_name, std::string_view backend_name) {
     const section locked;
     library& owner = library_named(library_name);
-    const bool to_helper = same_name(backend_name, name_of(backend_kind::process));
     if (owner.soname == nullptr) refuse("the application's own functions have no back end");
-    if (!to_helper && !same_name(backend_name, name_of(owner.compartment.kind)))
-      refuse("{} can move only to process, and back to {}, which it started with", owner.name,
-             name_of(owner.compartment.kind));
+    backend_kind kind = owner.compartment.kind;
+    for (const backend_kind each : {backend_kind::sealed, backend_kind::process}) {
+      if (same_name(backend_name, name_of(each))) kind = each;
+    }
+    if (!same_name(backend_name, name_of(kind)))
+      refuse("{} can move only to sealed or process, and back to {}, which it started with", owner.name,
+             name_of(kind));
     if (!os::fence_all_threads()) refuse("that needs the membarrier system call: {}", last_error());
-    const backend_kind kind = to_helper ? backend_kind::process : owner.compartment.kind;
     state_of(owner).reconcile(repairs_of(repairs_, &owner), kind);
     return fmt::format("{} gives new handles to the {} back end", owner.name, name_of(kind));
   }
@@ -241,7 +243,7 @@ class repair_set {
     return text;
   }
 
-  // A library in a helper has its own copy of those that it calls.
+  // An isolated library has its own copy of those that it calls.
   std::string unreached(const library& changed) {
     std::string text;
     const std::vector<slot> slots = slots_of(changed);
@@ -254,8 +256,9 @@ class repair_set {
                 slots, [&](const slot& wrapped) { return std::strcmp(wrapped.name, imported.name) == 0; });
           });
       if (calls_it)
-        text += fmt::format(
-            "{} {}", text.empty() ? "; it does not reach the calls inside the helper of" : ",", each->name);
+        text += fmt::format("{} {}",
+                            text.empty() ? "; it does not reach the calls inside the isolated copy of" : ",",
+                            each->name);
     }
     return text;
   }

@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include <compart/arch/cpu.hpp>
+#include <compart/lock/seal_test.hpp>
 #include <compart/os/memory.hpp>
 #include <compart/os/message.hpp>
 #include <compart/runtime/helpers.hpp>
@@ -75,14 +76,27 @@ struct probe_page {
   return false;
 }
 
-// Only what can be seen before the runtime exists. The plug-in then tries a real helper.
-[[gnu::cold]] inline bool helpers_can_run(os::line& reason) {
-  for (const char* file : {"compart-host", "compart-remote.so"}) {
+[[gnu::cold]] inline bool is_installed_with_plug_in(const char* program, os::line& reason) {
+  for (const char* file : {program, "compart-remote.so"}) {
     if (const path_text path = helper_path(file); access(path.c_str(), R_OK) != 0) {
       reason.add("{:?} cannot be read ({}). {}", path.c_str(), os::error_name(errno), missing_helper_advice);
       return false;
     }
   }
+  return true;
+}
+
+// Returns a key for the first library that is sealed, or -1 with the reason.
+[[gnu::cold]] inline int allocate_sealing_key(os::line& reason) {
+  const int key = allocate_tested_key(reason);
+  if (key < 0 || (sealing_works(reason) && is_installed_with_plug_in("compart-sealed", reason))) return key;
+  pkey_free(key);
+  return -1;
+}
+
+// Only what can be seen before the runtime exists. The plug-in then tries a real helper.
+[[gnu::cold]] inline bool helpers_can_run(os::line& reason) {
+  if (!is_installed_with_plug_in("compart-host", reason)) return false;
   std::uint32_t action = SECCOMP_RET_TRAP;
   if (syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &action) == 0) return true;
   reason.add("seccomp failed ({}), so a helper cannot be confined", os::error_name(errno));
@@ -91,7 +105,7 @@ struct probe_page {
 
 // Serves any number of settings with one key.
 struct backend_chooser {
-  int key = -1;
+  int key = -1, sealing_key = -1;
   bool chose_pages = false, chose_helpers = false;
 
   bool has_undescribed_libraries = false;
@@ -102,9 +116,9 @@ struct backend_chooser {
     chosen.kind = chosen.kind_by_name = first_working(setting, list);
     backend_list local;
     for (const backend_kind kind : list) {
-      if (kind != backend_kind::process) local.add(kind);
+      if (!isolates(kind)) local.add(kind);
     }
-    if (chosen.kind == backend_kind::process && local.count != 0 && has_undescribed_libraries)
+    if (isolates(chosen.kind) && local.count != 0 && has_undescribed_libraries)
       chosen.kind_by_name = first_working(setting, local);
   }
 
@@ -115,9 +129,11 @@ struct backend_chooser {
       if (reasons.size() != 0) reasons.add(", and ");
       if (works(kind, reasons)) return kind;
     }
-    os::refuse_to_start(
-        "{}={}, but {}.{}", setting.variable(), setting.text(), reasons.c_str(),
-        list.contains(backend_kind::mprotect) ? "" : " The value auto takes what works here.");
+    os::refuse_to_start("{}={}, but {}.{}", setting.variable(), setting.text(), reasons.c_str(),
+                        list.contains(backend_kind::mprotect) ? ""
+                        : list.count == 1 && list.contains(backend_kind::sealed)
+                            ? " The value sealed,process protects all memory on any CPU."
+                            : " The value auto takes what works here.");
   }
 
   bool works(backend_kind kind, os::line& reason) {
@@ -127,6 +143,9 @@ struct backend_chooser {
       case backend_kind::pkey:
         if (key < 0) key = allocate_tested_key(reason);
         return key >= 0;
+      case backend_kind::sealed:
+        if (sealing_key < 0) sealing_key = allocate_sealing_key(reason);
+        return sealing_key >= 0;
       case backend_kind::process: return chose_helpers = chose_helpers || helpers_can_run(reason);
     }
     return false;

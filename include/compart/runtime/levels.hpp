@@ -137,6 +137,7 @@ struct thread_list {
   std::atomic<const char*> sole_thread_for;
   const thread_slot* sole_thread;
   bool creation_is_watched;
+  std::atomic<bool> traps_system_calls;  // a sealed library's, so SIGSYS counts as a fault
 };
 
 inline constexpr unsigned deepest_nesting = 200, most_open_calls = 10'000;
@@ -151,9 +152,14 @@ constexpr word fault_mask() {
   return faults;
 }
 
+[[gnu::cold, gnu::noinline]] inline bool traps_system_calls() {
+  const key_opened open;
+  return process().threads->traps_system_calls;
+}
+
 // A thread that faults with the signal blocked dies, whatever the handler.
 inline void unblock_faults() {
-  const word faults = fault_mask();
+  const word faults = fault_mask() | (traps_system_calls() ? word{1} << (SIGSYS - 1) : 0);
   syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &faults, nullptr, sizeof faults);
 }
 

@@ -19,6 +19,7 @@ namespace compart::detail {
   lock(revival)            /* a dictionary that is made again in a new helper */                 \
   lock(libraries)          /* the tables' writers */                                             \
   lock(program)            /* what one library's helpers have loaded */                          \
+  lock(sealed_copies)      /* the list of them, and their keys */                                \
   lock(follower_pages)                                                                           \
   lock(helper_descriptors)                                                                       \
   lock(helper_lines)                                                                             \

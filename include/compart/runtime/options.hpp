@@ -15,15 +15,21 @@
 namespace compart::detail {
 
 // Each from the least protection to the most.
-enum class backend_kind : std::uint8_t { none, mprotect, pkey, process };
+enum class backend_kind : std::uint8_t { none, mprotect, pkey, sealed, process };
 enum class library_access : std::uint8_t { read, deny };
 enum class violation_mode : std::uint8_t { log, fail, abort };
 
-inline constexpr std::string_view backend_names[] = {"none", "mprotect", "pkey", "process"};
+inline constexpr std::string_view backend_names[] = {"none", "mprotect", "pkey", "sealed", "process"};
 inline constexpr std::string_view access_names[] = {"read", "deny"};
 inline constexpr std::string_view violation_mode_names[] = {"log", "fail", "abort"};
 
 inline std::string_view name_of(backend_kind kind) { return backend_names[static_cast<std::size_t>(kind)]; }
+
+// Whether the library gets a copy of every argument, and so needs a description of every function.
+inline bool isolates(backend_kind kind) { return kind >= backend_kind::sealed; }
+inline const char* place_of(backend_kind isolating) {
+  return isolating == backend_kind::sealed ? "a sealed compartment" : "a helper process";
+}
 
 inline std::string_view trimmed(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
@@ -124,8 +130,8 @@ struct backend_list {
       list.add(backend_kind::pkey);
       list.add(backend_kind::mprotect);
     } else {
-      list.add(static_cast<backend_kind>(
-          setting.index_of(name, backend_names, "auto, or a list of pkey, mprotect, process and none")));
+      list.add(static_cast<backend_kind>(setting.index_of(
+          name, backend_names, "auto, or a list of pkey, mprotect, sealed, process and none")));
     }
   }
   return list;

@@ -12,7 +12,8 @@ inline constexpr std::size_t most_libraries = 32;
 struct policy {
   backend_kind kind;
   violation_mode on_violation;
-  backend_kind kind_by_name;  // for a library with no descriptions; `process` if the list has nothing else
+  backend_kind
+      kind_by_name;  // for a library with no descriptions; one that isolates if the list has no other
 };
 
 // Of the libraries that the settings name, loaded or not. Read-only once started.
@@ -41,7 +42,7 @@ struct compartment {
   address_range code;
   bool shares_malloc;
   const class backend* backend;
-  class remote_copy* remote;  // null unless the back end is process
+  class remote_copy* remote;  // null unless the back end isolates
   std::size_t number;         // tells it from every other copy of the library
 
   [[nodiscard]] bool is_protected() const { return kind != backend_kind::none; }

@@ -61,9 +61,10 @@ struct process_state {
   word heap_origin;
   policy defaults;
   library_access access;
-  bool locks_pages, uses_helpers;  // for any library
+  bool locks_pages, isolates;  // for any library
   bool checks_lock_order, forbids_weakening;
   int key;
+  int first_sealing_key;  // negative unless the settings have chosen that back end
   unsigned saved_rights_offset;
   pthread_key_t thread_exit;
   const char* allow_ungated;
@@ -102,7 +103,7 @@ extern "C" {
 
 inline const process_state& process() { return compart_module.process; }
 inline bool protects_any_library() {
-  return process().anchor.key_bits != 0 || process().locks_pages || process().uses_helpers;
+  return process().anchor.key_bits != 0 || process().locks_pages || process().isolates;
 }
 
 inline bool in_safe_heap(word address) {

@@ -6,6 +6,9 @@
 
 #include <compart/os/memory.hpp>
 
+// glibc's other name for sigaction, which reaches the kernel whoever defines the first.
+extern "C" int __sigaction(int, const struct sigaction*, struct sigaction*) noexcept;  // NOLINT
+
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 

@@ -26,7 +26,7 @@ namespace compart::detail {
       if (jump != nullptr) symbols.rebind({{name, jump}});
     }
   }
-  if (compartment.kind == backend_kind::process) return;
+  if (isolates(compartment.kind)) return;
   if (compartment.is_protected() && !compartment.shares_malloc) rebind_malloc(symbols);
   if (compartment.fails_calls()) rebind_files(symbols);
 }

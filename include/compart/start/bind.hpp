@@ -36,9 +36,10 @@ inline constexpr bool is_preload = false;
   return os::module_containing(map->l_ld);
 }
 
-[[noreturn, gnu::cold]] inline void refuse_process_back_end(const library_declaration& declared,
-                                                            const os::line& problem) {
-  os::refuse_to_start("{} is set to run in a helper process, but {}.", declared.name, problem.c_str());
+[[noreturn, gnu::cold]] inline void refuse_isolation(const library_declaration& declared,
+                                                     const os::line& problem) {
+  os::refuse_to_start("{} is set to run in {}, but {}.", declared.name,
+                      place_of(policy_of(declared.name).kind), problem.c_str());
 }
 
 // Nobody has said who frees what such a function returns.
@@ -57,11 +58,12 @@ inline constexpr bool is_preload = false;
   const policy chosen = policy_of(declared.name);
   if (declared.soname == nullptr) return backend_kind::none;
   if (is_described(declared)) return chosen.kind;
-  if (chosen.kind_by_name == backend_kind::process) {
+  if (isolates(chosen.kind_by_name)) {
     os::refuse_to_start(
-        "{} has no descriptions, and the process back end cannot work without them. Add pkey or mprotect to "
+        "{} has no descriptions, and the {} back end cannot work without them. Add pkey or mprotect to "
         "the list of back ends, or set {}.",
-        declared.name, library_options::variable_for(without_wheels_hash(declared.name), "BACKEND").c_str());
+        declared.name, name_of(chosen.kind_by_name),
+        library_options::variable_for(without_wheels_hash(declared.name), "BACKEND").c_str());
   }
   return chosen.kind_by_name;
 }
@@ -90,11 +92,11 @@ inline constexpr bool is_preload = false;
       ++registry.copies_made};
   if (compartment.index == most_libraries)
     os::refuse_to_start("more than {} libraries are wrapped.", most_libraries);
-  if (compartment.kind == backend_kind::process) {
+  if (isolates(compartment.kind)) {
     os::line problem;
-    compartment.remote =
-        registry.remote.load()->make_copy({declared.name, declared.system_calls, code}, problem);
-    if (compartment.remote == nullptr) refuse_process_back_end(declared, problem);
+    compartment.remote = registry.remote.load()->make_copy(
+        {compartment.kind, declared.name, declared.system_calls, code}, problem);
+    if (compartment.remote == nullptr) refuse_isolation(declared, problem);
   }
   compartment.backend =
       compartment.remote != nullptr ? &compartment.remote->runner() : &local_backend_for(compartment.kind);
@@ -147,8 +149,8 @@ inline constexpr bool is_preload = false;
 [[gnu::cold]] inline bool bind_library(const library_declaration& declared) {
   const address_range code = declared.soname != nullptr ? load_library(declared).extent() : address_range{};
   if (os::line problem;
-      backend_for(declared) == backend_kind::process && start_remote_services(problem) == nullptr)
-    refuse_process_back_end(declared, problem);
+      isolates(backend_for(declared)) && start_remote_services(backend_for(declared), problem) == nullptr)
+    refuse_isolation(declared, problem);
   const auto is_wanted = [&](const wrapped_function* each) {
     return each->declared_in == &declared && each->bound->owner == nullptr;
   };

@@ -106,7 +106,8 @@ struct library_options {
   chooser.choose(chosen.backends, state.defaults);
   state.policies = choose_policies(state.defaults, code, chooser);
   state.locks_pages = chooser.chose_pages;
-  state.uses_helpers = chooser.chose_helpers;
+  state.isolates = chooser.chose_helpers || chooser.sealing_key >= 0;
+  state.first_sealing_key = chooser.sealing_key;
   state.checks_lock_order = secure_getenv("COMPART_DETAIL_CHECK_LOCKS") != nullptr;
   state.forbids_weakening = code.forbid_weakening;
   state.needs_xsave = arch::needs_xsave() ? 1 : 0;

@@ -37,7 +37,7 @@ struct wanted_library {
 
   // Whether the user has asked for more than compart run does by default.
   [[nodiscard]] bool is_required() const {
-    return is_linked || process().forbids_weakening || policy_of(name).kind == backend_kind::process ||
+    return is_linked || process().forbids_weakening || isolates(policy_of(name).kind) ||
            list_contains(gated_sonames(), os::file_name(soname));
   }
 };

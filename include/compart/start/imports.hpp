@@ -136,13 +136,14 @@ void for_each_undescribed_import(const os::dynamic_symbols& exports, const os::e
 }
 
 [[gnu::cold]] inline void warn_of_refusals(const library& owner, const os::elf_module& user) {
-  if (owner.current.load()->copies.front()->compartment.remote == nullptr) return;
+  const compartment& front = owner.current.load()->copies.front()->compartment;
+  if (front.remote == nullptr) return;
   const auto names = undescribed_imports(owner, user);
   if (names.size() == 0 || !is_news(owner.compartment.code.begin, user.base())) return;
   os::say(
-      "{} runs in a helper process, so a call to a function with no description will end the program. {} "
+      "{} runs in {}, so a call to a function with no description will end the program. {} "
       "imports {}.",
-      owner.name, user.path(), names.c_str());
+      owner.name, place_of(front.kind), user.path(), names.c_str());
 }
 
 }  // namespace compart::detail

@@ -66,6 +66,12 @@ class argument_reader {
 // For a loop that waits for another core.
 inline void relax() { __builtin_ia32_pause(); }
 
+// What glibc registers restartable sequences with.
+inline constexpr std::uint32_t rseq_signature = 0x5305'3053;
+
+// Given AT_HWCAP2.
+constexpr bool can_switch_thread_pointer(word capabilities) { return (capabilities & 2) != 0; }
+
 // Volatile, because a coroutine may resume on another thread.
 inline std::byte* thread_pointer() {
   std::byte* pointer = nullptr;

@@ -29,5 +29,11 @@ inline void write_key_rights(key_rights rights) {
   asm volatile("wrpkru" : : "a"(rights), "c"(0), "d"(0) : "memory");
 }
 
+// SIGILL, with no access to memory before it.
+[[noreturn]] inline void trap_with_rights(key_rights rights) {
+  asm volatile("wrpkru\nud2" : : "a"(rights), "c"(0), "d"(0) : "memory");
+  __builtin_unreachable();
+}
+
 }  // namespace compart::detail::arch
 #pragma GCC visibility pop

@@ -70,6 +70,8 @@ class signal_context {
     return old;
   }
 
+  void jump_to(word instruction) const { registers()[REG_RIP] = static_cast<greg_t>(instruction); }
+
   // As compart_resume.
   void resume_at(void* point) const {
     registers()[REG_RIP] = reinterpret_cast<greg_t>(&compart_resume);
