@@ -87,8 +87,10 @@ all_threads_stopped::all_threads_stopped(address_range unsafe) : unsafe_{unsafe}
   threads_ = new thread[capacity_];
   set_action(nullptr, &action_of_glibc);
   if (has_handler_of_glibc()) {
+    // In a sealed call the handler's first use of the thread pointer is a fault, which gives it the right
+    // one.
     const kernel_action ours{on_stop_signal, action_of_glibc.flags | SA_ONSTACK, action_of_glibc.restorer,
-                             ~word{0}};
+                             ~(word{1} << (SIGSEGV - 1))};
     set_action(&ours, nullptr);
   }
   const pid_t obstacle = stop_all();

@@ -126,9 +126,9 @@ long address_space::map(word place, std::size_t size, int protection, int flags,
   // It has key 0 until it is opened.
   const bool is_reserved_enough =
       !is_fixed && (flags & (MAP_ANONYMOUS | MAP_TYPE)) == (MAP_ANONYMOUS | MAP_PRIVATE);
-  const int kind = MAP_FIXED | (flags & (MAP_TYPE | MAP_ANONYMOUS | MAP_NORESERVE));
+  const int kind = flags & (MAP_TYPE | MAP_ANONYMOUS | MAP_NORESERVE);
   if ((is_reserved_enough ||
-       syscall(SYS_mmap, pages.begin, pages.size, protection, kind, file, offset) != -1) &&
+       replace_pages(pages, protection, kind, file, static_cast<std::size_t>(offset))) &&
       open(pages, protection))
     return static_cast<long>(pages.begin);
   const int error = errno;

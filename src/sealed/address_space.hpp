@@ -6,6 +6,9 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail::remote::sealed {
 
+// Maps over pages of ours. False with errno set on failure, and they may then be only reserved.
+bool replace_pages(address_range pages, int protection, int flags, int file = -1, std::size_t offset = 0);
+
 // Addresses that are mapped from their start on, as far as they have been needed. What is given back stays
 // reserved, so one comparison tells whether an address is the compartment's.
 class stretch {

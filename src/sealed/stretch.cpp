@@ -2,6 +2,18 @@
 
 namespace compart::detail::remote::sealed {
 
+bool replace_pages(address_range pages, int protection, int flags, int file, std::size_t offset) {
+  if (syscall(SYS_mmap, pages.begin, pages.size, protection, flags | MAP_FIXED, file, offset) != -1)
+    return true;
+  if (errno != EAGAIN) return false;
+  // After mlockall the kernel weighs both the old pages and the new against the limit.
+  munmap(pages.data(), pages.size);
+  if (os::map_even_unlocked(pages.begin, pages.size, protection, flags, file, offset).size != 0) return true;
+  const os::errno_keeper keeper;
+  os::reserve(pages.size, pages.begin);
+  return false;
+}
+
 stretch::~stretch() {
   if (reserved_ != 0) munmap(room_.data(), reserved_);
 }
@@ -30,7 +42,7 @@ address_range stretch::take(std::size_t size) {
 }
 
 void stretch::give_back(address_range pages) {
-  syscall(SYS_mmap, pages.begin, pages.size, PROT_NONE, os::private_pages | MAP_FIXED, -1L, 0L);
+  replace_pages(pages, PROT_NONE, os::private_pages);
   const word top = room_.begin + top_;
   word begin = std::min(pages.begin, top), end = std::min(pages.end(), top);
   auto next = holes_.upper_bound(begin);
