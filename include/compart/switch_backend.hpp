@@ -4,8 +4,8 @@
 
 namespace compart {
 
-/// Gives a library's new handles, and its calls that have none, to "process", or back to the back end that it
-/// started with. Open handles finish where they are. Throws std::runtime_error.
+/// Gives a library's new handles, and its calls that have none, to "sealed" or "process", or back to the back
+/// end that it started with. Open handles finish where they are. Throws std::runtime_error.
 inline void switch_backend(const std::string& library, std::string_view backend) {
   try {
     detail::repair_set::of_process().switch_backend(library, backend);

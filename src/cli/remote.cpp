@@ -59,6 +59,11 @@ void show_library(const json& library) {
   fmt::print("library {}{}{}: {}, {} on a violation, {} calls, {} violations\n", text_in(library, "name"),
              version.empty() ? "" : " ", version, text_in(library, "backend"),
              text_in(library, "on_violation"), text_in(library, "calls"), text_in(library, "violations"));
+  for (const json& each : library.at("copies")) {
+    // A process of an earlier release does not say.
+    if (const auto retired = each.value("retired", 0U); retired != 0)
+      fmt::print("  sealed copies that finish their handles after a violation: {}\n", retired);
+  }
   if (library.at("copies").size() == 1) return;
   for (const json& each : library.at("copies")) {
     fmt::print("  copy {} from {}: {}, {}{}\n", text_in(each, "version"),

@@ -5,6 +5,7 @@
 #include "call.hpp"
 #include "homes.hpp"
 #include "reports.hpp"
+#include "sealed/sealed.hpp"
 
 namespace compart::detail::remote {
 
@@ -113,6 +114,10 @@ std::shared_ptr<helper> helper_of(program& code) try {
 
 // Apart from the rest, since a callback may leave by longjmp, which skips destructors.
 bool begin_attempt(ledger& ledger, const library_call& call, program& code) {
+  if (auto* begun = static_cast<begun_call*>(ledger.state)) {
+    code.new_call(ledger, call, std::move(begun->in))->go_on_along(*begun->on);
+    return true;
+  }
   std::shared_ptr<helper> running = code.is_sealed() ? home_of_call(ledger, call) : nullptr;
   const bool has_home = running != nullptr;
   if (!has_home) running = helper_of(code);
@@ -129,6 +134,12 @@ bool begin_attempt(ledger& ledger, const library_call& call, program& code) {
 word helper_backend::instance(const compartment& /*copy*/) const {
   const handlers_postponed whole;
   return ~helper_of(program_)->number;
+}
+
+crossing helper_backend::short_cut_for(const signature& type) const {
+  const bool has_only_numbers = (type.parameters.pointers | type.parameters.foreign) == 0 &&
+                                type.result.type.is != type_facts::category::pointer;
+  return program_.is_sealed() && has_only_numbers ? sealed::cross_with_numbers : nullptr;
 }
 
 ending helper_backend::attempt(level& frame, const library_call& call, result_words& result) const {

@@ -229,7 +229,7 @@ void helper_call::abandon() noexcept try {
   const handlers_postponed whole;
   if (!std::exchange(is_unanswered_, false)) return;
   if (is_waiting_for_us()) return unwind();
-  if (line_ != nullptr && line_->stop(wait_)) return;
+  if (line_ != nullptr && line_->halt(wait_)) return;
   // The library is still at work, so what it was lent cannot be used again.
   for (loan* each = ledger_.loans; each != nullptr; each = each->next) each->copy.owner = nullptr;
   for (const used_handle& each : ledger_.handles()) {

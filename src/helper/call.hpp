@@ -7,6 +7,15 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail::remote {
 
+// What the short cut leaves in the ledger, if the library turns out to need more than a return.
+struct begun_call : call_state {
+  std::shared_ptr<helper> in;
+  line* on = nullptr;
+
+ protected:
+  ~begun_call() = default;
+};
+
 // One attempt at a call of a library's function in a helper. Its ledger owns it.
 class helper_call : public helper_memory, public call_state {
  public:
@@ -14,6 +23,7 @@ class helper_call : public helper_memory, public call_state {
   static void* operator new(std::size_t size) { return allocate_for_call(size); }
   static void operator delete(void* block) { free_for_call(block); }
 
+  void go_on_along(line& used) { line_ = &used; }
   result_words make();
   // After a jump or an exception from a callback, the thread's cancellation, or a refusal.
   void abandon() noexcept override;

@@ -120,7 +120,7 @@ void channel_line::interrupt(patience& wait) {
   peer_.ask_manager(wait, wire::service::interrupt, static_cast<std::size_t>(&link_ - peer_.shared.channels));
 }
 
-bool channel_line::stop(patience& wait) {
+bool channel_line::halt(patience& wait) {
   // Or it would go on to take input that the application now expects to find.
   if (!peer_.is_over()) interrupt(wait);
   return false;

@@ -26,7 +26,7 @@ class channel_line final : public line {
     send(message, wait);
     receive(message, wait);
   }
-  bool stop(patience& wait) override;
+  bool halt(patience& wait) override;
   [[nodiscard]] bool was_heard() const override;
 
   void send(const wire::message& message, patience& wait);

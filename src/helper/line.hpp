@@ -29,7 +29,7 @@ class line {
   // Gives the helper a message, and puts its next one in the same place. It may throw a breach.
   virtual void take_turn(wire::message& message, patience& wait) = 0;
   // For a call that the application has left while the helper had the turn. False if the library may go on.
-  virtual bool stop(patience& wait) = 0;
+  virtual bool halt(patience& wait) = 0;
   virtual void forget(patience& /*ended*/) {}
   // False if the helper was gone before it took the last request.
   [[nodiscard]] virtual bool was_heard() const = 0;

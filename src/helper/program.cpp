@@ -1,6 +1,7 @@
 #include "program.hpp"
 
 #include <compart/describe/patch_format.hpp>
+#include <compart/fault/report.hpp>
 #include <compart/os/elf_module.hpp>
 #include <compart/shared.hpp>
 #include <compart/table/registry.hpp>
@@ -124,6 +125,13 @@ int program::helper_process(std::size_t variant) const {
   return running != nullptr && !running->is_over() ? with_group(running)[variant]->process_id : 0;
 }
 
+std::size_t program::retired_copies() const {
+  const os::locked lock{programs_mutex};
+  return static_cast<std::size_t>(std::ranges::count_if(kept_, [](const std::shared_ptr<helper>& each) {
+    return each->lifetime->is_retired && !each->is_over();
+  }));
+}
+
 helper_call* program::new_call(ledger& records, const library_call& call, std::shared_ptr<helper> in) {
   return new helper_call{records, call, *this, std::move(in)};
 }
@@ -157,7 +165,8 @@ void program::keep_for_its_handles(const std::shared_ptr<helper>& started) {
     oldest = kept_.front();
     kept_.pop_front();
   }
-  if (oldest->end() && process().violations->limiter.admits()) {
+  static report_limiter limiter;
+  if (oldest->end() && limiter.admits()) {
     os::say(
         "{} has {} copies that have had a violation and still have handles, so the oldest one's are "
         "poisoned.",

@@ -62,6 +62,7 @@ class helper_backend final : public backend {
 
   ending attempt(level& frame, const library_call& call, result_words& result) const override;
   [[nodiscard]] word instance(const compartment& copy) const override;
+  [[nodiscard]] crossing short_cut_for(const signature& type) const override;
 
  private:
   program& program_;
@@ -81,6 +82,10 @@ class program : public remote_copy {
   os::text<96> text_from(code_image& code, const char* function, std::size_t variant) override;
   [[nodiscard]] int helper_process(std::size_t variant) const override;
 
+  [[nodiscard]] std::size_t retired_copies() const override;
+
+  // Null if none has been started.
+  [[nodiscard]] std::shared_ptr<helper> current() const;
   // Starts one if none runs. Throws std::runtime_error.
   std::shared_ptr<helper> running_helper();
   // Lets go of one that has ended or is distrusted.
@@ -116,7 +121,6 @@ class program : public remote_copy {
  private:
   friend helper_image;
 
-  [[nodiscard]] std::shared_ptr<helper> current() const;
   static word resolve(loading& talk, symbol* wanted);
   static std::shared_ptr<symbol> shared_symbol(void* target);
 

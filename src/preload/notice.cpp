@@ -23,7 +23,7 @@ const char* what_was_missing() {
   bool has_calls = false;
   for (const library* each = process().libraries->first; each != nullptr; each = each->next) {
     if (each->soname == nullptr || stats(each->name).calls == 0) continue;
-    // Whoever chose `none` knows what it does, and a helper keeps all memory from its library.
+    // Whoever chose `none` knows what it does, and an isolated library reaches no memory.
     if (each->compartment.kind == backend_kind::none || each->compartment.remote != nullptr ||
         process().libraries->remote != nullptr)
       return nullptr;
@@ -36,7 +36,7 @@ const char* what_was_missing() {
   return process().heap->committed.size != 0
              ? nullptr
              : "had nothing in SAFE, so no secret was protected. Try --safe openssl, or "
-               "COMPART_BACKEND=process if its libraries have wrappers";
+               "COMPART_BACKEND=sealed,process if its libraries have wrappers";
 }
 
 [[gnu::destructor(102)]] void say_if_nothing_was_protected() {

@@ -30,7 +30,6 @@ class enclosure {
   const helper_policy& policy;
   const std::shared_ptr<lifetime_of_helper> lifetime;
   mutable address_space memory;
-  const arch::key_rights rights = ~(arch::access_disabled(memory.key) | arch::write_disabled(memory.key));
   descriptor_table descriptors{memory.mutex()};
   word serve = 0;  // in compart-sealed
   // The kernel would take a later copy's locks for the same owner's.

@@ -61,9 +61,10 @@ void guest_thread::end_life() {
 
 task guest_thread::begin_call(address_range stack, const wire::message& request) {
   const auto form = std::bit_cast<wire::call_form>(request.detail);
-  constexpr std::size_t room = round_up(sizeof(start_frame) + wire::most_values * sizeof(word), 16);
   const word list = stack.end() - sizeof(list_of_zero);
-  auto& frame = *new (bytes_at(list - room)) start_frame{{}, {}, request.subject, 0};
+  // What it has no value for is as the library left it.
+  auto& frame = start_frame::on(stack.end());
+  frame.target = request.subject;
   word *integer = frame.integers, *floating = frame.floats, *spilled = reinterpret_cast<word*>(&frame + 1);
   for (std::size_t index = 0; index < request.count; ++index) {
     word value = request.values[index];
@@ -79,41 +80,32 @@ task guest_thread::begin_call(address_range stack, const wire::message& request)
 
 task guest_thread::begin_service(address_range stack, wire::service asked, word a, word b) {
   open_sealing_key(place_->memory.key);
-  const auto* frame = new (bytes_at(stack.end() - sizeof(start_frame)))
-      start_frame{{static_cast<word>(asked), a, b}, {}, place_->serve, 0};
-  return {stack, address_of(frame), compart_sealed_start};
+  start_frame& frame =
+      start_frame::on(stack.end()) = {{static_cast<word>(asked), a, b}, {}, place_->serve, 0};
+  return {stack, address_of(&frame), compart_sealed_start};
 }
 
-stop guest_thread::enter(word stack_pointer, void (*code)(), bool allows_handlers) {
-  crossing_thread& own = armed_thread();
-  std::atomic<crossing_record*>& hint = compart_sealed_table.hint_for(pointer_);
-  if (hint.load(std::memory_order_relaxed) != &own) hint.store(&own, std::memory_order_relaxed);
+stop guest_thread::enter(word stack_pointer, void (*code)(), bool allows_handlers) const {
+  armed_thread();
   stop stopped;
   std::optional<handlers_allowed> meanwhile;
   if (allows_handlers) meanwhile.emplace();
-  compart_sealed_enter(&own, stack_pointer, pointer_, place_->rights, code, &stopped);
+  cross(stack_pointer, code, stopped);
   return stopped;
 }
 
 outcome guest_thread::run(task& work, wire::message& message) {
-  const arch::float_mode callers_mode;
   for (;;) {
-    if (work.is == task::state::deferring) {
-      if (const std::optional<outcome> stops = serve_system_call(work, message)) return *stops;
+    if (work.is == task::state::ready) {
+      const stop stopped = enter(work.stack_pointer, work.code, work.allows_handlers);
+      if (stopped.reason == stop_reason::returned) return work.result = stopped.registers, outcome::returned;
+      work.note(stopped);
     }
-    const stop stopped = enter(work.stack_pointer, work.code, work.allows_handlers);
-    if (stopped.reason == stop_reason::returned) {
-      work.result = stopped.registers;
-      return outcome::returned;
-    }
-    if (stopped.reason == stop_reason::fault) fail(work, callers_mode);
-    work.stack_pointer = stopped.stack();
-    work.code = compart_sealed_resume;
-    work.question = stopped.question();
-    work.is = stopped.reason == stop_reason::asked ? task::state::asking : task::state::deferring;
+    if (work.is == task::state::faulted) fail(work);
     if (!place_->memory.holds({work.stack_pointer, sizeof(resume_frame)})) bad_result("it left its stack");
     if (work.is == task::state::asking)
       return place_->memory.read(&message, work.question, sizeof message), outcome::asked;
+    if (const std::optional<outcome> stops = serve_system_call(work, message)) return *stops;
   }
 }
 
@@ -154,8 +146,8 @@ outcome guest_thread::run_alone(task& work, wire::message& message) {
   }
 }
 
-void guest_thread::fail(const task& work, const arch::float_mode& callers_mode) {
-  callers_mode.restore();
+void guest_thread::fail(const task& work) {
+  work.callers_mode.restore();
   // It faults then, if it does not ask first.
   if (place_->lifetime->is_over) throw place_->cause_of_end();
   place_->lifetime->is_retired = true;

@@ -19,13 +19,13 @@ struct relayed_question {
 
 // A library's own threads speak through the line of the call that started them.
 struct switchboard {
-  std::atomic<unsigned> open_calls = 0;
+  std::atomic<int> open_calls = 0;
   std::atomic<relayed_question*> pending = nullptr;
 };
 
 // Work in a compartment that can be suspended: a call, a service, or a thread's own function.
 struct task {
-  enum class state : std::uint8_t { ready, asking, in_system_call, deferring };
+  enum class state : std::uint8_t { ready, asking, in_system_call, deferring, faulted };
 
   address_range stack;  // empty if the library made it
   word stack_pointer = 0;
@@ -33,7 +33,21 @@ struct task {
   state is = state::ready;
   word question = 0;  // its message, or the frame of its system call
   bool allows_handlers = false;
-  arch::result_registers result{};
+  arch::float_mode callers_mode{};
+  arch::result_registers result{};  // once it has returned
+
+  task() = default;
+  task(address_range own, word start, void (*entry)()) : stack{own}, stack_pointer{start}, code{entry} {}
+
+  // For anything but a return.
+  void note(const stop& stopped) {
+    stack_pointer = stopped.stack();
+    code = compart_sealed_resume;
+    question = stopped.question();
+    is = stopped.reason == stop_reason::asked         ? state::asking
+         : stopped.reason == stop_reason::system_call ? state::deferring
+                                                      : state::faulted;
+  }
 };
 
 // Why a task has stopped.
@@ -76,6 +90,13 @@ class guest_thread {
 
   task begin_call(address_range stack, const wire::message& request);
   task begin_service(address_range stack, wire::service asked, word a = 0, word b = 0);
+  // Once, on a thread that is armed.
+  void cross(word stack_pointer, void (*code)(), stop& stopped) const {
+    std::atomic<crossing_record*>& hint = compart_sealed_table.hint_for(pointer_);
+    if (hint.load(std::memory_order_relaxed) != own_crossing)
+      hint.store(own_crossing, std::memory_order_relaxed);
+    compart_sealed_enter(own_crossing, stack_pointer, pointer_, rights_, code, &stopped);
+  }
   outcome run(task& work, wire::message& message);
   void answer(task& work, const wire::message& message);
   // With no application to ask, so it finds no files.
@@ -106,9 +127,9 @@ class guest_thread {
   // The start of the scratch stack is for system calls, and the signals that interrupt them.
   static constexpr std::size_t kernel_room = std::size_t{64} << 10, scratch_size = 4 * kernel_room;
 
-  stop enter(word stack_pointer, void (*code)(), bool allows_handlers);
+  stop enter(word stack_pointer, void (*code)(), bool allows_handlers) const;
   std::optional<outcome> serve_system_call(task& work, wire::message& message);
-  [[noreturn]] void fail(const task& work, const arch::float_mode& callers_mode);
+  [[noreturn]] void fail(const task& work);
   std::string backtrace(const wire::stopped_registers& registers);
 
   // system_calls.cpp
@@ -128,6 +149,8 @@ class guest_thread {
 
   const std::shared_ptr<enclosure> place_;
   const std::shared_ptr<switchboard> board_;
+  const arch::key_rights rights_ =
+      ~(arch::access_disabled(place_->memory.key) | arch::write_disabled(place_->memory.key));
   const bool is_librarys_;
   const address_range scratch_;
   word pointer_ = 0, error_number_ = 0, id_to_clear_ = 0;

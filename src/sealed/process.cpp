@@ -72,6 +72,15 @@ void follow_forks_of_process() {
   }
 }
 
+// To anything but the default, or none.
+bool is_time_limit_set() {
+  const option setting = options{settings{}}.time_limit;
+  const auto is_in_force = [&](std::string_view text) {
+    return parse_limit(setting, text).value == process().helper_milliseconds;
+  };
+  return !is_in_force(default_time_limit) && !is_in_force("none");
+}
+
 std::string start_back_end() try {
   if (!handles_faults())
     return "a program that started with no protection has no signal handlers of compart's";
@@ -80,6 +89,10 @@ std::string start_back_end() try {
     if (key < 0) return reason.c_str();
     pkey_free(key);
   }
+  if (is_time_limit_set())
+    os::say(
+        "COMPART_TIME_LIMIT does not apply to sealed libraries. Only the process back end stops one that "
+        "hangs.");
   prepare_threads(address_space::choose_window());
   find_boot_files();
   take_signals_first();

@@ -29,7 +29,9 @@ void put_returned(wire::message& message, word first, word second = 0) {
 }  // namespace
 
 sealed_line::sealed_line(sealed_copy& copy, std::size_t stack_size)
-    : thread{copy.place, board}, copy_{copy}, place_{*copy.place}, stack_size_{stack_size} {}
+    : thread{copy.place, board}, copy_{copy}, place_{*copy.place}, stack_size_{stack_size} {
+  on = this;
+}
 
 void sealed_line::take_turn(wire::message& message, patience& wait) {
   const marked_busy busy{*this};
@@ -77,17 +79,20 @@ sealed_line::open_call& sealed_line::begin(const wire::message& request, patienc
     stack = spare_stacks_.back();
     spare_stacks_.pop_back();
   }
-  open_call& added = open_.emplace_back(
-      open_call{is_call ? thread.begin_call(stack, request)
-                : asked == wire::service::boot
-                    ? thread.boot(stack)
-                    : thread.begin_service(stack, asked, request.values[0], request.values[1]),
-                &wait, request.says, is_call ? request.detail : request.subject});
+  const bool is_begun = begun_.has_value();
+  open_call& added =
+      open_.emplace_back(is_begun  ? *std::exchange(begun_, std::nullopt)
+                         : is_call ? thread.begin_call(stack, request)
+                         : asked == wire::service::boot
+                             ? thread.boot(stack)
+                             : thread.begin_service(stack, asked, request.values[0], request.values[1]),
+                         &wait, request.says, is_call ? request.detail : request.subject);
   ++wait.open_work;
   thread.may_exit = !is_call && asked == wire::service::run_exit_handlers;
   if (!is_call) return added;
-  board->open_calls.store(board->open_calls.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   added.work.allows_handlers = wait.is_for_application;
+  if (is_begun) return added;
+  count_calls(+1);
   thread.error_number() = request.error_number;
   return added;
 }
@@ -143,8 +148,7 @@ void sealed_line::finish(open_call& call, wire::message& message) {
 
 void sealed_line::close(open_call& call) {
   if (call.relayed != nullptr) call.relayed->finish(relayed_question::progress::dropped);
-  if (call.began_as == wire::verb::call)
-    board->open_calls.store(board->open_calls.load(std::memory_order_relaxed) - 1, std::memory_order_relaxed);
+  if (call.began_as == wire::verb::call) count_calls(-1);
   if (call.work.stack.size != 0) spare_stacks_.push_back(call.work.stack);
   if (call.owner != nullptr) --call.owner->open_work;
   open_.erase(open_.begin() + (&call - open_.data()));
@@ -159,11 +163,20 @@ void sealed_line::forget(patience& ended) {
   thread.leave_crossing();
 }
 
+void sealed_line::abandon() {
+  begun_.reset();
+  count_calls(-1);
+  thread.leave_crossing();
+  is_busy = false;
+}
+
 void sealed_line::forget_all() {
+  begun_.reset();
   while (!open_.empty()) {
     open_.back().owner = nullptr;
     close(open_.back());
   }
+  board->open_calls = 0;
 }
 
 }  // namespace compart::detail::remote::sealed

@@ -14,6 +14,7 @@ void release_record(void* /*unused*/) {
   crossing_thread* own = std::exchange(own_crossing, nullptr);
   own->guest_pointer = 0;
   own->armed_in = -1;
+  std::ranges::fill(own->recent, recent_line{});
   __atomic_store_n(&own->own_pointer, 0, __ATOMIC_RELEASE);
 }
 
@@ -22,7 +23,7 @@ void add_records() {
   const address_range page = os::map_guarded(arch::page_size);
   for (word place = page.begin; place + sizeof(crossing_thread) <= page.end();
        place += sizeof(crossing_thread)) {
-    auto* added = new (bytes_at(place)) crossing_thread{{}, -1, {}};
+    auto* added = new (bytes_at(place)) crossing_thread{{}, -1};
     while (!compart_sealed_table.first.compare_exchange_weak(added->next, added)) {
     }
   }
@@ -65,6 +66,8 @@ void prepare_threads(address_range window) {
 void forget_other_crossings() {
   for (crossing_record* each = compart_sealed_table.first; each != nullptr; each = each->next) {
     static_cast<crossing_thread*>(each)->armed_in = -1;
+    // It may be in the middle of a change.
+    for (recent_line& known : static_cast<crossing_thread*>(each)->recent) new (&known) recent_line;
     if (each != own_crossing) each->guest_pointer = each->own_pointer = 0;
   }
 }
@@ -78,6 +81,9 @@ crossing_thread& arm_this_thread() {
     own_crossing = &take_record();
     pthread_setspecific(end_of_thread, own_crossing);
   }
+  if (this_thread().dispatch == system_call_dispatch::applications)
+    throw unsupported{
+        "this thread uses Syscall User Dispatch itself. Call from another, or use the process back end"};
   if (!os::leave_restartable_sequences()) {
     throw unsupported{
         "this thread has registered restartable sequences of its own, as tcmalloc may, and the kernel could "
@@ -86,6 +92,7 @@ crossing_thread& arm_this_thread() {
   }
   if (!trap_system_calls_in_window())
     throw unsupported{fmt::format("the kernel refuses to trap this thread's system calls: {}", last_error())};
+  this_thread().dispatch = system_call_dispatch::sealed;
   unblock_faults();
   *armed_process = own_crossing->armed_in = getpid();
   return *own_crossing;

@@ -2,7 +2,9 @@
 
 #include <compart/runtime/levels.hpp>
 
-#include "helper/breach.hpp"
+#include <compart/table/table.hpp>
+
+#include "helper/helper.hpp"
 #include "x86_64/crossing.hpp"
 
 // The application's threads, as they cross into compartments and take signals there.
@@ -17,9 +19,19 @@ struct noted_fault {
   wire::stopped_registers registers;
 };
 
+class sealed_line;
+
+// For the short cut.
+struct recent_line {
+  const library* owner = nullptr;
+  std::weak_ptr<helper> copy;
+  sealed_line* used = nullptr;
+};
+
 struct crossing_thread : crossing_record {
   pid_t armed_in;  // the process in which the kernel was told to trap its system calls
-  noted_fault fault;
+  noted_fault fault{};
+  recent_line recent[8]{};  // by the library's index
 };
 
 // Once, when the window is known. Throws std::runtime_error.
@@ -32,7 +44,8 @@ inline thread_local crossing_thread* own_crossing = nullptr;
 inline std::atomic<pid_t>* armed_process = nullptr;
 
 inline bool is_armed(const crossing_thread* thread) {
-  return thread != nullptr && thread->armed_in == armed_process->load(std::memory_order_relaxed);
+  return thread != nullptr && thread->armed_in == armed_process->load(std::memory_order_relaxed) &&
+         this_thread().dispatch == system_call_dispatch::sealed;
 }
 
 // Throws `unsupported`.

@@ -25,12 +25,20 @@ enum class ending : std::uint8_t {
   failed,  // the violation has been reported, and the level's ledger is still open
 };
 
+struct crossed {
+  word result;
+  word is_settled;  // the call went down the whole path after all
+};
+using crossing = crossed (*)(word, word, word, word, word, const struct binding*);
+
 // Runs a library's code.
 class backend {
  public:
   virtual ending attempt(level& frame, const library_call& call, result_words& result) const = 0;
   // It changes whenever the library's variables start afresh, and is never zero.
   [[nodiscard]] virtual word instance(const compartment& copy) const { return copy.number; }
+  // For a back end that isolates. Null if every such call needs the whole path.
+  [[nodiscard]] virtual crossing short_cut_for(const signature& /*type*/) const { return nullptr; }
 
  protected:
   ~backend() = default;

@@ -43,6 +43,8 @@ class remote_copy {
   virtual os::text<96> text_from(code_image& code, const char* function, std::size_t variant) = 0;
   // Zero while no helper process runs.
   [[nodiscard]] virtual int helper_process(std::size_t variant) const = 0;
+  // The sealed copies that have had a violation, and go on for their handles.
+  [[nodiscard]] virtual std::size_t retired_copies() const = 0;
 };
 
 inline constexpr std::size_t most_variants = 8;

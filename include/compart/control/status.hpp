@@ -35,6 +35,7 @@ inline nlohmann::json status_of(const build& shown, const live_library& state) {
           {"variants", variants},
           {"backend", name_of(copy.compartment.kind)},
           {"helper", helper_of(0)},
+          {"retired", copy.compartment.remote != nullptr ? copy.compartment.remote->retired_copies() : 0},
           {"takes_new_handles", state.takes_new_handles(shown)},
           {"handles", &copy != shown.owner.first_copy ? json(copy.handles.load()) : json()},
           {"poisoned", copy.has_expired()}};

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include <compart/describe/signature.hpp>
+#include <compart/backend/backend.hpp>
 #include <compart/os/relro.hpp>
 #include <compart/runtime/levels.hpp>
 #include <compart/table/table.hpp>
@@ -30,12 +30,6 @@ struct library_declaration {
     return changed;
   }
 };
-
-struct crossed {
-  word result;
-  word is_settled;  // the call went down the whole path after all
-};
-using crossing = crossed (*)(word, word, word, word, word, const struct binding*);
 
 // Where a function's slot is. Modules may wrap different sets of functions, so it is found at start, and is
 // read-only from then on.

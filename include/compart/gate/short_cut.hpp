@@ -65,7 +65,8 @@ extern "C" {
 }
 
 // Null if every call needs the whole path.
-inline crossing crossing_for(const compartment& library) {
+inline crossing crossing_for(const compartment& library, const signature& type) {
+  if (isolates(library.kind)) return library.backend->short_cut_for(type);
   if (library.fails_calls()) return nullptr;
   if (library.kind == backend_kind::mprotect) return cross_with_pages_locked;
   return library.kind == backend_kind::pkey

@@ -18,8 +18,8 @@ inline constexpr int set_system_call_dispatch = 59;  // a PR_ name that older he
 // In a child process, since a kernel that cannot deliver the signal kills it. It touches no memory while key
 // 0 is denied.
 [[noreturn, gnu::cold]] inline void try_signal_while_sealed(address_range stack, int without_dispatch) {
-  prctl(PR_SET_DUMPABLE, 0);
-  if (prctl(set_system_call_dispatch, 1, 0, LONG_MAX, nullptr) != 0)
+  syscall(SYS_prctl, PR_SET_DUMPABLE, 0L, 0L, 0L, 0L);
+  if (syscall(SYS_prctl, set_system_call_dispatch, 1L, 0L, LONG_MAX, 0L) != 0)
     syscall(SYS_exit_group, without_dispatch);
   const stack_t alternate{stack.data(), 0, stack.size};
   syscall(SYS_sigaltstack, &alternate, nullptr);

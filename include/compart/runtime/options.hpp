@@ -169,6 +169,8 @@ inline bool list_contains(std::string_view list, std::string_view name) {
   return false;
 }
 
+inline constexpr std::string_view default_time_limit = "60000";
+
 struct options {
   option backends, access, on_violation, allow_ungated, time_limit, memory_limit;
 
@@ -177,7 +179,7 @@ struct options {
         access{"COMPART_ACCESS", code.access, "deny", code.forbid_weakening},
         on_violation{"COMPART_ON_VIOLATION", code.on_violation, "abort", code.forbid_weakening},
         allow_ungated{"COMPART_ALLOW_UNGATED", code.allow_ungated, "", code.forbid_weakening},
-        time_limit{"COMPART_TIME_LIMIT", code.time_limit, "60000", code.forbid_weakening},
+        time_limit{"COMPART_TIME_LIMIT", code.time_limit, default_time_limit, code.forbid_weakening},
         memory_limit{"COMPART_MEMORY_LIMIT", code.memory_limit, "4096", code.forbid_weakening} {}
 };
 

@@ -132,6 +132,9 @@ struct thread_cache;
 // `between` is in the gate, on the way from one library to another, with the pages still locked.
 enum class inside : std::uint8_t { no, between, call, library_thread };
 
+// Whose system calls the kernel traps on a thread.
+enum class system_call_dispatch : std::uint8_t { off, sealed, applications };
+
 // The state of one thread. Every module uses the first module's variable, by its offset. A library can
 // write it, so all that decides what is locked, or where a call goes on, is checked.
 struct thread_slot {
@@ -148,6 +151,7 @@ struct thread_slot {
   bool in_hook;
   bool has_fibers;  // its calls have been seen out of turn
   bool serves_control;
+  system_call_dispatch dispatch;
   bool looks_at_modules;      // so a lookup is compart's own
   checked<unsigned> sharing;  // scopes in which operator new gives SHARED memory
   bool in_allocator;          // a lock of malloc's or ours may be held

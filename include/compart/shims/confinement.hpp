@@ -4,7 +4,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstdarg>
+
 #include <compart/backend/remote.hpp>
+#include <compart/lock/seal_test.hpp>
 #include <compart/shims/interpose.hpp>
 #include <compart/table/registry.hpp>
 
@@ -13,7 +16,7 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-inline constinit checked<void*> next_chroot, next_mlockall, next_unshare, next_setns;
+inline constinit checked<void*> next_chroot, next_mlockall, next_unshare, next_setns, next_prctl;
 
 inline bool is_own_process() {
   return compart_module.started && !(handles_faults() && borrows_parents_memory());
@@ -75,6 +78,21 @@ extern "C" {
 [[gnu::used, gnu::cold, gnu::noinline]] inline int compart_setns(int file, int kinds) noexcept {
   return change_namespaces(
       kinds, [&] { return next_definition<decltype(compart_setns)>(next_setns, "setns")(file, kinds); });
+}
+
+// A thread has one setting of Syscall User Dispatch, which the kernel does not tell, and the sealed back end
+// needs.
+[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_prctl(int option, ...) noexcept {
+  std::va_list list;
+  va_start(list, option);
+  word more[4];
+  for (word& each : more) each = va_arg(list, word);
+  va_end(list);
+  const int result = next_definition<decltype(compart_prctl)>(next_prctl, "prctl")(option, more[0], more[1],
+                                                                                   more[2], more[3]);
+  if (option == set_system_call_dispatch && result == 0 && compart_module.started)
+    this_thread().dispatch = more[0] != 0 ? system_call_dispatch::applications : system_call_dispatch::off;
+  return result;
 }
 
 // The kernel weighs all that is mapped against the limit, whoever mapped it.

@@ -40,6 +40,7 @@
   shim(chroot, compart_chroot)                                       \
   shim(unshare, compart_unshare)                                     \
   shim(setns, compart_setns)                                         \
+  shim(prctl, compart_prctl)                                         \
   shim(mlockall, compart_mlockall)
 // clang-format on
 

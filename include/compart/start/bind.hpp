@@ -175,7 +175,6 @@ inline constexpr bool is_preload = false;
       std::any_of(functions.begin(), functions.end(), [&](const wrapped_function* each) {
         return each->declared_in == &declared && each->type.sets != setting_scope::none;
       });
-  const crossing cross = has_settings ? nullptr : crossing_for(owner.compartment);
   for (const wrapped_function* each : functions) {
     if (!is_wanted(each)) continue;
     each->bound->function = each;
@@ -183,7 +182,7 @@ inline constexpr bool is_preload = false;
     each->bound->counter_offset =
         offsetof(level, counters) + owner.compartment.index * sizeof(library_counters);
     each->bound->owner = &owner;
-    each->bound->cross = cross;
+    each->bound->cross = has_settings ? nullptr : crossing_for(owner.compartment, each->type);
   }
   gate_exports(owner, !is_preload);
   return is_new;

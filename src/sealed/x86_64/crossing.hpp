@@ -51,6 +51,9 @@ struct stop {
 struct start_frame {
   word integers[arch::integer_argument_registers], floats[arch::floating_argument_registers];
   word target, unused;
+
+  // At the top of a stack. There is room above it for those, and for all that a callback's stub takes along.
+  static start_frame& on(word top) { return *new (reinterpret_cast<void*>(top - 512)) start_frame; }
 };
 
 // What a trapped system call leaves on the library's stack, under the red zone.
