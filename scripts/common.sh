@@ -61,6 +61,9 @@ unpack() {
 
 has_protection_keys() { grep -qw ospke /proc/cpuinfo; }
 
+# try_sealed NAME: fails, and prints why, unless that build's sealed back end works on this machine.
+try_sealed() { COMPART_BACKEND=sealed "$build_root/$1/bin/compart" run -- true 2>&1; }
+
 # zlib 1.2.11 has the real flaws that the examples and tests need. Debian no longer has it.
 old_zlib=$build_root/zlib-1.2.11/lib
 fetch_old_zlib() {

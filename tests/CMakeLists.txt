@@ -17,7 +17,7 @@ add_subdirectory(unmodified)
 add_subdirectory(hardening)
 
 file(GLOB test_sources CONFIGURE_DEPENDS
-  *.cpp control/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp helper/*.cpp live/*.cpp lock/*.cpp marshal/*.cpp runtime/*.cpp table/*.cpp wrappers/*.cpp)
+  *.cpp control/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp helper/*.cpp live/*.cpp lock/*.cpp marshal/*.cpp runtime/*.cpp sealed/*.cpp table/*.cpp wrappers/*.cpp)
 add_executable(compart_tests ${test_sources})
 # Every file that includes a wrapper compiles the gate, so a few large files build much faster.
 set_target_properties(compart_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
@@ -31,8 +31,9 @@ target_link_options(compart_tests PRIVATE LINKER:-z,lazy)
 # Tests of the wrappers name deprecated functions, and clang warns in each template that is given one.
 target_compile_options(compart_tests PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 add_library(keeper SHARED helper/keeper.c)
-never_sanitize(keeper)
-compart_link_wrapped(compart_tests PRIVATE keeper)
+add_library(roaming SHARED sealed/roaming.c)
+never_sanitize(keeper roaming)
+compart_link_wrapped(compart_tests PRIVATE keeper roaming)
 target_compile_definitions(compart_tests PRIVATE
   "SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"" "BUILD_DIR=\"${PROJECT_BINARY_DIR}\"" "C_COMPILER=\"${CMAKE_C_COMPILER}\""
   "ZLIB_INCLUDE_DIR=\"${COMPART_zlib_INCLUDE_DIR}\"" "ZSTD_INCLUDE_DIR=\"${COMPART_zstd_INCLUDE_DIR}\"")
@@ -44,29 +45,33 @@ if(COMPART_SANITIZE)
   set(left_out "~[memory]~[signals]~[tools]~[preload]")
 endif()
 
-# Tests labelled pkey need a CPU with protection keys; tests/run emulates one if it must.
+# Tests labelled pkey need a CPU with protection keys, and those labelled sealed a new kernel too. tests/run emulates
+# both if it must.
 function(add_suite name filter)
   string(REPLACE "," "${left_out}," filter "${filter}${left_out}")
   if(COMPART_SANITIZE MATCHES thread)
-    if(name STREQUAL start)
+    if(name MATCHES "^(start|sealed|pkey_or_sealed)")
       return()
     endif()
     set(filter "[table]${filter},[heap]${filter}")
   endif()
   add_test(NAME ${name} COMMAND compart_tests --filenames-as-tags "${filter}")
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "COMPART_DETAIL_CHECK_LOCKS=1;${ARGN}")
-  if(name MATCHES "^pkey")
-    set_tests_properties(${name} PROPERTIES LABELS pkey)
+  if(name MATCHES "^(pkey|sealed)")
+    set_tests_properties(${name} PROPERTIES LABELS ${CMAKE_MATCH_1})
   endif()
 endfunction()
 
-add_suite(pkey          "~[once]~[mprotect]~[helper]" COMPART_BACKEND=pkey)
-add_suite(mprotect      "~[once]~[pkey]~[helper]"     COMPART_BACKEND=mprotect)
+add_suite(pkey          "~[once]~[mprotect]~[sealed]~[helper]" COMPART_BACKEND=pkey)
+add_suite(mprotect      "~[once]~[pkey]~[sealed]~[helper]"     COMPART_BACKEND=mprotect)
 add_suite(pkey_read     "[any]"              COMPART_BACKEND=pkey COMPART_ACCESS=read)
 add_suite(mprotect_read "[any]"              COMPART_BACKEND=mprotect COMPART_ACCESS=read)
 add_suite(pkey_fail     "[any]"              COMPART_BACKEND=pkey COMPART_ON_VIOLATION=fail)
 add_suite(mprotect_fail "[any]"              COMPART_BACKEND=mprotect COMPART_ON_VIOLATION=fail)
-add_suite(process       "~[once]~[pkey]~[mprotect]~[in_process]" COMPART_BACKEND=process)
+add_suite(sealed        "~[once]~[pkey]~[mprotect]~[sealed]~[helper]~[in_process]" COMPART_BACKEND=sealed)
+add_suite(sealed_own    "[sealed],[also_sealed]" COMPART_BACKEND=sealed)
+add_suite(sealed_fail   "[any]~[in_process]" COMPART_BACKEND=sealed COMPART_ON_VIOLATION=fail)
+add_suite(process       "~[once]~[pkey]~[mprotect]~[sealed]~[in_process]" COMPART_BACKEND=process)
 add_suite(process_fail  "[any]~[in_process]" COMPART_BACKEND=process COMPART_ON_VIOLATION=fail)
 # zstd's worker threads make progress at their own pace, so two copies disagree. So do the pixels that libpng and
 # stb_image leave uninitialised in their scripts' corrupt images.
@@ -77,11 +82,13 @@ add_suite(strict        "${wrappers}"        COMPART_BACKEND=process COMPART_ON_
 add_suite(selective     "${wrappers}"        COMPART_BACKEND=mprotect ${selective_twins})
 add_suite(none           "[any]"              COMPART_BACKEND=none)
 add_suite(start         "[once]"             COMPART_BACKEND=)
+# Once more, for the emulated kernels.
+add_suite(pkey_or_sealed "[choice]" COMPART_BACKEND=)
 
 set(COMPART_OLD_ZLIB "${PROJECT_BINARY_DIR}/zlib-1.2.11/lib" CACHE PATH "A folder with zlib 1.2.11, for the tests of real flaws")
 if(NOT COMPART_SANITIZE MATCHES thread)
   # Not `process`: a helper that dies takes other threads' calls with it, which tests/helper/lifetime.cpp bounds.
-  foreach(backend IN ITEMS pkey mprotect)
+  foreach(backend IN ITEMS pkey mprotect sealed)
     add_test(NAME ${backend}_server COMMAND "${PROJECT_SOURCE_DIR}/examples/server/drill" $<TARGET_FILE:server>)
     add_test(NAME ${backend}_repair COMMAND "${PROJECT_SOURCE_DIR}/examples/repair/drill" "${PROJECT_BINARY_DIR}" "${COMPART_OLD_ZLIB}")
     # ASan's memcpy would find the over-read before compart does.
@@ -111,7 +118,7 @@ else()
       named.test_nesting)
     add_driver(${backend}_real_programs ${backend} named.test_real_programs)
   endforeach()
-  foreach(backend IN ITEMS pkey mprotect process)
+  foreach(backend IN ITEMS pkey mprotect sealed process)
     add_driver(${backend}_formats ${backend} formats.test_cases formats.test_lies formats.test_programs formats.test_words)
     add_driver(${backend}_nginx ${backend} unmodified.test_nginx)
     add_driver(${backend}_programs ${backend} unmodified.test_programs unmodified.test_workers)

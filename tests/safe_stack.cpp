@@ -22,7 +22,7 @@ const std::string one_thread_only =
 }  // namespace
 
 TEST_CASE("a library cannot read a SAFE stack") {
-  if (!runs_in_helper()) check_passed(in_child([] { faulty_peek(frame_address()); }));
+  if (!is_isolated()) check_passed(in_child([] { faulty_peek(frame_address()); }));
   check_stopped([] { compart::run_on_safe_stack([] { faulty_peek(frame_address()); }); },
                 "faulty:faulty_peek", "read of SAFE");
 }

@@ -1,5 +1,6 @@
 """The build that COMPART_BUILD names, and its compart command."""
 
+import functools
 import json
 import os
 import subprocess
@@ -33,6 +34,12 @@ def protected(backend: str, *options: Word) -> list[Word]:
 
 def has_protection_keys() -> bool:
     return "ospke" in Path("/proc/cpuinfo").read_text().split()
+
+
+@functools.cache
+def why_not_sealed() -> str:
+    """Empty if that back end works here."""
+    return subprocess.run(list(map(str, [*protected("sealed"), "true"])), capture_output=True, text=True, check=False).stderr
 
 
 def system_zlib() -> Path:

@@ -43,7 +43,7 @@ foreach(name IN ITEMS dictionary_compression dictionary_decompression multiple_s
 endforeach()
 add_example(zstd streaming_compression_thread_pool ZSTD_STATIC_LINKING_ONLY)
 
-foreach(backend IN ITEMS pkey mprotect process)
+foreach(backend IN ITEMS pkey mprotect sealed process)
   add_test(NAME ${backend}_debian_examples COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check" "${CMAKE_CURRENT_BINARY_DIR}")
   set_tests_properties(${backend}_debian_examples PROPERTIES ENVIRONMENT COMPART_BACKEND=${backend} LABELS ${backend})
 endforeach()

@@ -86,7 +86,7 @@ TEST_CASE("in fail mode every kind of violation fails its call, and the next cal
         for (int round = 0; round < 3; ++round) {
           EXPECT(misdeeds[which].fails() && errno == EIO);
           EXPECT(all.size() == static_cast<std::size_t>(round) + 1 &&
-                 all.back().what == (runs_in_helper() ? misdeeds[which].in_helper : misdeeds[which].what));
+                 all.back().what == (is_isolated() ? misdeeds[which].in_helper : misdeeds[which].what));
           EXPECT(all.back().action == compart::violation_action::fail && std::fegetround() == FE_UPWARD);
           EXPECT(faulty_over_read(secret_in_safe(), 2, 1) == secret[1] && faulty_use_heap(1, 100) == 100);
         }
@@ -208,7 +208,7 @@ TEST_CASE("a function that cannot fail fails the wrapped call around it, or abor
       [] { EXPECT(faulty_checksum(number_of(unreadable()), 4) == 0 && compart::stats().violations == 1); },
       failing);
   check_passed(nested);
-  CHECK(nested.says(runs_in_helper() ? "violation in faulty:faulty_checksum" : "violation in zlib:crc32"));
+  CHECK(nested.says(is_isolated() ? "violation in faulty:faulty_checksum" : "violation in zlib:crc32"));
   const std::string reason = "this function has no way to say that it failed";
   check_reported(in_child([] { crc32(0, unreadable(), 4); }, failing), "zlib:crc32", reason);
   // The callback would be handed a made-up value.
@@ -222,14 +222,14 @@ TEST_CASE("a function that cannot fail fails the wrapped call around it, or abor
 }
 
 TEST_CASE("a violation in a library's own thread ends the process that it is in, and says why") {
-  if (runs_in_helper())
+  if (is_isolated())
     return check_passed(
         in_child([] { EXPECT(faulty_peek_in_thread(number_of(secret_in_safe())) == -1); }, failing));
   check_reported(in_child([] { faulty_peek_in_thread(number_of(secret_in_safe())); }, failing),
                  "faulty:faulty_peek_in_thread", "outside the caller's own call");
 }
 
-TEST_CASE("a call that fails in a callback leaves the call around it running", "[in_process]") {
+TEST_CASE("a call that fails in a callback leaves the call around it running", "[in_process][also_sealed]") {
   check_passed(in_child(
       [] {
         EXPECT(faulty_visit([](void*, const char*, std::size_t) { return faulty_peek(0) * 10; }, nullptr, "",

@@ -17,7 +17,7 @@ TEST_CASE("a report names the call, the access, the block and both stacks") {
   const std::string expected = end.output.substr(8, end.output.find('\n') - 7);
   check_aborted(end, "\ncompart: violation in faulty:faulty_peek: " + expected);
   INFO(end.output);
-  CHECK(end.says(runs_in_helper() ? "helper #0  faulty_peek (" : "#0  faulty_peek+0x"));
+  CHECK(end.says(is_isolated() ? "helper #0  faulty_peek (" : "#0  faulty_peek+0x"));
   CHECK(end.says("libfaulty.so+0x"));
   CHECK(end.says(" function_named_in_the_backtrace+0x"));
   CHECK_FALSE(end.says("dawn"));
@@ -50,7 +50,7 @@ TEST_CASE("the system's zlib is stopped when a length leads it into SAFE") {
                                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
                    crc32(0, static_cast<Bytef*>(before), 8192);
                  }),
-                 "zlib:crc32", runs_in_helper() ? "past the 4096 bytes" : "read of SAFE");
+                 "zlib:crc32", is_isolated() ? "past the 4096 bytes" : "read of SAFE");
 }
 
 namespace {

@@ -19,7 +19,7 @@ class Comparing(Case):
         cases = self.passed(plain).stdout.split()
         self.assertTrue(cases)
         # A helper gets copies of all memory alike.
-        places = [plain] if BACKEND in ("none", "process") else [plain, BUILT / f"uses_{name}_in_safe"]
+        places = [plain] if BACKEND in ("none", "sealed", "process") else [plain, BUILT / f"uses_{name}_in_safe"]
         for case in cases:
             expected = self.passed(plain, case).stdout
             self.assertTrue(expected)

@@ -1,12 +1,12 @@
 """The words for rare shapes, and what stops a library that misuses a synced struct."""
 
 from rig.build import BUILD, protected
-from support.driving import BACKEND, Case, run
+from support.driving import BACKEND, IS_ISOLATED, Case, run
 
 from .test_cases import BUILT, Comparing
 
 # So that a library in this process cannot reach the program's memory either.
-SUFFIX = "" if BACKEND == "process" else "_in_safe"
+SUFFIX = "" if IS_ISOLATED else "_in_safe"
 
 
 class Shapes(Comparing):
@@ -36,8 +36,8 @@ class Shapes(Comparing):
 
     def test_a_change_to_a_handles_field_reaches_the_library_or_is_refused(self):
         ended = self.gated("changed_field", "")
-        self.assertEqual(ended.stdout, "" if BACKEND == "process" else "1\n")
-        self.assertEqual("the program has changed a field of this handle" in ended.stderr, BACKEND == "process")
+        self.assertEqual(ended.stdout, "" if IS_ISOLATED else "1\n")
+        self.assertEqual("the program has changed a field of this handle" in ended.stderr, IS_ISOLATED)
 
     def test_the_application_never_sees_a_fault_in_a_synced_struct(self):
         for fault, (damaged, reason) in enumerate(
@@ -45,7 +45,7 @@ class Shapes(Comparing):
                 ("1195 0 5 1", "the field hooks holds callbacks, and was replaced"),
                 ("1195 0 5 1", "the field on_turn is the application's"),
                 ("1195 1 6 1", "the field limit is the application's"),
-                ("1195 1 5 0", "points into SAFE|unmapped memory"),
+                ("1195 1 5 0", "points into SAFE|read of SAFE|not its own|unmapped memory"),
                 ("1195 1 5 1", "the field next and its length no longer describe"),
             ),
             start=1,
@@ -63,8 +63,8 @@ class Shapes(Comparing):
         self.assertIn("violation in shapes:peek: ", ended.stderr)
 
     def test_a_method_has_to_be_the_librarys_own(self):
-        if BACKEND == "process":
-            self.skipTest("a helper runs whatever it names, and the application does not")
+        if IS_ISOLATED:
+            self.skipTest("an isolated library runs whatever it names, and the application does not")
         self.assertEqual(self.gated("fault", 6, backend="none").returncode, 0)
         self.assertIn("the field peek is not a function of the library's", self.gated("fault", 6).stderr)
 
@@ -94,8 +94,8 @@ class Tutorial(Case):
         self.assertEqual((ended.returncode, ended.stderr), (1, "notes: unable to open database file\n"))
 
     def test_a_helper_gets_no_file_outside_the_family(self):
-        if BACKEND != "process":
-            self.skipTest("only a helper is kept from other files")
+        if not IS_ISOLATED:
+            self.skipTest("only an isolated library is kept from other files")
         self.passed(BUILD / "examples/notes", self.folder / "other.db")
         self.assertEqual(self.notes("file:other.db", "one", backend="none").returncode, 0)
         self.assertRegex(

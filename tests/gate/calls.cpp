@@ -25,7 +25,8 @@ TEST_CASE("the library runs on its own stack, and a callback on the application'
   CHECK_FALSE(is_near(faulty_stack_address(), __builtin_frame_address(0)));
 }
 
-TEST_CASE("the gate comes back from a library that has overwritten the saved registers", "[in_process]") {
+TEST_CASE("the gate comes back from a library that has overwritten the saved registers",
+          "[in_process][also_sealed]") {
   for (int round = 0; round < 3; ++round) CHECK(faulty_spoil_registers(round) == round);
   CHECK(*secret_in_safe() == secret[0]);
 }

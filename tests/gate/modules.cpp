@@ -11,7 +11,7 @@ TEST_CASE("one include covers every caller in the process", "[any]") {
 
 TEST_CASE("with the header in a plug-in only, the host's calls and older handles pass the gate") {
   const ending end = run({program("host"), program("libplugin.so"), "share"});
-  runs_in_helper() ? check_aborted(end, "it is not a handle from its helper") : check_passed(end);
+  is_isolated() ? check_aborted(end, "it is not a handle from its helper") : check_passed(end);
 }
 
 TEST_CASE("a plug-in leaves the host its SIGSEGV handler", "[signals]") {

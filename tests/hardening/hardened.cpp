@@ -76,9 +76,12 @@ std::string inflate_long_header() {
   return result == Z_STREAM_END ? "intact" : "failed";
 }
 
-std::string read_safe() {
+std::string peek_at(const std::string& place) {
   const compart::safe_string key(32, 'k');
-  return std::to_string(seeded_peek(reinterpret_cast<unsigned long>(key.data())));
+  const std::string on_heap(32, 'k');
+  const char on_stack = 'k';
+  const char* address = place == "heap" ? on_heap.data() : place == "stack" ? &on_stack : key.data();
+  return std::to_string(seeded_peek(reinterpret_cast<unsigned long>(address)));
 }
 
 std::string answer_with_effects(const std::string& how) {
@@ -103,7 +106,7 @@ std::string carry_out(const std::string& verb, const std::string& word, int numb
   if (verb == "close") return std::to_string(seeded_close(sum));
   if (verb == "deflate") return round_trip(std::stoi(word));
   if (verb == "inflate") return inflate_long_header();
-  if (verb == "peek") return read_safe();
+  if (verb == "peek") return peek_at(word);
   if (verb == "bound") return std::to_string(compressBound(0));
   if (verb == "version") return zlibVersion();
   if (verb == "harden") compart::harden("seeded", word, {.selective = number != 0});

@@ -61,8 +61,8 @@ TEST_CASE("a library's double free is a violation") {
                   faulty_release(block);
                   faulty_release(block);
                 }),
-                runs_in_helper() ? "violation in faulty:faulty_release: it called abort"
-                                 : "violation in faulty:faulty_release: it freed or resized");
+                is_isolated() ? "violation in faulty:faulty_release: it called abort"
+                              : "violation in faulty:faulty_release: it freed or resized");
 }
 
 TEST_CASE("a library may free malloc's blocks, and gets null for what cannot be had", "[heap][in_process]") {

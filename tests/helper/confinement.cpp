@@ -48,7 +48,7 @@ TEST_CASE("a helper cannot reach files, sockets, programs or its parent", "[help
   check_confined(attack, act, "forbidden system call " + call);
 }
 
-TEST_CASE("a helper gets a file only as the wrapper allows", "[helper]") {
+TEST_CASE("a helper gets a file only as the wrapper allows", "[helper][also_sealed]") {
   check_confined(
       [](int flags) {
         EXPECT(hostile_open("/dev/null", O_RDONLY) == 1 && hostile_open("/absent", O_RDONLY) == 0 &&
@@ -58,7 +58,8 @@ TEST_CASE("a helper gets a file only as the wrapper allows", "[helper]") {
       GENERATE(O_WRONLY, O_RDONLY | O_TRUNC), "forbidden system call openat of \"/dev/null\"");
 }
 
-TEST_CASE("the policy is in force for a library's constructors, and its wrapper can widen it", "[helper]") {
+TEST_CASE("the policy is in force for a library's constructors, and its wrapper can widen it",
+          "[helper][also_sealed]") {
   check_passed(in_child([] { EXPECT(hostile_constructor_opened_file() == 1); }, unprotected));
   CHECK(hostile_constructor_opened_file() == 0);
   CHECK(hostile_name_host() == 1);
@@ -69,7 +70,7 @@ TEST_CASE("a call that spins is stopped at the time limit", "[helper]") {
                  "it passed the time limit of 300 ms", with(in_helper, "COMPART_TIME_LIMIT=300"));
 }
 
-TEST_CASE("a helper gets no more memory than its limit", "[helper]") {
+TEST_CASE("a helper gets no more memory than its limit", "[helper][also_sealed]") {
   const auto hoard = [](int expected) {
     EXPECT(hostile_hoard(50) == 1 && hostile_hoard(1'000) == expected && hostile_spin(0) == 1);
   };
@@ -105,7 +106,7 @@ TEST_CASE("random bytes in the channels end only the helper", "[helper]") {
       with(in_helper, "COMPART_TIME_LIMIT=20")));
 }
 
-TEST_CASE("a helper cannot call another handle's callback, or make up user data", "[helper]") {
+TEST_CASE("a helper cannot call another handle's callback, or make up user data", "[helper][also_sealed]") {
   const auto [misuse, report] = GENERATE(table<int, std::string>(
       {{0, "a callback that this call was not given"}, {1, "user data that the application did not pass"}}));
   const auto attack = [](int forges) {

@@ -30,8 +30,9 @@ TEST_CASE("a library whose wrapper allows openat and unlink finds files as the a
   }));
 }
 
-TEST_CASE("a helper that may open files still cannot open the application's memory", "[helper]") {
-  if (syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) < 1) {
+TEST_CASE("a helper that may open files still cannot open the application's memory",
+          "[helper][also_sealed]") {
+  if (!is_sealed() && syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) < 1) {
     WARN("skipped: this needs Landlock");
     return;
   }
@@ -49,7 +50,7 @@ TEST_CASE("a library can set close-on-exec and non-blocking mode on the applicat
   CHECK((fcntl(pipe.reading(), F_GETFL) & O_NONBLOCK) != 0);
 }
 
-TEST_CASE("a helper cannot have a descriptor send signals", "[helper]") {
+TEST_CASE("a helper cannot have a descriptor send signals", "[helper][also_sealed]") {
   check_stopped(
       [] {
         const pipe_ends pipe;

@@ -193,7 +193,8 @@ TEST_CASE("zero-copy buffers are not copied, and a forked child has its own", "[
                         unprotected));
 }
 
-TEST_CASE("a large input is copied to a helper once, however small the output buffer", "[helper]") {
+TEST_CASE("a large input is copied to a helper once, however small the output buffer",
+          "[helper][also_sealed]") {
   bytes input(std::size_t{4} << 20, 'a'), output(16 << 10);
   z_stream stream{};
   deflateInit(&stream, Z_NO_COMPRESSION);
@@ -205,7 +206,7 @@ TEST_CASE("a large input is copied to a helper once, however small the output bu
   CHECK(deflateEnd(&stream) == Z_OK);
 }
 
-TEST_CASE("zstd's stable buffers work in a helper, from SAFE too", "[helper]") {
+TEST_CASE("zstd's stable buffers work in a helper, from SAFE too", "[helper][also_sealed]") {
   const bytes text = sample_text(300'000, 3);
   bytes packed(ZSTD_compressBound(text.size()));
   packed.resize(ZSTD_compress(packed.data(), packed.size(), text.data(), text.size(), 1));

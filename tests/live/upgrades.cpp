@@ -179,8 +179,7 @@ TEST_CASE("a library and the one that it calls are upgraded in the middle of its
     EXPECT(unzOpenCurrentFile(unzip) == UNZ_OK &&
            unzReadCurrentFile(unzip, back.data(), 2 * half) == 100'000 && back == text);
     // In a helper, minizip has its own zlib.
-    EXPECT(unzClose(unzip) == UNZ_OK &&
-           (compart::stats("zlib").calls > calls) == (compart::backend_name() != "process"));
+    EXPECT(unzClose(unzip) == UNZ_OK && (compart::stats("zlib").calls > calls) == !is_isolated());
   }));
 }
 
@@ -190,7 +189,7 @@ TEST_CASE("an upgraded library is still in the compartment") {
     const compart::safe_vector<long long> numbers{0, 42};
     EXPECT(tally_add(reinterpret_cast<tally*>(const_cast<long long*>(numbers.data()) + 1), 0) == 42);
   };
-  if (runs_in_helper())
+  if (is_isolated())
     return check_aborted(in_child(pass_safe_as_handle), "it is not a handle from its helper");
   check_stopped(pass_safe_as_handle, "tally:tally_add", "SAFE");
 }

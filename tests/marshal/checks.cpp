@@ -20,8 +20,8 @@ TEST_CASE("a result cannot point into SAFE") {
 TEST_CASE("a result cannot run into SAFE") {
   check_stopped([] { EXPECT(faulty_bytes_at(4096, number_of(secret_in_safe())) != nullptr); },
                 "faulty:faulty_bytes_at",
-                runs_in_helper() ? "larger than COMPART_MEMORY_LIMIT"
-                                 : "the result has a length that runs from 0x1000 into SAFE");
+                is_isolated() ? "larger than COMPART_MEMORY_LIMIT"
+                              : "the result has a length that runs from 0x1000 into SAFE");
 }
 
 TEST_CASE("a library cannot claim more than the capacity") {
@@ -128,13 +128,13 @@ TEST_CASE("a library cannot have another wrapped library read SAFE") {
                faulty_checksum(number_of(secret.data()), 8));
       },
       "faulty:faulty_checksum",
-      runs_in_helper() ? "read of SAFE" : "argument 1 that it passed to crc32 points into SAFE");
+      is_isolated() ? "read of SAFE" : "argument 1 that it passed to crc32 points into SAFE");
 }
 
 TEST_CASE("a hook that one library gives another runs with SAFE locked") {
   CHECK(faulty_deflate_with_hooks(0) == 0);
   check_stopped([] { EXPECT(faulty_deflate_with_hooks(number_of(secret_in_safe())) == 0); },
-                runs_in_helper() ? "faulty:faulty_deflate_with_hooks" : "zlib:deflateInit_", "read of SAFE");
+                is_isolated() ? "faulty:faulty_deflate_with_hooks" : "zlib:deflateInit_", "read of SAFE");
 }
 
 TEST_CASE("SAFE is locked again when a library's call to another returns") {

@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from rig.build import has_protection_keys, protected
+from rig.build import has_protection_keys, protected, why_not_sealed
 from support.driving import Case
 
 
 class Suite(Case):
-    backends = ("pkey", "mprotect", "process")
+    backends = ("pkey", "mprotect", "sealed", "process")
 
     def source(self, package):
         folder = Path(os.environ.get("COMPART_SOURCES", "build/sources"), package).resolve()
@@ -27,6 +27,8 @@ class Suite(Case):
             with self.subTest(backend):
                 if backend == "pkey" and not has_protection_keys():
                     self.skipTest("this CPU has no protection keys")
+                if backend == "sealed" and why_not_sealed():
+                    self.skipTest(why_not_sealed())
                 stats.unlink(missing_ok=True)
                 check(protected(backend, *(["--stats", stats] if counting else [])))
 

@@ -10,6 +10,7 @@ add_test_patch(tenfold arithmetic.cpp "CHANGE=* 10")
 target_compile_options(tenfold PRIVATE -g0)
 add_test_patch(plus_one arithmetic.cpp "CHANGE=+ 1")
 add_test_patch(additions additions.cpp)
+add_test_patch(roomy roomy.cpp)
 
 compart_add_patch(stray SOURCES stray.cpp)
 target_include_directories(stray PRIVATE ..)

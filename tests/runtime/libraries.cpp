@@ -76,7 +76,7 @@ TEST_CASE("the statistics count calls and copies, of threads that have ended too
     adler32(1, safe.data(), 1'000);
     faulty_checksum(0, 0);
     // A helper gets a copy of every buffer, and its calls to other libraries pass no gate.
-    const std::size_t nested = runs_in_helper() ? 0 : 1, copied = runs_in_helper() ? 1'010 : 1'000;
+    const std::size_t nested = is_isolated() ? 0 : 1, copied = is_isolated() ? 1'010 : 1'000;
     compart::safe_vector<char> output(100);
     faulty_claim(output.data(), 100, 30);
     EXPECT(compart::stats("zlib").calls == 11 + nested && compart::stats("zlib").bytes_copied == copied);

@@ -11,6 +11,7 @@ from rig.build import COMPART
 from rig.dialogue import Dialogue
 
 BACKEND = os.environ.get("COMPART_TEST_BACKEND", "mprotect")
+IS_ISOLATED = BACKEND in ("sealed", "process")
 
 
 def run(*words, **options):

@@ -6,7 +6,9 @@
 
 namespace support {
 
-inline const environment in_helper{"COMPART_BACKEND=process", "COMPART_ON_VIOLATION=fail"};
+// Sealed, if that is what the tests run under.
+inline const environment in_helper{is_sealed() ? "COMPART_BACKEND=sealed" : "COMPART_BACKEND=process",
+                                   "COMPART_ON_VIOLATION=fail"};
 
 inline environment with(environment variables, const std::string& more) {
   variables.push_back(more);

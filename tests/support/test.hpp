@@ -20,8 +20,9 @@
 #include "child.hpp"
 
 // Tags say where a test runs. Untagged: under each back end that protects. [any]: also under `none`.
-// [in_process]: not under `process`, since it is about a library that shares the application's memory.
-// [pkey], [mprotect], [helper]: under that one. [once]: under the default, since it chooses its own.
+// [in_process]: not under `sealed` or `process`, since it is about a library that shares the application's
+// memory. [pkey], [mprotect], [sealed], [helper]: under that one. [also_sealed]: under `sealed`, whatever
+// else it has. [once]: under the default, since it chooses its own.
 
 namespace support {
 
@@ -33,7 +34,8 @@ inline const environment unprotected{"COMPART_BACKEND=none", "LSAN_OPTIONS=detec
 
 inline const environment failing{"COMPART_ON_VIOLATION=fail"};
 
-inline bool runs_in_helper() { return compart::backend_name() == "process"; }
+inline bool is_sealed() { return compart::backend_name() == "sealed"; }
+inline bool is_isolated() { return is_sealed() || compart::backend_name() == "process"; }
 
 inline unsigned long number_of(const void* pointer) { return reinterpret_cast<unsigned long>(pointer); }
 

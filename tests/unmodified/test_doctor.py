@@ -14,7 +14,8 @@ from unmodified.test_gate_option import GREETER_PRELOAD, PARSES, Building
 ROOT = Path(__file__).parents[2]
 PROGRAMS = BUILD / "tests/programs"
 SHIPPED_PRELOAD = next(BUILD.glob("libexec/compart/*/compart-preload.so"))
-PROTECTING = ["pkey", "mprotect", "process"]
+PROTECTING = ["pkey", "mprotect", "sealed", "process"]
+ISOLATING = ["sealed", "process"]
 MAIN = "int main(void) {}"
 OWN_CRC = "unsigned long crc32(void) { return 0; }"
 
@@ -78,7 +79,7 @@ class RealPrograms(Doctor):
         )
         self.assertIn("as zlib, under mprotect: described", report.gated["libz.so.1"])
         self.assertNotIn("libxml2.so.2", report.parsers)
-        self.assertEqual(report.refusing("the start"), ["process"])
+        self.assertEqual(report.refusing("the start"), ISOLATING)
 
     def test_every_library_that_the_loader_finds_is_seen(self):
         wrapped = {
@@ -119,8 +120,8 @@ class RealPrograms(Doctor):
         report = self.doctor("node")
         self.assertIn(f"a copy in {node}, which exports adler32 and", dict(report.copies)["zlib"])
         self.assertIn("llhttp", dict(report.copies))
-        self.assertEqual(report.refusing("the start", "zlib"), ["process"])
-        self.assertEqual(set(report.refusing("the start")), {"process"})
+        self.assertEqual(report.refusing("the start", "zlib"), ISOLATING)
+        self.assertEqual(set(report.refusing("the start")), set(ISOLATING))
         self.doctor("node", status=1, COMPART_BACKEND="process")
         self.doctor("--gate", "libz.so.1", "node", status=1)
 
@@ -147,7 +148,7 @@ class Wrappers(Doctor):
         program = self.importing(["crc32", "deflateNewer"], newer)
         report = self.doctor(program)
         self.assertRegex(report.gated["libz.so.1"], "by name, for want of a description: deflateNewer$")
-        self.assertEqual((report.refusing("a call", "deflateNewer"), report.refusing("the start")), (["process"], []))
+        self.assertEqual((report.refusing("a call", "deflateNewer"), report.refusing("the start")), (ISOLATING, []))
         self.assertNotIn("refuse", report.verdict)
         for variables in ({"COMPART_ZLIB_BACKEND": "process"}, {"COMPART_ZLIB_HARDEN": self.folder}):
             self.assertIn("and refuse the calls", self.doctor(program, **variables).verdict)
@@ -212,7 +213,7 @@ class Copies(Doctor):
         program = self.program(MAIN, copy)
         report = self.doctor(program)
         self.assertEqual(report.copies, [("zlib", f"a copy in {copy}, which exports crc32")])
-        self.assertEqual((report.gated, report.parsers, report.refusing("the start")), ({}, {}, ["process"]))
+        self.assertEqual((report.gated, report.parsers, report.refusing("the start")), ({}, {}, ISOLATING))
         self.doctor(program, status=1, COMPART_ZLIB_BACKEND="process")
         self.doctor(program, COMPART_ZSTD_BACKEND="process")
         self.assertIn(copy.name, self.doctor("--gate", "libz.so.1", program).gated)
@@ -281,7 +282,7 @@ class Refusals(Doctor):
         self.assert_both_refuse("it is not a regular file", self.folder)
         self.assert_both_refuse("not built by compart_add_preload", "--preload", system_zlib(), "true")
         self.assert_both_refuse("compart itself stands on it", "--gate", "libc.so.6", "true")
-        only_process = {"backends": ["process"], "COMPART_BACKEND": "process"}
+        only_process = {"backends": ISOLATING, "COMPART_BACKEND": "process"}
         self.assert_both_refuse("COMPART_XML2_BACKEND=auto", "--gate", "libxml2.so.2", "true", **only_process)
         self.assert_both_refuse("in place of the gate, of adler32", PROGRAMS / "vendored", backends=PROTECTING)
 

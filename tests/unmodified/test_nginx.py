@@ -83,6 +83,8 @@ class StockNginx(Case):
         if BACKEND == "process":
             return self.check_helpers_hold_no_piece()
         self.assertGreater(self.pieces_found([]), 50)
+        if BACKEND == "sealed":
+            return self.check_scan_is_stopped()
         self.assertGreater(self.pieces_found(protected(BACKEND)), 50)
         self.assertEqual(self.pieces_found(protected(BACKEND, "--safe", "openssl")), 0)
 
@@ -92,6 +94,14 @@ class StockNginx(Case):
         self.assertEqual(
             self.pieces_found(protected(backends, "--safe", "openssl", "--gate", "libcrypt.so.1"), True), 0
         )
+
+    def check_scan_is_stopped(self):
+        server = self.started([*SCANNING, "COMPART_ON_VIOLATION=fail", *protected(BACKEND)])
+        (server.folder / "www/order.txt").write_text(f"scan to {self.folder}/loot\0" + "and so on " * 20)
+        with self.assertRaises(ConnectionError):
+            server.ask("/order.txt")
+        self.assertRegex(server.log, "violation in zlib:deflate: forbidden system call openat of .*/loot")
+        self.assertEqual(server.ask("/8.txt")[0], 200)
 
     def check_helpers_hold_no_piece(self):
         """A helper may not open a file, so the test reads the memory for it."""

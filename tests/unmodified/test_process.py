@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from rig.build import BUILD, protected
-from support.driving import BACKEND, Case, run
+from support.driving import BACKEND, IS_ISOLATED, Case, run
 from unmodified.test_uses import Uses  # noqa: F401 (it runs with this module)
 
 SIGNALLED, LIMITED = (BUILD / "tests/unmodified" / name for name in ("signalled", "limited"))
@@ -108,7 +108,7 @@ class Limits(AsPlain):
         around = ["env", f"COMPART_HELPER_DIR={helpers}"]
         says = r"\A(compart: RLIMIT_MEMLOCK has no room[^\n]*\n)*\Z"
         self.check("0 1", LIMITED, "future_memory_is_locked", around=around, says=says)
-        if BACKEND != "process":
+        if not IS_ISOLATED:
             return self.check("0 1", LIMITED, "all_memory_is_locked", around=around, says="little room.*RLIMIT_MEMLOCK")
         # The plug-in and its C++ library alone take most of the 8 MiB, and the kernel counts them.
         ended = self.passed(*around, *protected(BACKEND), LIMITED, "all_memory_is_locked")

@@ -4,7 +4,7 @@ import signal
 
 from rig.build import BUILD, compart, protected, status
 from rig.server import wait_until
-from support.driving import BACKEND, Case
+from support.driving import BACKEND, IS_ISOLATED, Case
 
 TENFOLD = BUILD / "tests/patches/tenfold.so"
 
@@ -56,7 +56,7 @@ class Workers(Case):
 
     def test_a_worker_that_sheds_its_descriptors_user_and_environment(self):
         variables = []
-        if BACKEND == "process":
+        if IS_ISOLATED:
             # The worker starts its own helper, and its new user may have no way into the build.
             self.folder.chmod(0o755)
             helpers = shutil.copytree(BUILD / "libexec/compart", self.folder / "helpers")

@@ -126,14 +126,14 @@ TEST_CASE("a crash in zlib under minizip fails minizip's call, and closing frees
         zipFile archive = zipOpen("/dev/null", APPEND_STATUS_CREATE);
         EXPECT(zipOpenNewFileInZip(archive, "a", nullptr, nullptr, 0, nullptr, 0, nullptr, Z_DEFLATED, 6) ==
                ZIP_OK);
-        EXPECT(runs_in_helper() || (compart::stats("zlib").calls > 0 && fcntl(next, F_GETFD) != -1));
+        EXPECT(is_isolated() || (compart::stats("zlib").calls > 0 && fcntl(next, F_GETFD) != -1));
         EXPECT(zipWriteInFileInZip(archive, unreadable(), 10) == ZIP_INTERNALERROR &&
                compart::is_poisoned(archive));
         EXPECT(zipCloseFileInZip(archive) != ZIP_OK && zipClose(archive, nullptr) != ZIP_OK &&
-               (runs_in_helper() || fcntl(next, F_GETFD) == -1));
+               (is_isolated() || fcntl(next, F_GETFD) == -1));
       },
       failing);
   check_passed(end);
-  CHECK(end.output.starts_with(runs_in_helper() ? "compart: violation in minizip:zipWriteInFileInZip: "
-                                                : "compart: violation in zlib:crc32: "));
+  CHECK(end.output.starts_with(is_isolated() ? "compart: violation in minizip:zipWriteInFileInZip: "
+                                             : "compart: violation in zlib:crc32: "));
 }

@@ -203,7 +203,7 @@ png_structp start_writing(png_error_ptr on_error, png_infop* info = nullptr, png
   return png;
 }
 
-std::string unreadable_chunk_culprit() { return runs_in_helper() ? "png:png_write_chunk" : "zlib:crc32"; }
+std::string unreadable_chunk_culprit() { return is_isolated() ? "png:png_write_chunk" : "zlib:crc32"; }
 
 // libpng passes the data on to crc32, which cannot say that it failed.
 void write_unreadable_chunk(png_structp png) {
@@ -243,7 +243,7 @@ TEST_CASE("a violation under libpng goes to the error handler and then to the se
         };
         for (int round = 0; round < 100; ++round) violate();
         // Each starts another helper.
-        const int rounds = runs_in_helper() ? 300 : 3'000;
+        const int rounds = is_isolated() ? 300 : 3'000;
         const long before = process_status("VmRSS");
         for (int round = 0; round < rounds; ++round) violate();
         EXPECT(told == 2 * (100 + rounds) && process_status("VmRSS") - before < 1'024);
@@ -288,6 +288,6 @@ TEST_CASE("a row in SAFE whose size is not known is refused") {
                   png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
                   png_read_row(png, reinterpret_cast<png_bytep>(secret_in_safe()), nullptr);
                 }),
-                runs_in_helper() ? "argument 1 cannot be passed, since its length is not known"
-                                 : "png_read_row cannot take argument 1 from SAFE: its length is not known");
+                is_isolated() ? "argument 1 cannot be passed, since its length is not known"
+                              : "png_read_row cannot take argument 1 from SAFE: its length is not known");
 }

@@ -508,7 +508,7 @@ TEST_CASE("taking over what stands in for a hook's blocks gets a message") {
       },
       in_safe);
   check_passed(end);
-  CHECK(end.says("Free it with the library's function") == (in_safe != 0 || runs_in_helper()));
+  CHECK(end.says("Free it with the library's function") == (in_safe != 0 || is_isolated()));
 }
 
 }  // namespace png_extensions
