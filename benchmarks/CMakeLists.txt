@@ -1,6 +1,6 @@
 find_package(benchmark REQUIRED)
 
-add_executable(compart_benchmarks main.cpp gate.cpp heap.cpp helpers.cpp  streams.cpp compiling.cpp recovery.cpp repairs.cpp threads.cpp
+add_executable(compart_benchmarks main.cpp gate.cpp heap.cpp helpers.cpp sealed.cpp streams.cpp compiling.cpp recovery.cpp repairs.cpp threads.cpp
   ../src/cli/subprocess.cpp)
 compart_add_patch(pass_through SOURCES pass_through.cpp LIBRARIES compart::zlib)
 compart_link_wrapped(compart_benchmarks PRIVATE faulty)

@@ -47,12 +47,16 @@ int main(int argc, char** argv) {
       compart::backend_name() == "pkey",
       compart::detail::process().access == compart::detail::library_access::read,
       compart::detail::process().defaults.on_violation == compart::detail::violation_mode::fail,
-      compart::backend_name() == "process", CPU_COUNT(&cores) == 1};
+      compart::backend_name() == "process",
+      compart::backend_name() == "sealed",
+      CPU_COUNT(&cores) == 1};
   fmt::print("\n{}{}{}{}\n", compart::backend_name(), now.reads_allowed ? ", COMPART_ACCESS=read" : "",
              now.calls_fail ? ", COMPART_ON_VIOLATION=fail" : "", now.one_core ? ", on one core" : "");
   bench::add_stream_cases(now);
   if (now.helpers) {
     bench::add_helper_cases(now);
+  } else if (now.sealed) {
+    bench::add_sealed_cases();
   } else {
     bench::add_gate_cases(now);
     bench::add_recovery_cases(now);

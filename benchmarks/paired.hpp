@@ -78,11 +78,13 @@ struct setup {
   bool reads_allowed;
   bool calls_fail;
   bool helpers;
+  bool sealed;
   bool one_core;
 };
 
 void add_gate_cases(setup now);
 void add_helper_cases(setup now);
+void add_sealed_cases();
 void add_heap_cases(setup now);
 void add_stream_cases(setup now);
 void add_compile_cases(setup now);

@@ -171,6 +171,11 @@ void add_stream_cases(setup now) {
                                     {"zstd compress", time_zstd_compress, false}}) {
     if (now.helpers) {
       add_stream_case(stream, false, stream.time == time_inflate && !now.one_core ? 1.20 : no_target);
+    } else if (now.sealed) {
+      add_stream_case(stream, false,
+                      stream.time == time_inflate           ? 1.03
+                      : stream.time == time_zstd_decompress ? 1.06
+                                                            : no_target);
     } else if (now.calls_fail) {
       add_stream_case(stream, false, 1.10);
     } else if (now.keys) {

@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-from . import archives, by_name, flaws, growth, memcached, pictures, servers, variants
+from . import archives, by_name, compartments, flaws, growth, memcached, pictures, servers, variants
 
 STUDIES = {
     "minizip": archives.study,
@@ -15,6 +15,7 @@ STUDIES = {
     "memcached": memcached.study,
     "example_server": servers.example,
     "variants": variants.study,
+    "compartments": compartments.study,
     "flaws": flaws.study,
     "growth": growth.study,
 }

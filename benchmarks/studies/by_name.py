@@ -43,7 +43,7 @@ def study() -> Table:
             file = Path(folder, "input.xml")
             file.write_text(document(size))
             command = [str(installed("xmllint")), "--noout", str(file)]
-            for backend in (each for each in BACKENDS if each != "process"):
+            for backend in (each for each in BACKENDS if each not in ("sealed", "process")):
                 runs = {mode: partial(seconds, [*prefix, *command], backend) for mode, prefix in PREFIXES.items()}
                 plain, ungated, gated = in_turns(runs, turns).values()
                 added = statistics.median(a - b for a, b in zip(gated, ungated, strict=True))

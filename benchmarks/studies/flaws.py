@@ -15,6 +15,8 @@ SEEDED = Path(__file__).parents[2] / "tests/hardening/seeded.c"
 ZLIB_FLAWS = {"CVE-2022-37434, overflow in inflate": "inflate", "CVE-2018-25032, wrong output of deflate": "deflate 1"}
 SEEDED_FLAWS = {
     "read of SAFE": "peek",
+    "read of the application's heap": "peek heap",
+    "read of the application's stack": "peek stack",
     "heap overflow": "bug heap 1",
     "stack overflow": "bug stack 1",
     "global overflow": "bug global 1",

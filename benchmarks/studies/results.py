@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import matplotlib  # type: ignore[import-not-found]
 from matplotlib.figure import Figure  # type: ignore[import-not-found]
-from rig.build import has_protection_keys
+from rig.build import has_protection_keys, why_not_sealed
 
-BACKENDS = ["pkey"] * has_protection_keys() + ["mprotect", "process"]
+BACKENDS = ["pkey"] * has_protection_keys() + ["mprotect"] + ["sealed"] * (not why_not_sealed()) + ["process"]
 
 Result = TypeVar("Result")
 
