@@ -11,14 +11,15 @@ from .results import Table
 
 # Prints by how many KiB each library's first use has made the process grow.
 PROGRAM = """
-import json, lzma, pyexpat, zlib
+import json
+from importlib import import_module
 def sizes():
     lines = dict(line.split()[:2] for line in open("/proc/self/smaps_rollup"))
     return int(lines["Rss:"]), int(lines["Pss:"]), int(lines["Anonymous:"])
 uses = {
-    "zlib": lambda: zlib.decompress(zlib.compress(b"text" * 1000)),
-    "expat": lambda: pyexpat.ParserCreate().Parse("<a>text</a>", True),
-    "lzma": lambda: lzma.decompress(lzma.compress(b"text" * 1000, preset=0)),
+    "zlib": lambda: import_module("zlib").compress(b"text" * 1000),
+    "expat": lambda: import_module("pyexpat").ParserCreate().Parse("<a>text</a>", True),
+    "lzma": lambda: import_module("_lzma").LZMACompressor(preset=0).compress(b"text" * 1000),
 }
 grown = {}
 for name, use in uses.items():
@@ -30,7 +31,7 @@ print(json.dumps(grown))
 
 
 def growth(prefix: list[Word]) -> dict[str, list[float]]:
-    words = [*map(str, prefix), sys.executable, "-c", PROGRAM]
+    words = [*map(str, prefix), sys.executable, "-S", "-c", PROGRAM]
     runs = [json.loads(subprocess.run(words, capture_output=True, check=True).stdout) for _ in range(15)]
     return {name: [statistics.median(each[name][place] for each in runs) for place in range(3)] for name in runs[0]}
 

@@ -49,7 +49,7 @@ table_rows refusals_by_backend(const findings& found) {
   add("all", [](const auto& backends) { return backends.empty(); });
   const char* nothing = rows.empty() ? "nothing" : "nothing else";
   using enum detail::backend_kind;
-  for (const detail::backend_kind kind : {pkey, mprotect, process, none}) {
+  for (const detail::backend_kind kind : {pkey, mprotect, sealed, process, none}) {
     const std::size_t before = rows.size();
     add(name_of(kind), [&](const auto& backends) { return std::ranges::count(backends, kind) != 0; });
     if (rows.size() == before) rows.emplace_back(name_of(kind), nothing);

@@ -1,6 +1,7 @@
 // compart-sealed: the program that a sealed compartment runs. Its threads are not the kernel's. Each stops as
 // soon as it has started, and a thread of the application then makes calls with its thread-local data.
 
+#include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/auxv.h>
@@ -21,7 +22,7 @@ word serve(wire::service asked, word a, word b);
 
 void* wait_for_end(void* /*unused*/) {
   const wire::guest_greeting greeting{reinterpret_cast<word>(&errno), reinterpret_cast<word>(serve),
-                                      arch::callback_stub(0)};
+                                      arch::callback_stub(0), reinterpret_cast<word>(compart_call_library)};
   wire::message ready{wire::verb::returned, sizeof greeting / sizeof(word), 0, 0, 0, {}};
   std::memcpy(ready.values, &greeting, sizeof greeting);
   order.ask(&ready);
@@ -50,11 +51,17 @@ void describe_stack(wire::backtrace_request& request) {
       [](void* pointer) { write_backtrace(static_cast<wire::backtrace_request*>(pointer)->text); }, &request);
 }
 
+// For the first thread, which never ends. glibc has no public name for it.
+void destroy_thread_locals() {
+  if (void* function = dlsym(RTLD_DEFAULT, "__call_tls_dtors")) reinterpret_cast<void (*)()>(function)();
+}
+
 word serve(wire::service asked, word a, word b) {
   switch (asked) {
     case wire::service::start_worker:
       return static_cast<word>(start_thread(static_cast<wire::worker_kind>(a)));
     case wire::service::backtrace: return describe_stack(*reinterpret_cast<wire::backtrace_request*>(a)), 0;
+    case wire::service::destroy_thread_data: return destroy_thread_locals(), 0;
     // It takes malloc's locks and runs the library's handlers, and waits in its system call for the real one.
     case wire::service::begin_fork: return static_cast<word>(fork());
     case wire::service::run_exit_handlers: std::exit(EXIT_SUCCESS);
@@ -104,6 +111,7 @@ int main(int count, char** words) {
     return 2;
   }
   host::order = *given;
+  compart_way_out = given->way_out;
   host::tune_malloc();
   (void)std::setvbuf(stdout, nullptr, _IONBF, 0);
   host::wait_for_end(nullptr);

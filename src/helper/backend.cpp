@@ -76,6 +76,7 @@ bool works_without_state(const signature& type) {
                                const breach& first_account) {
   auto& made = static_cast<helper_call&>(*ledger.state);
   breach found = made.best_account(first_account);
+  found.is_sealed = code.is_sealed();
   if (found.variant.empty()) found.variant = made.peer->variant_name;
   const bool is_first_to_know = made.peer->distrust(found, made.number_of_handles());
   code.forget(*made.peer);

@@ -23,7 +23,8 @@ struct breach {
   std::string backtrace{};
   bool is_bystander = false;         // another call, or none, was at fault
   std::string variant{}, finding{};  // its name, and all that its sanitizer wrote
-  arch::memory_access access{};      // of the address
+  bool is_sealed = false;
+  arch::memory_access access{};  // of the address
 
   [[nodiscard]] std::string described() const {
     return variant.empty() ? what : fmt::format("variant {:?}: {}", variant, what);

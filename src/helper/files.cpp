@@ -46,6 +46,11 @@ class file_in_application {
     return stream_ != nullptr ? std::ferror(stream_) : fdatasync(descriptor_);
   }
 
+  [[nodiscard]] long unread(int byte) const {
+    errno = EIO;
+    return stream_ != nullptr ? std::ungetc(byte, stream_) : -1;
+  }
+
   [[nodiscard]] long write(std::span<const char> piece) const {
     const handlers_allowed while_blocked;
     if (stream_ == nullptr) return ::write(descriptor_, piece.data(), piece.size());
@@ -246,6 +251,8 @@ word file_service::serve_transfer(const relayed_file& given, const wire::message
   const file_in_application file{given};
   if (message.subject == wire::flush_stream) return result_or_error(file.flush());
   if (message.subject == wire::test_stream) return result_or_error(file.test());
+  if (message.subject == wire::unread_stream)
+    return result_or_error(file.unread(static_cast<unsigned char>(message.values[2])));
   const word place = message.values[1];
   if (message.subject == SYS_lseek)
     return result_or_error(file.seek(static_cast<off_t>(place), static_cast<int>(message.values[2])));

@@ -24,7 +24,8 @@ inline void read_arguments(const signature& type, const wire::message& callback,
 inline bool is_relayed_transfer(const wire::message& call) {
   return call.values[0] >= wire::descriptors::first_relayed &&
          (call.subject == SYS_read || call.subject == SYS_write || call.subject == SYS_lseek ||
-          call.subject == wire::flush_stream || call.subject == wire::test_stream);
+          call.subject == wire::flush_stream || call.subject == wire::test_stream ||
+          call.subject == wire::unread_stream);
 }
 
 // For a system call on a relayed descriptor. False if the answer depends on the file.

@@ -17,7 +17,9 @@ void print_lines(std::string_view text, int most, Label label) {
 
 void print_words_of_helper(const breach& found) {
   print_lines(found.finding, 80, [](int) { return "|"; });
-  print_lines(found.backtrace, 16, [](int number) { return fmt::format("helper #{:<2}", number); });
+  print_lines(found.backtrace, 16, [&](int number) {
+    return fmt::format("{} #{:<2}", found.is_sealed ? "sealed" : "helper", number);
+  });
 }
 
 }  // namespace
@@ -46,7 +48,8 @@ void report(level& frame, const call_site& site, bool fails_calls, const breach&
 void report_outside_call(const char* library, const breach& found) {
   innermost_level().counters[most_libraries].violations.add(1);
   if (!process().violations->limiter.admits()) return;
-  os::say("violation in {}:its helper: {}", library, found.described());
+  os::say("violation in {}:its {}: {}", library, found.is_sealed ? "sealed copy" : "helper",
+          found.described());
   print_words_of_helper(found);
 }
 

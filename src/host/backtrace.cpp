@@ -19,7 +19,8 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* pointer) {
   int is_interrupted = 0;
   const word address = _Unwind_GetIPInfo(frame, &is_interrupted);
   is_past_handler |= is_interrupted != 0;
-  if (Dl_info place{}; is_past_handler && dladdr(reinterpret_cast<void*>(address), &place) != 0) {
+  if (Dl_info place{};
+      is_past_handler && address != 0 && dladdr(reinterpret_cast<void*>(address), &place) != 0) {
     const std::size_t size = std::strlen(text.data());
     const char* file = std::strrchr(place.dli_fname, '/');
     if (size + 200 > text.size() || (file != nullptr && std::strstr(file, "/libffi") != nullptr))

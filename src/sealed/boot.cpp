@@ -74,8 +74,9 @@ word prepare_boot(address_space& memory, address_range stack) {
     return address_of(std::memcpy(bytes_at(top = round_down(top - size, 16)), bytes, size));
   };
   const auto push_text = [&](const std::string& text) { return push(text.c_str(), text.size() + 1); };
-  const wire::guest_order order{wire::version, compart_sealed_ask, address_of(memory.at(0)),
-                                memory.capacity(), static_cast<word>(process().helper_mebibytes) << 20};
+  const wire::guest_order order{wire::version,         compart_sealed_ask,
+                                compart_sealed_return, address_of(memory.at(0)),
+                                memory.capacity(),     static_cast<word>(process().helper_mebibytes) << 20};
   std::byte random[16];
   if (getentropy(random, sizeof random) != 0) refuse("the kernel gives no random bytes: {}", last_error());
 
@@ -92,6 +93,7 @@ word prepare_boot(address_space& memory, address_range stack) {
   add(AT_ENTRY, base + header.e_entry);
   add(AT_RANDOM, push(random, sizeof random));
   add(AT_EXECFN, words[1]);
+  add(AT_PLATFORM, push_text("x86_64"));
   add(AT_SECURE, 0);
   for (const word name : {word{AT_PAGESZ}, word{AT_CLKTCK}, word{AT_HWCAP2}, word{AT_MINSIGSTKSZ}}) {
     if (const word value = getauxval(name); value != 0) add(name, value);

@@ -1,6 +1,9 @@
 #include "enclosure.hpp"
 
+#include <compart/start/configure.hpp>
+
 #include "guest_thread.hpp"
+#include "helper/reports.hpp"
 
 namespace compart::detail::remote::sealed {
 
@@ -21,8 +24,16 @@ bool enclosure::end(const breach* cause) {
 breach enclosure::cause_of_end() const {
   const os::locked lock{memory.mutex()};
   breach found = cause_;
-  found.is_bystander = true;
+  found.is_bystander = found.is_sealed = true;
   return found;
+}
+
+void enclosure::fail_outside_call(const char* work, const breach& found) {
+  end(&found);
+  if (claim_report()) {
+    report(innermost_level(), {library, work, nullptr},
+           policy_of(library).on_violation == violation_mode::fail, cause_of_end(), true);
+  }
 }
 
 void enclosure::list(guest_thread& added) {

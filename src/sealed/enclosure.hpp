@@ -21,6 +21,9 @@ class enclosure {
   // True for the first to ask after an end that had a cause.
   bool claim_report() { return is_unreported_.exchange(false); }
 
+  // For a violation in work that no call is waiting for. In `abort` mode it ends the process.
+  void fail_outside_call(const char* work, const breach& found);
+
   void list(guest_thread& added);
   void unlist(guest_thread& ended);
   // Ends their waits for futexes: those of the calls that serve this board, or with none, all.
@@ -31,7 +34,8 @@ class enclosure {
   const std::shared_ptr<lifetime_of_helper> lifetime;
   mutable address_space memory;
   descriptor_table descriptors{memory.mutex()};
-  word serve = 0;  // in compart-sealed
+  // In compart-sealed, once it has greeted.
+  word serve = 0, caller = reinterpret_cast<word>(compart_sealed_call);
   // The kernel would take a later copy's locks for the same owner's.
   std::atomic<bool> has_locked_files = false;
   // Above any that the kernel gives.

@@ -52,7 +52,11 @@ void guest_thread::note_greeting(const task& life, const wire::message& greeting
 // The first thread's end would be the program's.
 void guest_thread::end_life() {
   wire::message heard{};
-  if (is_alive() && !is_first_) {
+  if (is_alive() && is_first_) {
+    task ending = begin_service(spare_stack(), wire::service::destroy_thread_data);
+    run_alone(ending, heard);
+    release_robust_mutexes();
+  } else if (is_alive()) {
     answer(life_, heard);
     if (run_alone(life_, heard) != outcome::exited) bad_result("it spoke out of turn");
   }
@@ -65,6 +69,7 @@ task guest_thread::begin_call(address_range stack, const wire::message& request)
   // What it has no value for is as the library left it.
   auto& frame = start_frame::on(stack.end());
   frame.target = request.subject;
+  frame.caller = place_->caller;
   word *integer = frame.integers, *floating = frame.floats, *spilled = reinterpret_cast<word*>(&frame + 1);
   for (std::size_t index = 0; index < request.count; ++index) {
     word value = request.values[index];
@@ -81,7 +86,7 @@ task guest_thread::begin_call(address_range stack, const wire::message& request)
 task guest_thread::begin_service(address_range stack, wire::service asked, word a, word b) {
   open_sealing_key(place_->memory.key);
   start_frame& frame =
-      start_frame::on(stack.end()) = {{static_cast<word>(asked), a, b}, {}, place_->serve, 0};
+      start_frame::on(stack.end()) = {{static_cast<word>(asked), a, b}, {}, place_->serve, place_->caller};
   return {stack, address_of(&frame), compart_sealed_start};
 }
 

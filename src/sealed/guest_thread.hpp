@@ -7,6 +7,10 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail::remote::sealed {
 
+inline void wake_all(const void* futex, bool is_private) {
+  syscall(SYS_futex, futex, is_private ? FUTEX_WAKE_PRIVATE : FUTEX_WAKE, INT_MAX);
+}
+
 // What a thread of the library's own asks of the application.
 struct relayed_question {
   enum class progress : std::uint32_t { posted, answered, dropped };
@@ -81,7 +85,7 @@ class guest_thread {
   // Runs the destructors of its thread-local data.
   void end_life();
   // The C library of a forked child has forgotten it.
-  void vanish() { pointer_ = 0, is_first_ = false; }
+  void vanish() { pointer_ = robust_list_ = 0, is_first_ = false; }
   // A jump out of a signal handler may have skipped the end of a crossing.
   void leave_crossing() const {
     if (own_crossing != nullptr && own_crossing->guest_pointer == pointer_) own_crossing->guest_pointer = 0;
@@ -140,9 +144,14 @@ class guest_thread {
   long open_file(const task& work, system_call call);
   long make_own_attempt(const task& work, word folder);
 
+  // futexes.cpp
+  verdict use_futex(const task& work, const system_call& call);
+  verdict wait_for_futex(const task& work, const system_call& call);
+  verdict take_owned_futex(const task& work, const system_call& call);
+  void release_robust_mutexes();
+
   // library_threads.cpp
   verdict clone(const task& work, const system_call& call);
-  verdict wait_for_futex(const task& work, const system_call& call);
   outcome exit_thread();
   void live_as_librarys();
   void relay(wire::message& question);
@@ -153,7 +162,7 @@ class guest_thread {
       ~(arch::access_disabled(place_->memory.key) | arch::write_disabled(place_->memory.key));
   const bool is_librarys_;
   const address_range scratch_;
-  word pointer_ = 0, error_number_ = 0, id_to_clear_ = 0;
+  word pointer_ = 0, error_number_ = 0, id_to_clear_ = 0, robust_list_ = 0;
   pid_t id_ = 0;
   task life_;
   guest_thread* next_child_ = nullptr;  // what its next clone becomes, in place of a thread of the library's

@@ -1,26 +1,11 @@
-// Threads in a compartment: how they start, wait and end, and the real ones that run the library's own.
-
-#include <compart/start/configure.hpp>
+// Threads in a compartment: how they start and end, and the real ones that run the library's own.
 
 #include "guest_thread.hpp"
-#include "helper/reports.hpp"
 
 namespace compart::detail::remote::sealed {
-namespace {
-
-void wake_all(const void* futex, bool is_private) {
-  syscall(SYS_futex, futex, is_private ? FUTEX_WAKE_PRIVATE : FUTEX_WAKE, INT_MAX);
-}
-
-}  // namespace
-
 void relayed_question::finish(progress outcome) {
   state = outcome;
   wake_all(&state, true);
-}
-
-void guest_thread::wake() const {
-  if (const word futex = waiting_on_) wake_all(bytes_at(futex & ~word{1}), (futex & 1) != 0);
 }
 
 guest_thread::verdict guest_thread::clone(const task& work, const system_call& call) {
@@ -64,50 +49,11 @@ guest_thread::verdict guest_thread::clone(const task& work, const system_call& c
 outcome guest_thread::exit_thread() {
   if (!is_librarys_ && life_.is == task::state::asking)
     throw breach{violation_kind::crash, "it ended the application's thread"};
+  release_robust_mutexes();
   constexpr pid_t none = 0;
   if (id_to_clear_ != 0 && place_->memory.try_write(id_to_clear_, &none, sizeof none))
     wake_all(bytes_at(id_to_clear_), false);
   return outcome::exited;
-}
-
-// A wait has to end when the compartment does, and when a thread of the library's needs the application. One
-// that misses its wake-up looks again by itself.
-guest_thread::verdict guest_thread::wait_for_futex(const task& work, const system_call& call) {
-  const auto [futex, operation, expected, time_limit, unused, bits] = call.arguments;
-  const int command = static_cast<int>(operation) & FUTEX_CMD_MASK;
-  const bool is_private = (operation & FUTEX_PRIVATE_FLAG) != 0;
-  if (command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET) {
-    // The rest go by thread ids, and a compartment's are not the kernel's.
-    const bool wakes = command == FUTEX_WAKE || command == FUTEX_WAKE_BITSET;
-    return !wakes ? -ENOSYS : place_->memory.holds({futex, sizeof(int)}) ? ask_kernel(work, call) : -EFAULT;
-  }
-  if (futex % sizeof(int) != 0 || !place_->memory.holds({futex, sizeof(int)})) return -EFAULT;
-
-  // A call that failed may have held a lock.
-  constexpr os::nanoseconds longest_after_violation = 5 * os::second;
-  const os::nanoseconds step = is_librarys_ ? os::second : 100 * os::millisecond;
-  const timespec duration = os::to_timespec(step);
-  waiting_on_ = futex | (is_private ? 1 : 0);
-  long result = time_limit != 0 ? ask_kernel(work, call) : -ETIMEDOUT;
-  for (os::nanoseconds waited = 0; time_limit == 0 && result == -ETIMEDOUT;) {
-    if (place_->lifetime->is_over || (serves(*board_) && work.allows_handlers && board_->pending != nullptr))
-      return waiting_on_ = 0, outcome::deferred;
-    if (waited >= longest_after_violation) {
-      const breach stuck{violation_kind::time_limit,
-                         "it waits for a lock or a thread that an earlier violation left behind"};
-      place_->end(&stuck);
-      throw place_->cause_of_end();
-    }
-    std::optional<handlers_allowed> meanwhile;
-    if (work.allows_handlers) meanwhile.emplace();
-    const bool is_woken =
-        syscall(SYS_futex, futex, is_private ? FUTEX_WAIT_PRIVATE : FUTEX_WAIT, expected, &duration) == 0;
-    const int error = is_woken ? 0 : errno;
-    result = error == EINTR ? -ETIMEDOUT : -error;
-    if (error == ETIMEDOUT && !is_librarys_ && place_->lifetime->is_retired) waited += step;
-  }
-  waiting_on_ = 0;
-  return result;
 }
 
 void guest_thread::relay(wire::message& question) {
@@ -154,10 +100,7 @@ void guest_thread::live_as_librarys() {
   }
   // Others may be waiting for this thread, so none can go on. A call that is open reports it.
   place_->end(&found);
-  if (board_->open_calls == 0 && place_->claim_report()) {
-    report(innermost_level(), {place_->library, "a thread of its own", nullptr},
-           policy_of(place_->library).on_violation == violation_mode::fail, found, true);
-  }
+  if (board_->open_calls == 0) place_->fail_outside_call("a thread of its own", found);
 }
 
 }  // namespace compart::detail::remote::sealed

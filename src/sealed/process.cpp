@@ -5,7 +5,6 @@
 
 #include "boot.hpp"
 #include "helper/conversation.hpp"
-#include "helper/reports.hpp"
 #include "sealed.hpp"
 #include "sealed_copy.hpp"
 
@@ -30,6 +29,11 @@ struct all_copies {
 // Null until the back end has started. Never destroyed.
 std::atomic<all_copies*> copies;
 constexpr auto copies_mutex = sole_mutex<lock_rank::sealed_copies>;
+
+std::vector<std::shared_ptr<sealed_copy>> living_copies() {
+  const os::locked lock{copies_mutex()};
+  return copies.load()->living();
+}
 
 template <bool IsChild>
 void end_forks() {
@@ -58,15 +62,12 @@ void follow_forks_of_process() {
 [[gnu::destructor]] void run_exit_handlers() {
   if (copies == nullptr || this_thread().in_handler) return;
   const key_opened open;
-  copies_mutex().lock();
-  const auto living = copies.load()->living();
-  copies_mutex().unlock();
-  for (const auto& each : living) {
+  for (const auto& each : living_copies()) {
     try {
       const handlers_postponed whole;
       if (each->takes_new_handles()) conversation{each, os::never}.ask_for(wire::service::run_exit_handlers);
     } catch (const breach& found) {
-      report_outside_call(each->library, found);
+      each->place->fail_outside_call("its exit handlers", found);
     } catch (const unsupported&) {  // NOLINT(bugprone-empty-catch): this thread cannot enter
     }
   }
@@ -112,6 +113,12 @@ std::string prepare_process() {
 
 std::shared_ptr<helper> start_copy(const char* library, const helper_policy& policy) {
   return start_helper_as<sealed_copy>(library, policy);
+}
+
+void end_guests_of_this_thread() {
+  const key_opened open;
+  const handlers_postponed whole;
+  for (const auto& each : living_copies()) each->end_own_threads();
 }
 
 void list_copy(const std::shared_ptr<helper>& greeted) {

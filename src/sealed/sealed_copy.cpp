@@ -1,5 +1,7 @@
 #include "sealed_copy.hpp"
 
+#include <compart/start/configure.hpp>
+
 #include "helper/conversation.hpp"
 #include "helper/reports.hpp"
 
@@ -29,6 +31,7 @@ void sealed_copy::greet(conversation& talk) {
   wire::guest_greeting greeting{};
   std::memcpy(&greeting, message.values, sizeof greeting);
   place->serve = greeting.serve;
+  place->caller = greeting.caller;
   stubs = greeting.stubs;
   spawner_.start_from(lines_.front().thread, wire::worker_kind::spawner);
   list_copy(talk.peer);
@@ -45,6 +48,26 @@ line& sealed_copy::add_line(patience& /*wait*/) {
   sealed_line& added = lines_.emplace_back(*this, stack_size_of_worker(lines_.size() + 1));
   if (lines_.size() > 1) start_thread_of(added);
   return added;
+}
+
+// Their thread-local data is destroyed now, and their robust mutexes are released.
+void sealed_copy::end_own_threads() try {
+  call_vector<sealed_line*> own;
+  {
+    const os::locked lock{lines_mutex};
+    for (sealed_line& each : lines_) {
+      if (each.user == conversation::number_of_this_thread()) own.push_back(&each);
+    }
+  }
+  for (sealed_line* each : own) {
+    each->forget_all();
+    each->has_new_user = each->is_busy = true;
+    if (takes_new_handles()) each->thread.end_life();
+    each->is_busy = false;
+  }
+} catch (const breach& found) {
+  place->fail_outside_call("the end of a thread", found);
+} catch (const unsupported&) {  // NOLINT(bugprone-empty-catch): the line's next user does it
 }
 
 // A signal handler may have interrupted a holder of those locks, and a violation may have left one held.
@@ -79,6 +102,9 @@ void sealed_copy::end_fork(bool is_child) {
   }
   forking_ = nullptr;
   lines_mutex.unlock();
+  // The fork holds locks that the application's hook may need, so in `fail` mode the copy's end reports it.
+  if (policy_of(library).on_violation != violation_mode::fail && is_over())
+    place->fail_outside_call("its fork handlers", place->cause_of_end());
 }
 
 // Their lines wait for new threads. If the C library could not prepare, one of them may have held a lock.

@@ -29,6 +29,9 @@ class sealed_copy final : public helper {
     return place->descriptors.adopt(std::move(opened), handles);
   }
 
+  // For a thread of the application's that is ending.
+  void end_own_threads();
+
   // The compartment's C library takes its own locks, as it does round any fork.
   void begin_fork();
   void end_fork(bool is_child);

@@ -47,6 +47,7 @@ recent_line& recent_for(const library& owner) {
   start_frame* const frame = &start_frame::on(spare_stacks_.back().end());
   std::ranges::copy(values, frame->integers);
   frame->target = target;
+  frame->caller = place_.caller;
   const arch::float_mode callers_mode;
   int &own_error = errno, &its_error = thread.error_number();
   its_error = own_error;

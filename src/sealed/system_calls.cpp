@@ -82,9 +82,9 @@ std::optional<guest_thread::verdict> guest_thread::emulate(const task& work, con
       return 0;
     case SYS_set_tid_address:
     case SYS_gettid: return id_;
-    case SYS_set_robust_list:
+    case SYS_set_robust_list: return robust_list_ = a, 0;
     case SYS_rseq: return -ENOSYS;
-    case SYS_futex: return wait_for_futex(work, call);
+    case SYS_futex: return use_futex(work, call);
     case SYS_clone:
       if ((a & CLONE_THREAD) != 0) return clone(work, call);
       return may_fork ? std::optional{verdict{outcome::forking}} : std::nullopt;
@@ -136,6 +136,13 @@ long guest_thread::perform(const task& work, const system_call& call) {
     const auto file = static_cast<int>(a);
     const long done = call.number == SYS_read ? ::read(file, bytes_at(b), c) : ::write(file, bytes_at(b), c);
     return done >= 0 ? done : -errno;
+  }
+  if (call.number == SYS_clock_nanosleep && work.allows_handlers &&
+      place_->memory.holds({c, sizeof(timespec)}) &&
+      (d == 0 || place_->memory.holds({d, sizeof(timespec)}))) {
+    const handlers_allowed while_blocked;
+    return -clock_nanosleep(static_cast<clockid_t>(a), command, reinterpret_cast<timespec*>(c),
+                            reinterpret_cast<timespec*>(d));
   }
   return ask_kernel(work, call);
 }

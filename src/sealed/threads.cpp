@@ -11,6 +11,7 @@ namespace {
 pthread_key_t end_of_thread;
 
 void release_record(void* /*unused*/) {
+  end_guests_of_this_thread();
   crossing_thread* own = std::exchange(own_crossing, nullptr);
   own->guest_pointer = 0;
   own->armed_in = -1;

@@ -36,6 +36,8 @@ struct crossing_thread : crossing_record {
 
 // Once, when the window is known. Throws std::runtime_error.
 void prepare_threads(address_range window);
+// In each compartment, as the thread ends.
+void end_guests_of_this_thread();
 // In the child of a fork.
 void forget_other_crossings();
 

@@ -12,6 +12,7 @@ struct guest_order {
   word version;
   // Stops the thread until the application has put its answer in the message.
   void (*ask)(message* question);
+  void (*way_out)();  // for a call that has returned
   word arena, arena_size, memory_limit;
 };
 
@@ -20,6 +21,7 @@ struct guest_greeting {
   word error_number;  // its address
   word serve;         // word serve(service, word, word)
   word stubs;
+  word caller;  // of the library's functions, so that an unwinder finds an end in the compartment
 };
 
 // The second argument of start_worker.

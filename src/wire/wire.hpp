@@ -57,9 +57,9 @@ inline constexpr int interrupt_signal = SIGURG;
 // In a policy, which is made before the helper has a number.
 inline constexpr std::uint32_t own_process_id = 0x7E57'0001;
 
-// A stream in a helper has no buffer, so these calls on its number stand for fflush and ferror of the FILE
-// behind it.
-inline constexpr word flush_stream = SYS_fsync, test_stream = SYS_fdatasync;
+// A stream in a helper has no buffer, so these calls on its number stand for fflush, ferror and ungetc of the
+// FILE behind it.
+inline constexpr word flush_stream = SYS_fsync, test_stream = SYS_fdatasync, unread_stream = SYS_readahead;
 
 // What a wrapper has allowed by name. openat and unlink come to the application all the same, since it serves
 // the loader and a call's paths.
@@ -114,6 +114,7 @@ enum class service : std::uint8_t {
   // Only for a sealed compartment.
   boot,
   backtrace,
+  destroy_thread_data,
   begin_fork,
   run_exit_handlers,
 };

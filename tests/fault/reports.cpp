@@ -17,7 +17,9 @@ TEST_CASE("a report names the call, the access, the block and both stacks") {
   const std::string expected = end.output.substr(8, end.output.find('\n') - 7);
   check_aborted(end, "\ncompart: violation in faulty:faulty_peek: " + expected);
   INFO(end.output);
-  CHECK(end.says(is_isolated() ? "helper #0  faulty_peek (" : "#0  faulty_peek+0x"));
+  CHECK(end.says(is_sealed()     ? "sealed #0  faulty_peek ("
+                 : is_isolated() ? "helper #0  faulty_peek ("
+                                 : "#0  faulty_peek+0x"));
   CHECK(end.says("libfaulty.so+0x"));
   CHECK(end.says(" function_named_in_the_backtrace+0x"));
   CHECK_FALSE(end.says("dawn"));

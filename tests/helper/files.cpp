@@ -15,6 +15,7 @@ COMPART_LIBRARY(filing, "libfiling.so", allows_system_calls("openat, unlink, rea
 COMPART_WRAP(filing, filing_first_byte, (c_string),                 fails_with(-1));
 COMPART_WRAP(filing, filing_remove,     (c_string),                 fails_with(-1));
 COMPART_WRAP(filing, filing_print,      (file),                     fails_with(-1));
+COMPART_WRAP(filing, filing_scan,       (file)(value),              fails_with(-1));
 COMPART_WRAP(filing, filing_add_flags,  (descriptor)(value)(value), fails_with(-1));
 // clang-format on
 
@@ -41,6 +42,14 @@ TEST_CASE("a helper that may open files still cannot open the application's memo
   };
   check_passed(in_child(open_memory, 1, unprotected));
   check_passed(in_child(open_memory, 0));
+}
+
+TEST_CASE("what a library pushes back on a stream is there for the application", "[any]") {
+  char text[] = "12 34 x";
+  std::FILE* stream = fmemopen(text, sizeof text, "r");
+  CHECK((filing_scan(stream, EOF) == 12 && std::ftell(stream) == 2));
+  CHECK((filing_scan(stream, 'y') == 34 && std::fgetc(stream) == 'y' && std::fgetc(stream) == ' '));
+  CHECK(std::fclose(stream) == 0);
 }
 
 TEST_CASE("a library can set close-on-exec and non-blocking mode on the application's descriptor", "[any]") {

@@ -1,6 +1,7 @@
 #include "roaming.h"
 
 #include <errno.h>
+#include <execinfo.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -84,6 +85,59 @@ int roaming_work(int milliseconds) {
     }
   } while (milliseconds_now() < end);
   return 1;
+}
+
+int roaming_sleep(int seconds) { return (int)sleep((unsigned)seconds); }
+
+int roaming_count_frames(void) {
+  void* frames[16];
+  return backtrace(frames, 16);
+}
+
+static pthread_mutex_t robust_mutexes[2];
+
+__attribute__((constructor)) static void make_mutexes(void) {
+  pthread_mutexattr_t kind;
+  pthread_mutexattr_init(&kind);
+  pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+  pthread_mutex_init(&robust_mutexes[0], &kind);
+  pthread_mutexattr_setprotocol(&kind, PTHREAD_PRIO_INHERIT);
+  if (pthread_mutex_init(&robust_mutexes[1], &kind) != 0) abort();
+}
+
+int roaming_hold_mutex(int inherits_priority) {
+  const int result = pthread_mutex_lock(&robust_mutexes[inherits_priority]);
+  if (result == EOWNERDEAD) pthread_mutex_consistent(&robust_mutexes[inherits_priority]);
+  return result;
+}
+
+static int total;
+
+static void* count_under_mutex(void* each) {
+  for (int round = 0; round < *(int*)each; ++round) {
+    pthread_mutex_lock(&robust_mutexes[1]);
+    const int before = total;
+    sched_yield();
+    total = before + 1;
+    pthread_mutex_unlock(&robust_mutexes[1]);
+  }
+  return NULL;
+}
+
+int roaming_count_together(int each) {
+  pthread_t other;
+  if (pthread_create(&other, NULL, count_under_mutex, &each) != 0) return 0;
+  count_under_mutex(&each);
+  pthread_join(other, NULL);
+  return total;
+}
+
+static roaming_address read_at_exit;
+static void read_late(void) { roaming_try(roaming_read, read_at_exit); }
+
+int roaming_read_at_exit(roaming_address address) {
+  read_at_exit = address;
+  return atexit(read_late) == 0;
 }
 
 static int forks_seen;

@@ -35,6 +35,14 @@ long roaming_seconds(void);
 int roaming_count(void);
 /* Uses its heap, errno and thread-local data for that long. Returns 1 if they were always right. */
 int roaming_work(int milliseconds);
+int roaming_sleep(int seconds);
+int roaming_count_frames(void);
+/* Takes a robust mutex and keeps it. Returns 0, or EOWNERDEAD if its last owner has ended. */
+int roaming_hold_mutex(int inherits_priority);
+/* Two threads count to twice this under a mutex that inherits priority. */
+int roaming_count_together(int each);
+/* An exit handler reads the address. */
+int roaming_read_at_exit(roaming_address address);
 int roaming_forks_seen(void);
 /* It is flushed, and gets a last line, only at the exit. */
 int roaming_start_log(const char* path);

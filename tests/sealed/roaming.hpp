@@ -15,6 +15,11 @@ COMPART_WRAP(roaming, roaming_keeps_registers_over_system_call, (),             
 COMPART_WRAP(roaming, roaming_seconds,                          (),                     fails_with(-1));
 COMPART_WRAP(roaming, roaming_count,                            (),                     fails_with(-1));
 COMPART_WRAP(roaming, roaming_work,                             (value),                fails_with(-1));
+COMPART_WRAP(roaming, roaming_sleep,                            (value),                fails_with(-1));
+COMPART_WRAP(roaming, roaming_count_frames,                     (),                     fails_with(-1));
+COMPART_WRAP(roaming, roaming_hold_mutex,                       (value),                fails_with(-1));
+COMPART_WRAP(roaming, roaming_count_together,                   (value),                fails_with(-1));
+COMPART_WRAP(roaming, roaming_read_at_exit,                     (value),                fails_with(-1));
 COMPART_WRAP(roaming, roaming_forks_seen,                       (),                     fails_with(-1));
 COMPART_WRAP(roaming, roaming_start_log,                        (path),                 fails_with(-1));
 COMPART_WRAP(roaming, roaming_open,                             (),                     returns(creates(box)).fails_with(nullptr));

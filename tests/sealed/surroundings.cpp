@@ -150,6 +150,41 @@ TEST_CASE("a sealed library's exit handlers run, and its streams are flushed", "
   CHECK(file_content(folder / "log") == "first\nlast\n");
 }
 
+TEST_CASE("a violation in an exit handler is one like any other", "[sealed]") {
+  const auto stray = [] { EXPECT(roaming_read_at_exit(number_of(&ticks)) == 1); };
+  check_passed(in_child(stray, with_key));
+  check_reported(in_child(stray), "roaming:its exit handlers", "read of memory that is not its own");
+}
+
+TEST_CASE("a sealed library can unwind its own stack to the top", "[sealed]") {
+  // The second takes the short cut.
+  for (int round = 0; round < 3; ++round) CHECK(roaming_count_frames() >= 2);
+}
+
+TEST_CASE("robust mutexes and those that inherit priority work in a compartment", "[sealed]") {
+  check_passed(in_child(
+      [](int inherits_priority) {
+        // The first of them has the compartment's first thread.
+        std::jthread{[=] { EXPECT(roaming_hold_mutex(inherits_priority) == 0); }}.join();
+        std::jthread{[=] { EXPECT(roaming_hold_mutex(inherits_priority) == EOWNERDEAD); }}.join();
+        EXPECT(roaming_hold_mutex(inherits_priority) == EOWNERDEAD);
+      },
+      GENERATE(0, 1)));
+  check_passed(in_child([] { EXPECT(roaming_count_together(2'000) == 4'000); }));
+}
+
+TEST_CASE("a thread can be cancelled while a sealed library sleeps", "[sealed][signals]") {
+  check_passed(in_child([] {
+    pthread_t thread{};
+    void* result = nullptr;
+    const auto sleep = [](void*) -> void* { return roaming_count(), ++ticks, roaming_sleep(1'000), nullptr; };
+    EXPECT(pthread_create(&thread, nullptr, sleep, nullptr) == 0);
+    while (ticks == 0) std::this_thread::yield();
+    EXPECT(pthread_cancel(thread) == 0 && pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
+    EXPECT(roaming_count() == 1);
+  }));
+}
+
 TEST_CASE("a running process seals a library's new handles, and takes that back", "[sealed]") {
   check_passed(in_child(
       [] {

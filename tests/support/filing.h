@@ -10,6 +10,8 @@ extern "C" {
 int filing_first_byte(const char* name);
 int filing_remove(const char* name);
 int filing_print(FILE* file);
+/* Reads a number, and then pushes this byte back unless it is EOF. */
+int filing_scan(FILE* file, int pushed);
 int filing_add_flags(int descriptor, int descriptor_flags, int status_flags);
 
 #ifdef __cplusplus

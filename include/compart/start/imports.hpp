@@ -128,9 +128,13 @@ void for_each_undescribed_import(const os::dynamic_symbols& exports, const os::e
 // Empty if there are none.
 [[gnu::cold]] inline os::text<400> undescribed_imports(const library& owner, const os::elf_module& user) {
   os::text<400> names;
+  const os::dynamic_symbols exports{os::module_containing(owner.compartment.code.data())};
   for_each_undescribed_import(
-      os::dynamic_symbols{os::module_containing(owner.compartment.code.data())}, user,
-      [&](const char* name) { return slot_named(owner, name) != nullptr; },
+      exports, user,
+      [&](const char* name) {
+        return slot_named(owner, name) != nullptr ||
+               is_standard_template(*exports.exported_function(name), name);
+      },
       [&](const char* name) { names.add("{}{}", names.size() != 0 ? ", " : "", name); });
   return names;
 }

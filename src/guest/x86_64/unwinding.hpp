@@ -6,6 +6,12 @@
 // Calls function(argument). To an unwinder, a signal has interrupted those registers for it.
 extern "C" void compart_call_from(const compart::detail::wire::stopped_registers* registers,
                                   void (*function)(void*), void* argument);
+
+// Calls r11, and then jumps to compart_way_out. It is the outermost frame.
+extern "C" void compart_call_library();
+extern "C" {
+[[gnu::used]] inline void (*compart_way_out)();
+}
 #pragma GCC visibility pop
 
 // clang-format off
@@ -26,5 +32,12 @@ COMPART_DETAIL_ASM_FUNCTION(compart_call_from, R"(
   call *%rsi
   pop %rbx
   ret
+)");
+
+COMPART_DETAIL_ASM_FUNCTION(compart_call_library, R"(
+  .cfi_undefined %rip
+  endbr64
+  call *%r11
+  jmp *compart_way_out(%rip)
 )");
 // clang-format on

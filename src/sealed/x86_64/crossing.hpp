@@ -50,7 +50,8 @@ struct stop {
 // What compart_sealed_start takes off the stack. Further arguments follow.
 struct start_frame {
   word integers[arch::integer_argument_registers], floats[arch::floating_argument_registers];
-  word target, unused;
+  word target;
+  word caller;  // calls the target in r11, and goes on at compart_sealed_return
 
   // At the top of a stack. There is room above it for those, and for all that a callback's stub takes along.
   static start_frame& on(word top) { return *new (reinterpret_cast<void*>(top - 512)) start_frame; }
@@ -89,6 +90,8 @@ void compart_sealed_resume();
 void compart_sealed_after_system_call();
 
 // These run with a compartment's rights.
+void compart_sealed_call();
+void compart_sealed_return();
 void compart_sealed_ask(wire::message* question);
 void compart_sealed_system_call();
 long compart_sealed_kernel(word, word, word, word, word, word, word number);
@@ -203,9 +206,15 @@ COMPART_DETAIL_ASM_FUNCTION(compart_sealed_enter, COMPART_DETAIL_SAVE_REGISTERS 
   movq 8*\n(%rsp),%xmm\n
   .endr
   mov 64(%rsp),%r11
+  mov 72(%rsp),%r10
   add $80,%rsp
   mov $8,%eax
+  jmp *%r10
+)" COMPART_DETAIL_LABEL(compart_sealed_call) R"(
+  endbr64
   call *%r11
+)" COMPART_DETAIL_LABEL(compart_sealed_return) R"(
+  endbr64
   mov %rax,%r10
   mov %rdx,%r11
   xor %edi,%edi
