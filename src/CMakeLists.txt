@@ -54,12 +54,13 @@ add_library(compart_hosted MODULE)
 target_link_libraries(compart_hosted PRIVATE compart_host_code)
 place_plug_in(hosted)
 
-# What a sealed compartment runs. Each fresh copy loads it, so it needs the C library alone.
+# What a sealed compartment runs. Each fresh copy loads it, so it needs no C++ library. libgcc_s is there from
+# the start, since glibc could not open it later for pthread_exit or backtrace.
 add_executable(compart_sealed guest/main.cpp host/backtrace.cpp host/imports.cpp host/library_services.cpp)
 target_compile_features(compart_sealed PRIVATE cxx_std_20)
 target_include_directories(compart_sealed PRIVATE . ${compart_INCLUDE_DIRS})
 target_compile_options(compart_sealed PRIVATE -O2 -fno-sanitize=all -fno-exceptions)
-target_link_options(compart_sealed PRIVATE -pie -fno-sanitize=all -static-libgcc LINKER:--as-needed,--gc-sections,-z,now)
+target_link_options(compart_sealed PRIVATE -pie -fno-sanitize=all LINKER:--as-needed,--gc-sections,-z,now)
 set_target_properties(compart_sealed PROPERTIES OUTPUT_NAME compart-sealed POSITION_INDEPENDENT_CODE ON UNITY_BUILD ON
   RUNTIME_OUTPUT_DIRECTORY "${compart_HELPER_DIR}/${layout_folder}")
 
