@@ -14,7 +14,7 @@ TEST_CASE("compart doctor says which back ends work, why not the others, and wha
   CHECK(end.says("mprotect  works, and stopped a stray read: "));
   CHECK(end.says("process   works, and stopped a stray read: "));
   CHECK(end.says("none      protects nothing: "));
-  const bool can_seal = in_child([] { compart::backend_name(); }, {"COMPART_BACKEND=sealed"}).exit_code == 0;
+  const bool can_seal = in_child([] { EXPECT(is_sealed()); }, {"COMPART_BACKEND=sealed"}).exit_code == 0;
   CHECK(
       end.says(can_seal ? "sealed    works, and stopped a stray read: " : "sealed    does not work: this "));
   CHECK(count_of(end.output, " ns more for each call\n") == (can_seal ? 5 : has_keys ? 4 : 3));
