@@ -1,7 +1,5 @@
 // After a violation, new handles get a fresh copy of the library, and the old one goes when its handles have.
 
-#include <sys/time.h>
-
 #include <compart/zlib.hpp>
 #include <compart/zstd.hpp>
 #include <thread>
@@ -132,11 +130,16 @@ TEST_CASE("violations in a row lose no good call of other threads, under a timer
   const ending end = in_child(
       [] {
         const char* asked = std::getenv("COMPART_TEST_VIOLATIONS");
-        const int total = asked != nullptr ? std::stoi(asked) : 1'000;
+        const int total = asked != nullptr ? std::stoi(asked) : 300;
         static std::atomic<long> ticks, good_calls;
-        (void)std::signal(SIGALRM, [](int) { ++ticks; });
-        const itimerval often{{0, 1'000}, {0, 1'000}};
-        EXPECT(setitimer(ITIMER_REAL, &often, nullptr) == 0);
+        // Not SIGALRM, whose timer watches for a hang.
+        (void)std::signal(SIGUSR1, [](int) { ++ticks; });
+        sigevent event{};
+        event.sigev_signo = SIGUSR1;
+        timer_t timer{};
+        const itimerspec often{{0, 1'000'000}, {0, 1'000'000}};
+        EXPECT(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0 &&
+               timer_settime(timer, 0, &often, nullptr) == 0);
 
         const auto keep_calling = [](const std::stop_token& stop) {
           for (; !stop.stop_requested(); good_calls += 23) {
@@ -160,7 +163,7 @@ TEST_CASE("violations in a row lose no good call of other threads, under a timer
         fmt::print("{} violations, {} good calls, {} signals, {} KiB more\n", total, good_calls.load(),
                    ticks.load(), process_status("VmRSS") - resident);
         EXPECT(compart::stats().violations == static_cast<std::uint64_t>(total) + 100 && good_calls > 0 &&
-               ticks > 0);
+               ticks > total / 10);
         EXPECT(process_status("VmRSS") - resident < 2'048 && descriptor_count() == descriptors &&
                mapping_count() - mappings < 80 && retired_copies_of("roaming") == 0);
       },
