@@ -39,7 +39,8 @@ def has_protection_keys() -> bool:
 @functools.cache
 def why_not_sealed() -> str:
     """Empty if that back end works here."""
-    return subprocess.run(list(map(str, [*protected("sealed"), "true"])), capture_output=True, text=True, check=False).stderr
+    words = [*map(str, protected("sealed")), "true"]
+    return subprocess.run(words, capture_output=True, text=True, check=False).stderr
 
 
 def system_zlib() -> Path:
