@@ -37,7 +37,7 @@ std::shared_ptr<helper> program::use_helper(bool must_run, const std::function<v
   const os::errno_keeper keeper;
   // A helper that has died idle is not the change's fault.
   for (int tries = must_run ? 3 : 1; tries-- != 0;) {
-    const std::shared_ptr<helper> running = must_run ? running_helper() : current();
+    std::shared_ptr<helper> running = must_run ? running_helper() : current();
     if (running == nullptr || running->is_over()) break;
     try {
       if (running->group != nullptr) running->group->await();

@@ -54,7 +54,8 @@ guest_thread::verdict guest_thread::use_futex(const task& work, const system_cal
 // A wait has to end when the compartment does, and when a thread of the library's needs the application. One
 // that misses its wake-up looks again by itself.
 guest_thread::verdict guest_thread::wait_for_futex(const task& work, const system_call& call) {
-  const auto [futex, operation, expected, time_limit, unused, bits] = call.arguments;
+  const word* given = call.arguments;
+  const word futex = given[0], operation = given[1], expected = given[2], time_limit = given[3];
   const bool is_private = (operation & FUTEX_PRIVATE_FLAG) != 0;
 
   // A call that failed may have held a lock.
@@ -86,7 +87,7 @@ guest_thread::verdict guest_thread::wait_for_futex(const task& work, const syste
 
 // Its owner inherits no priority.
 guest_thread::verdict guest_thread::take_owned_futex(const task& work, const system_call& call) {
-  const auto [futex, operation, unused, deadline, other, bits] = call.arguments;
+  const word futex = call.arguments[0], operation = call.arguments[1], deadline = call.arguments[3];
   const int command = static_cast<int>(operation) & FUTEX_CMD_MASK;
   const word flags =
       (operation ^ static_cast<word>(command)) | (command == FUTEX_LOCK_PI ? FUTEX_CLOCK_REALTIME : 0);

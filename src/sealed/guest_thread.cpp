@@ -165,14 +165,13 @@ void guest_thread::fail(const task& work) {
       work.stack.size != 0 ? work.stack : address_range{stack_pointer, arch::page_size};
   if (found.address != 0 && overflows(stack, found.address))
     found = breach_by_access(fault.access, fault.address, true, "");
-  found.backtrace = backtrace(fault.registers);
-  throw found;  // NOLINT(misc-throw-by-value-catch-by-reference)
+  throw with_backtrace(found, fault.registers);
 }
 
 // Only the compartment's own loader knows its modules. If that fails too, what it has written will do.
-std::string guest_thread::backtrace(const wire::stopped_registers& registers) {
+breach guest_thread::with_backtrace(breach found, const wire::stopped_registers& registers) {
   const address_range stack{spare_stack().begin, spare_stack().size / 2};
-  if (place_->serve == 0 || std::exchange(is_failing_, true)) return "";
+  if (place_->serve == 0 || std::exchange(is_failing_, true)) return found;
   auto& request = *new (bytes_at(stack.end())) wire::backtrace_request{registers, {}};
   try {
     wire::message heard;
@@ -181,7 +180,8 @@ std::string guest_thread::backtrace(const wire::stopped_registers& registers) {
   } catch (const breach&) {  // NOLINT(bugprone-empty-catch)
   }
   is_failing_ = false;
-  return {request.text, strnlen(request.text, sizeof request.text)};
+  found.backtrace.assign(request.text, strnlen(request.text, sizeof request.text));
+  return found;
 }
 
 }  // namespace compart::detail::remote::sealed

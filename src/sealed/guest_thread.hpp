@@ -134,7 +134,7 @@ class guest_thread {
   stop enter(word stack_pointer, void (*code)(), bool allows_handlers) const;
   std::optional<outcome> serve_system_call(task& work, wire::message& message);
   [[noreturn]] void fail(const task& work);
-  std::string backtrace(const wire::stopped_registers& registers);
+  breach with_backtrace(breach found, const wire::stopped_registers& registers);
 
   // system_calls.cpp
   verdict judge(const task& work, system_call& call);

@@ -80,13 +80,14 @@ sealed_line::open_call& sealed_line::begin(const wire::message& request, patienc
     spare_stacks_.pop_back();
   }
   const bool is_begun = begun_.has_value();
+  const task work = begun_    ? *begun_
+                    : is_call ? thread.begin_call(stack, request)
+                    : asked == wire::service::boot
+                        ? thread.boot(stack)
+                        : thread.begin_service(stack, asked, request.values[0], request.values[1]);
+  begun_.reset();
   open_call& added =
-      open_.emplace_back(is_begun  ? *std::exchange(begun_, std::nullopt)
-                         : is_call ? thread.begin_call(stack, request)
-                         : asked == wire::service::boot
-                             ? thread.boot(stack)
-                             : thread.begin_service(stack, asked, request.values[0], request.values[1]),
-                         &wait, request.says, is_call ? request.detail : request.subject);
+      open_.emplace_back(work, &wait, request.says, is_call ? request.detail : request.subject);
   ++wait.open_work;
   thread.may_exit = !is_call && asked == wire::service::run_exit_handlers;
   if (!is_call) return added;

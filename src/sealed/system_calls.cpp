@@ -64,7 +64,8 @@ guest_thread::verdict guest_thread::judge(const task& work, system_call& call) {
 
 std::optional<guest_thread::verdict> guest_thread::emulate(const task& work, const system_call& call) {
   address_space& memory = place_->memory;
-  const auto [a, b, c, d, e, f] = call.arguments;
+  const word* given = call.arguments;
+  const word a = given[0], b = given[1], c = given[2], d = given[3], e = given[4], f = given[5];
   const auto number = [](word value) { return static_cast<int>(value); };
   switch (call.number) {
     case SYS_mmap:
@@ -102,16 +103,14 @@ std::optional<guest_thread::verdict> guest_thread::emulate(const task& work, con
       system_call_frame frame{};
       memory.read(&frame, work.question, sizeof frame);
       place_->lifetime->is_retired = true;
-      breach found = breach_by_signal(SIGABRT);
-      found.backtrace = backtrace(registers_in(frame, work.question));
-      throw found;  // NOLINT(misc-throw-by-value-catch-by-reference)
+      throw with_backtrace(breach_by_signal(SIGABRT), registers_in(frame, work.question));
     }
     default: return std::nullopt;
   }
 }
 
 long guest_thread::perform(const task& work, const system_call& call) {
-  const auto [a, b, c, d, e, f] = call.arguments;
+  const word a = call.arguments[0], b = call.arguments[1], c = call.arguments[2], d = call.arguments[3];
   if (call.number == SYS_open) return open_file(work, {SYS_openat, {static_cast<word>(AT_FDCWD), a, b, c}});
   const std::optional<first_argument> first = form_of_harmless(call.number);
   const auto command = static_cast<int>(b);
