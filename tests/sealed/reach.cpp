@@ -70,7 +70,7 @@ TEST_CASE("a sealed library opens no file, also not from its own thread, and can
 
 TEST_CASE("its system calls are trapped in a forked child too, however that was made", "[sealed][fork]") {
   const auto open_in_child = [](int is_raw) {
-    EXPECT(roaming_count() == 1 && roaming_count() == 2);
+    EXPECT(counts_from_one());
     const auto child = static_cast<pid_t>(is_raw != 0 ? syscall(SYS_fork) : fork());
     if (child == 0) _exit(roaming_try(roaming_open_file, 0) + 1);
     int status = 0;
@@ -138,7 +138,7 @@ TEST_CASE("when the keys have run out, libraries share one and the user is told"
 
 TEST_CASE("a thread that traps system calls by itself is refused, until it has stopped", "[sealed]") {
   const auto dispatch = [](int stops) {
-    EXPECT(roaming_count() == 1 && roaming_count() == 2);
+    EXPECT(counts_from_one());
     EXPECT(prctl(compart::detail::set_system_call_dispatch, 1L, 0L, LONG_MAX, 0L) == 0);
     EXPECT(stops == 0 || prctl(compart::detail::set_system_call_dispatch, 0L, 0L, 0L, 0L) == 0);
     roaming_try(roaming_open_file, 0);

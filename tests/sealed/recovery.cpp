@@ -16,7 +16,7 @@ TEST_CASE("old handles finish in the copy that had the violation, and new ones g
   check_passed(in_child(
       [] {
         roaming_box *bad = roaming_open(), *old = roaming_open();
-        EXPECT(roaming_count() == 1 && roaming_count() == 2 && roaming_use(old, 0) == 1);
+        EXPECT(counts_from_one() && roaming_use(old, 0) == 1);
         const long mappings = mapping_count();
         EXPECT(roaming_use(bad, number_of(&failing)) == -1 && compart::is_poisoned(bad) &&
                !compart::is_poisoned(old));

@@ -33,6 +33,12 @@ namespace support {
 
 inline const environment with_key{"COMPART_BACKEND=pkey"};
 
+// The second call takes the short cut.
+inline bool counts_from_one() {
+  const int first = roaming_count();
+  return first == 1 && roaming_count() == 2;
+}
+
 // The sealed copies of a library that go on for their handles.
 inline std::size_t retired_copies_of(const std::string& library) {
   std::size_t count = 0;
