@@ -65,8 +65,7 @@ guest_thread::verdict guest_thread::wait_for_futex(const task& work, const syste
   waiting_on_ = futex | (is_private ? 1 : 0);
   long result = time_limit != 0 ? ask_kernel(work, call) : -ETIMEDOUT;
   for (os::nanoseconds waited = 0; time_limit == 0 && result == -ETIMEDOUT;) {
-    if (place_->lifetime->is_over || (serves(*board_) && work.allows_handlers && board_->pending != nullptr))
-      return waiting_on_ = 0, outcome::deferred;
+    if (place_->lifetime->is_over || has_question_to_pass_on(work)) return waiting_on_ = 0, outcome::deferred;
     if (waited >= longest_after_violation) {
       const breach stuck{violation_kind::time_limit,
                          "it waits for a lock or a thread that an earlier violation left behind"};

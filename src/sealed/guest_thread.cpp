@@ -116,7 +116,7 @@ outcome guest_thread::run(task& work, wire::message& message) {
 
 std::optional<outcome> guest_thread::serve_system_call(task& work, wire::message& message) {
   if (place_->lifetime->is_over) throw place_->cause_of_end();
-  if (!is_librarys_ && work.allows_handlers && board_->pending != nullptr) return outcome::deferred;
+  if (has_question_to_pass_on(work)) return outcome::deferred;
   system_call call{};
   place_->memory.read(&call, work.question, sizeof call);
   const verdict given = judge(work, call);

@@ -132,6 +132,10 @@ class guest_thread {
   static constexpr std::size_t kernel_room = std::size_t{64} << 10, scratch_size = 4 * kernel_room;
 
   stop enter(word stack_pointer, void (*code)(), bool allows_handlers) const;
+  // From a thread of the library's own.
+  [[nodiscard]] bool has_question_to_pass_on(const task& work) const {
+    return !is_librarys_ && work.allows_handlers && board_->pending != nullptr;
+  }
   std::optional<outcome> serve_system_call(task& work, wire::message& message);
   [[noreturn]] void fail(const task& work);
   breach with_backtrace(breach found, const wire::stopped_registers& registers);

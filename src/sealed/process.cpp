@@ -111,8 +111,10 @@ std::string prepare_process() {
   return failure;
 }
 
-std::shared_ptr<helper> start_copy(const char* library, const helper_policy& policy) {
+std::shared_ptr<helper> start_copy(const char* library, const helper_policy& policy) try {
   return start_helper_as<sealed_copy>(library, policy);
+} catch (const unsupported& error) {
+  refuse("{}", error.why);
 }
 
 void end_guests_of_this_thread() {

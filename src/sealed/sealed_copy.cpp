@@ -7,15 +7,12 @@
 
 namespace compart::detail::remote::sealed {
 
-sealed_copy::sealed_copy(const char* library_name, const helper_policy& policy) try
-    : helper{library_name, policy, {}
-}
-, place{std::make_shared<enclosure>(*this, policy)}, spawner_{place, std::make_shared<switchboard>()} {
+sealed_copy::sealed_copy(const char* library_name, const helper_policy& policy)
+    : helper{library_name, policy, {}},
+      place{std::make_shared<enclosure>(*this, policy)},
+      spawner_{place, std::make_shared<switchboard>()} {
   nearby = &place->memory;
   arena_address = address_of(place->memory.at(0));
-}
-catch (const unsupported& error) {
-  refuse("{}", error.why);
 }
 
 sealed_copy::~sealed_copy() {

@@ -8,7 +8,7 @@ namespace compart::detail::remote::sealed {
 // One copy of a library, in a compartment. After a violation it goes on for the handles that it has.
 class sealed_copy final : public helper {
  public:
-  // Throws std::runtime_error.
+  // Throws std::runtime_error or `unsupported`.
   sealed_copy(const char* library_name, const helper_policy& policy);
   ~sealed_copy() override;
 

@@ -36,7 +36,7 @@ sealed_line::sealed_line(sealed_copy& copy, std::size_t stack_size)
 void sealed_line::take_turn(wire::message& message, patience& wait) {
   const marked_busy busy{*this};
   running_for_ = &wait;
-  calls_begun_ = ++sent;
+  ++sent;
   open_sealing_key(place_.memory.key);
   if (message.says == wire::verb::unwind) return forget(wait), put_returned(message, 0);
   if (message.says == wire::verb::service && serve_here(message)) return;

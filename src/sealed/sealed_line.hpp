@@ -17,7 +17,7 @@ class sealed_line final : public line, public begun_call {
   void take_turn(wire::message& message, patience& wait) override;
   bool halt(patience& wait) override { return forget(wait), true; }
   void forget(patience& ended) override;
-  [[nodiscard]] bool was_heard() const override { return calls_begun_ == sent; }
+  [[nodiscard]] bool was_heard() const override { return true; }
 
   // The short cut. It needs an idle line that has made a call before. Unless the first returns true, the next
   // turn goes on with the same call.
@@ -64,7 +64,6 @@ class sealed_line final : public line, public begun_call {
   call_vector<open_call> open_;
   call_vector<address_range> spare_stacks_;
   std::optional<task> begun_;  // by the short cut, on the last of the spare stacks
-  std::uint32_t calls_begun_ = 0;
   const patience* running_for_ = nullptr;
 };
 

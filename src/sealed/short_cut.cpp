@@ -23,7 +23,7 @@ recent_line& recent_for(const library& owner) {
   const handlers_postponed whole;
   const library& owner = *bound.owner;
   const std::shared_ptr<helper> copy = static_cast<program*>(owner.compartment.remote)->current();
-  if (copy == nullptr || own_crossing == nullptr) return made;
+  if (copy == nullptr) return made;
   const os::locked lock{copy->lines_mutex};
   const auto own = std::ranges::find(copy->lines, conversation::number_of_this_thread(), &line::user);
   if (own != copy->lines.end()) recent_for(owner) = {&owner, copy, static_cast<sealed_line*>(*own)};

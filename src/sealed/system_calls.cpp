@@ -19,7 +19,7 @@ std::optional<first_argument> form_of_harmless(word number) {
     case SYS_sched_yield: case SYS_sched_getaffinity: case SYS_getcpu: case SYS_getpid: case SYS_getppid:
     case SYS_getuid: case SYS_geteuid: case SYS_getgid: case SYS_getegid: case SYS_sysinfo: case SYS_uname:
     case SYS_time: case SYS_gettimeofday: case SYS_clock_gettime: case SYS_clock_getres: case SYS_nanosleep:
-    case SYS_clock_nanosleep: case SYS_getrandom: case SYS_getrusage: case SYS_times: case SYS_futex:
+    case SYS_clock_nanosleep: case SYS_getrandom: case SYS_getrusage: case SYS_times:
     case SYS_getcwd: case SYS_stat: case SYS_lstat: case SYS_statfs: case SYS_access: case SYS_readlink:
     case SYS_mkdir: case SYS_rmdir: case SYS_rename: case SYS_link: case SYS_symlink: case SYS_truncate:
     case SYS_chmod:
