@@ -246,10 +246,9 @@ void helper_call::abandon() noexcept try {
 void helper_call::destroy() {
   const handlers_postponed whole;
   drop_early_route();
-  program& code = code_;
-  const bool is_retired = !peer->takes_new_handles();
+  const std::shared_ptr<lifetime_of_helper> used = peer->lifetime;
   delete this;
-  if (is_retired) code.drop_unused_helpers();
+  if (used->is_retired || used->is_over) program::drop_unused_helpers();
 }
 
 }  // namespace compart::detail::remote

@@ -145,11 +145,13 @@ void program::forget(const helper& ended) {
 void program::drop_unused_helpers() {
   std::list<std::shared_ptr<helper>> dropped;
   const os::locked lock{programs_mutex};
-  for (auto next = kept_.begin(); next != kept_.end();) {
-    const auto each = next++;
-    // In this order, since a call that is under way may yet make a handle.
-    if ((*each)->is_over() || (each->use_count() == 1 && (*each)->lifetime->keepers == 0))
-      dropped.splice(dropped.end(), kept_, each);
+  for (program* owner : programs()) {
+    for (auto next = owner->kept_.begin(); next != owner->kept_.end();) {
+      const auto each = next++;
+      // In this order, since a call that is under way may yet make a handle.
+      if ((*each)->is_over() || (each->use_count() == 1 && (*each)->lifetime->keepers == 0))
+        dropped.splice(dropped.end(), owner->kept_, each);
+    }
   }
 }
 

@@ -90,8 +90,9 @@ class program : public remote_copy {
   std::shared_ptr<helper> running_helper();
   // Lets go of one that has ended or is distrusted.
   void forget(const helper& ended);
-  // And of those that had been kept for handles which are gone.
-  void drop_unused_helpers();
+  // Of all programs, those that were kept for handles which are gone. One that a thread still refers to
+  // stays, so that thread calls this afterwards.
+  static void drop_unused_helpers();
   [[nodiscard]] bool is_sealed() const { return kind == backend_kind::sealed; }
 
   word address_of_target(const std::shared_ptr<helper>& in, void* target);

@@ -5,6 +5,7 @@
 
 #include "boot.hpp"
 #include "helper/conversation.hpp"
+#include "helper/program.hpp"
 #include "sealed.hpp"
 #include "sealed_copy.hpp"
 
@@ -121,6 +122,7 @@ void end_guests_of_this_thread() {
   const key_opened open;
   const handlers_postponed whole;
   for (const auto& each : living_copies()) each->end_own_threads();
+  program::drop_unused_helpers();
 }
 
 void list_copy(const std::shared_ptr<helper>& greeted) {

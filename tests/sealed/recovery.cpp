@@ -156,10 +156,14 @@ TEST_CASE("violations in a row lose no good call of other threads, under a timer
             if (round % 100 == 0) note_progress();
           }
         };
+        // A copy takes nearly 2 MiB, and the last violation may or may not have been followed by one.
+        const auto have_fresh_copy = [] { EXPECT(roaming_seconds() > 0); };
         storm(100);
+        have_fresh_copy();
         const long resident = process_status("VmRSS"), descriptors = descriptor_count(),
                    mappings = mapping_count();
         storm(total);
+        have_fresh_copy();
         fmt::print("{} violations, {} good calls, {} signals, {} KiB more\n", total, good_calls.load(),
                    ticks.load(), process_status("VmRSS") - resident);
         EXPECT(compart::stats().violations == static_cast<std::uint64_t>(total) + 100 && good_calls > 0 &&
