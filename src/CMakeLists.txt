@@ -138,7 +138,7 @@ if(LIBCLANG_INCLUDE_DIR AND LIBCLANG_LIBRARY)
   file(GLOB drafting_sources CONFIGURE_DEPENDS wrap/*.cpp)
   list(FILTER drafting_sources EXCLUDE REGEX "/(library|main)\\.cpp$")
   set(finding_sources wrap/library.cpp cli/gates.cpp cli/library_search.cpp cli/linked_modules.cpp cli/loader_cache.cpp
-    cli/module_file.cpp cli/module_symbols.cpp)
+    cli/module_file.cpp cli/module_symbols.cpp cli/output_file.cpp)
   add_executable(compart_wrap wrap/main.cpp ${drafting_sources} ${finding_sources})
   set_source_files_properties(${drafting_sources} PROPERTIES UNITY_GROUP drafting)
   set_source_files_properties(${finding_sources} PROPERTIES UNITY_GROUP finding)

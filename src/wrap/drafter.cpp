@@ -1,10 +1,10 @@
 #include "drafter.hpp"
 
 #include "attributes.hpp"
+#include "cli/output_file.hpp"
 #include "draft_text.hpp"
 #include "header_reader.hpp"
 #include "library.hpp"
-#include "output_file.hpp"
 #include "parsing.hpp"
 #include "rules.hpp"
 
@@ -43,7 +43,7 @@ void refuse_input_as_output(const std::string& output, const inclusion& headers,
 }  // namespace
 
 std::string write_draft(const request& asked) {
-  check_output(asked.output, asked.may_overwrite);
+  cli::check_output(asked.output, asked.may_overwrite);
   const library_file library = find_library(asked.library);
   inclusion headers{asked.headers, asked.flags, asked.output};
   refuse_input_as_output(asked.output, headers, library);
@@ -54,7 +54,7 @@ std::string write_draft(const request& asked) {
 
   const draft drafted = draft_header(header);
   const library_names names{asked.name.empty() ? library.name : asked.name, library.soname};
-  write_output(asked.output, wrapper_text(drafted, header, headers, names), asked.may_overwrite);
+  cli::write_output(asked.output, wrapper_text(drafted, header, headers, names), asked.may_overwrite);
   return summary_text(drafted, header, headers, asked.output);
 }
 

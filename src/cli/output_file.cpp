@@ -6,7 +6,7 @@
 #include <cstring>
 #include <filesystem>
 
-namespace compart::wrap {
+namespace compart::cli {
 namespace {
 
 namespace fs = std::filesystem;
@@ -48,4 +48,4 @@ void write_output(const std::string& path, const std::string& text, bool may_ove
   if (error != 0) refuse_to_write(path, std::strerror(error));
 }
 
-}  // namespace compart::wrap
+}  // namespace compart::cli
