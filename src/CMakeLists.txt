@@ -1,6 +1,7 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(FFI REQUIRED IMPORTED_TARGET libffi)
 pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
+pkg_check_modules(UNWIND_GENERIC REQUIRED IMPORTED_TARGET libunwind-generic)
 find_path(ZYDIS_INCLUDE_DIR Zydis/Zydis.h REQUIRED)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 
@@ -34,7 +35,7 @@ set(helpers compart_probe compart_host compart_sealed)
 
 add_library(compart_host_code OBJECT
   host/backtrace.cpp host/calls.cpp host/checking.cpp host/imports.cpp host/library_services.cpp
-  host/sanitizers.cpp host/services.cpp host/signals.cpp host/start.cpp host/worker.cpp)
+  host/sanitizers.cpp host/services.cpp host/signals.cpp host/start.cpp host/threads.cpp host/worker.cpp)
 target_compile_features(compart_host_code PRIVATE cxx_std_20)
 target_include_directories(compart_host_code PRIVATE . ${compart_INCLUDE_DIRS})
 target_link_libraries(compart_host_code PUBLIC PkgConfig::FFI)
@@ -65,7 +66,7 @@ set_target_properties(compart_sealed PROPERTIES OUTPUT_NAME compart-sealed POSIT
   RUNTIME_OUTPUT_DIRECTORY "${compart_HELPER_DIR}/${layout_folder}")
 
 file(GLOB remote_sources CONFIGURE_DEPENDS helper/*.cpp lockstep/*.cpp sealed/*.cpp)
-add_library(compart_remote MODULE ${remote_sources})
+add_library(compart_remote MODULE ${remote_sources} redirect/edited_module.cpp)
 target_include_directories(compart_remote PRIVATE .)
 target_compile_definitions(compart_remote PRIVATE COMPART_DETAIL_MAY_ISOLATE)
 target_link_libraries(compart_remote PRIVATE compart::compart PkgConfig::SECCOMP)
@@ -74,11 +75,14 @@ target_compile_options(compart_remote PRIVATE -O2 -ftls-model=initial-exec)
 set_target_properties(compart_remote PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
 place_plug_in(remote)
 
-add_library(compart_redirect MODULE
-  redirect/imports.cpp redirect/plugin.cpp redirect/safe_point.cpp redirect/symbols.cpp redirect/x86_64/detour.cpp)
+file(GLOB redirect_sources CONFIGURE_DEPENDS redirect/*.cpp redirect/x86_64/*.cpp)
+add_library(compart_redirect MODULE ${redirect_sources})
+# It unwinds other threads, and the runtime's headers ask libunwind for the caller's alone.
+set_source_files_properties(redirect/x86_64/unwinder.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_include_directories(compart_redirect PRIVATE .)
 target_include_directories(compart_redirect SYSTEM PRIVATE "${ZYDIS_INCLUDE_DIR}")
-target_link_libraries(compart_redirect PRIVATE compart::compart "${ZYDIS_LIBRARY}")
-set_target_properties(compart_redirect PROPERTIES UNITY_BUILD ON)
+target_link_libraries(compart_redirect PRIVATE compart::compart PkgConfig::UNWIND_GENERIC "${ZYDIS_LIBRARY}")
+set_target_properties(compart_redirect PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 place_plug_in(redirect)
 
 foreach(wrapper IN ITEMS zlib zstd minizip png expat stb_image jpeg webp lzma brotli)

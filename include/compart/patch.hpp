@@ -3,6 +3,7 @@
 // For a patch file: a shared object whose functions take the place of a library's. docs/repairing.md explains
 // it.
 
+#include <compart/arch/x86_64/registers.hpp>
 #include <compart/describe/patch_format.hpp>
 #include <compart/wrap.hpp>
 
@@ -34,6 +35,13 @@ consteval patch_note list_note(patch_claim::type of, std::string_view library, c
                 "compart: give at least one name, and at most 250 characters in all");
   patch_note note{of, library};
   ((append(note.claim.text, note.claim.text[0] != '\0' ? "," : ""), append(note.claim.text, items)), ...);
+  return note;
+}
+
+consteval patch_note hook_note(std::uint64_t address) {
+  patch_note note{patch_claim::type::hook, program_name};
+  note.header.n_type = code_patch_format;
+  append_number(note.claim.text, address);
   return note;
 }
 
@@ -75,6 +83,10 @@ extern "C" {
     &compart_own_patch_services;
 }
 
+// The process finds each by its mangled name.
+template <std::uint64_t Address>
+[[gnu::visibility("default")]] compart::detail::hook_entry compart_patch_at = nullptr;
+
 /// Runs `body(next, arguments...)` in place of a library's function, inside the compartment.
 #define COMPART_PATCH(function, ...) COMPART_DETAIL_PATCH(function, __VA_ARGS__)
 
@@ -84,7 +96,12 @@ extern "C" {
 /// The same for a function in the program's symbol table. Declare it, and name the build.
 #define COMPART_PATCH_SYMBOL(function, ...) COMPART_DETAIL_PATCH_UNWRAPPED(symbol, function, __VA_ARGS__)
 
-/// The builds of the program that the file is for, as compart status or readelf -n shows them.
+/// Runs `body(compart::registers&)` before the instruction at this address of a program's or a library's
+/// file.
+#define COMPART_PATCH_AT(address, ...) \
+  COMPART_DETAIL_PATCH_AT(BOOST_PP_CAT(compart_hook_, __COUNTER__), address, __VA_ARGS__)
+
+/// The builds that the file is for, as compart status or readelf -n shows them.
 #define COMPART_PATCH_BUILD_ID(...)                                                 \
   COMPART_DETAIL_PATCH_NOTE compart_patch_build_ids = ::compart::detail::list_note( \
       ::compart::detail::patch_claim::type::build_ids, ::compart::detail::program_name, __VA_ARGS__)
@@ -98,6 +115,18 @@ extern "C" {
 #define COMPART_DETAIL_PATCH_NOTE                                \
   [[gnu::used, gnu::retain, gnu::section(".note.compart.patch"), \
     gnu::aligned(4)]] static constexpr ::compart::detail::patch_note
+
+#define COMPART_DETAIL_PATCH_AT(name, address, ...)                                                  \
+  namespace {                                                                                        \
+  auto name = __VA_ARGS__;                                                                           \
+  }                                                                                                  \
+  static_assert(std::is_invocable_v<decltype(name), ::compart::registers&>,                          \
+                "compart: a patch at an address takes (compart::registers& cpu)");                   \
+  template <>                                                                                        \
+  [[gnu::used,                                                                                       \
+    gnu::visibility("default")]] constinit ::compart::detail::hook_entry compart_patch_at<address> = \
+      ::compart::detail::run_hook<name>;                                                             \
+  COMPART_DETAIL_PATCH_NOTE BOOST_PP_CAT(name, _note) = ::compart::detail::hook_note(address)
 
 #define COMPART_DETAIL_PATCH(name, ...)                        \
   static_assert(::compart::detail::can_be_patched<&::name>()); \

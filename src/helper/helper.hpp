@@ -7,6 +7,7 @@
 
 #include "line.hpp"
 #include "policy.hpp"
+#include "redirect/edited_module.hpp"
 #include "region.hpp"
 
 #pragma GCC visibility push(hidden)
@@ -127,6 +128,7 @@ class helper {
 
   // Under its program's mutex, by the image's number.
   std::map<word, loaded_image> images;
+  edited_module edited;
   // These are zero until it has been found. The first needs that mutex too.
   std::atomic<word>& address_of_symbol(std::size_t index) {
     return index < std::size(first_addresses_) ? first_addresses_[index] : later_addresses_[index];
@@ -157,6 +159,11 @@ std::shared_ptr<helper> start_helper_as(const Args&... args) {
   auto made = std::make_shared<Helper>(args...);
   made->lifetime->running = made;
   return made;
+}
+
+// From the library's start. A function that a diff has brought may lie before that.
+inline word offset_of_method(word target) {
+  return static_cast<word>(static_cast<std::int64_t>(target) >> 1);
 }
 
 // By rank.

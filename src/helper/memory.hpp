@@ -32,7 +32,7 @@ class helper_memory : public isolated_memory, public conversation {
   word show_function(const field& what, library_address function) final;
   word method_target(const field& what, library_address function) final;
   library_address function_for(word method_target) final {
-    return {peer->library_base + (method_target >> 1)};
+    return {peer->library_base + offset_of_method(method_target)};
   }
   result_words call_application(const signature& type, word function, const word* values) final;
   bool may_call(const callback_registry::entry& callback) final;

@@ -107,6 +107,9 @@ helper_policy make_policy(const std::string& more_calls, bool is_variant) {
   if (files.opens) rules.add(SCMP_ACT_ALLOW, "openat", {equal(5, wire::own_attempt)});
   if (files.unlinks) rules.add(SCMP_ACT_ALLOW, "unlinkat", {equal(2, 0), equal(5, wire::own_attempt)});
   rules.add(SCMP_ACT_ALLOW, "tgkill", {equal(0, wire::own_process_id), equal(2, wire::interrupt_signal)});
+  // To hold its own threads still while its code is changed.
+  for (const word signal : {word{0}, word{wire::stop_signal}})
+    rules.add(SCMP_ACT_ALLOW, "rt_tgsigqueueinfo", {equal(0, wire::own_process_id), equal(2, signal)});
   rules.add(SCMP_ACT_ALLOW, "recvmsg", {equal(0, wire::descriptors::control)});
 
   const scmp_arg_cmp own_memory{0, SCMP_CMP_GE, wire::first_own_address, 0};

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "call.hpp"
+#include "code_edits.hpp"
 #include "helper_process.hpp"
 #include "reports.hpp"
 #include "sealed/sealed.hpp"
@@ -195,6 +196,7 @@ void program::set_up(const std::shared_ptr<helper>& started) {
   for (const helper_image* each : images_) {
     for (const auto& [function, state] : each->links_) each->send_link(talk, function);
   }
+  edit_library(talk, library_->in(talk).module, code_patches_, false);
 }
 
 std::shared_ptr<helper> program::start_helper(const helper_policy& policy, const part_in_lockstep& part) {
@@ -248,7 +250,7 @@ word program::address_of_target(const std::shared_ptr<helper>& in, void* target)
   if ((address_of(target) & 1) != 0) {
     if (in->is_variant())
       throw unsupported{"it is a function from a struct, which each variant has elsewhere"};
-    return in->library_base + (address_of(target) >> 1);
+    return in->library_base + offset_of_method(address_of(target));
   }
   auto* wanted = static_cast<symbol*>(target);
   if (const word known = in->address_if_at_hand(wanted->index)) return known;

@@ -69,7 +69,7 @@ class helper_backend final : public backend {
 };
 
 // All that a library's helper has loaded, so that the next one can be given the same.
-class program : public remote_copy {
+class program : public remote_copy, private code_editor {
  public:
   explicit program(const remote_order& order);
   ~program() override;
@@ -78,6 +78,7 @@ class program : public remote_copy {
 
   [[nodiscard]] const backend& runner() const override { return backend_; }
   code_image& library_code() override { return *library_; }
+  code_editor& editor() override { return *this; }
   code_image* add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) override;
   os::text<96> text_from(code_image& code, const char* function, std::size_t variant) override;
   [[nodiscard]] int helper_process(std::size_t variant) const override;
@@ -122,6 +123,9 @@ class program : public remote_copy {
  private:
   friend helper_image;
 
+  bool set(code_patch* const* patches, std::size_t count, os::line& problem) override;
+  void settle(const code_patch& applied, os::line& remarks) override;
+
   static word resolve(loading& talk, symbol* wanted);
   static std::shared_ptr<symbol> shared_symbol(void* target);
 
@@ -143,6 +147,7 @@ class program : public remote_copy {
   ordered_recursive_mutex mutex_{lock_rank::program};
   std::list<helper_image*> images_;
   std::unique_ptr<helper_image> library_;
+  patch_list code_patches_;
   std::size_t index_count_ = 0;
   std::vector<std::size_t> free_indices_;
   // These have the mutex of all programs instead.

@@ -75,6 +75,8 @@ int start_thread_for(worker& served, std::size_t stack_size);
 void make_call(wire::message& request);
 void do_service(wire::message& request);
 
+wire::edit_result edit_code(const wire::edit_order& order);
+
 [[noreturn]] void end_with_finding();
 
 // These do nothing more than their plain work unless the helper has a sanitizer's runtime.

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "library_side.hpp"
+#include "redirect/code_writing.hpp"
 
 namespace compart::detail::host {
 namespace {
@@ -67,6 +68,11 @@ word serve_library(wire::service asked, word a, word b) {
     case find: return own_symbol(pointer(a), text(b));
     case base_of: return map_of(pointer(a)).l_addr;
     case connect_patch: return host::connect_patch(pointer(a), pointer(b));
+    case find_room: return find_room_near(*static_cast<const address_range*>(pointer(a)), b);
+    case map_code: {
+      const address_range code = *static_cast<const address_range*>(pointer(b));
+      return detail::map_code(a, {text(code.begin), code.size}) ? 1 : 0;
+    }
     case store: __atomic_store_n(static_cast<word*>(pointer(a)), b, __ATOMIC_RELEASE); return 0;
     default: give_up("it was asked for a service that it does not have");
   }

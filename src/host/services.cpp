@@ -43,6 +43,10 @@ word result_of(wire::service asked, word a, word b, word c) {
     case interrupt:
       return static_cast<word>(thread_of_channel[a] != 0 &&
                                tgkill(getpid(), thread_of_channel[a], wire::interrupt_signal) == 0);
+    case edit_code:
+      *static_cast<wire::edit_result*>(pointer(b)) =
+          host::edit_code(*static_cast<wire::edit_order*>(pointer(a)));
+      return 0;
     case try_forbidden_call: return static_cast<word>(socket(AF_UNIX, SOCK_STREAM, 0));
     case set_page_rights: return host::set_page_rights(static_cast<wire::page_order*>(pointer(a)), b);
     default: return serve_library(asked, a, b);

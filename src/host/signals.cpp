@@ -127,9 +127,12 @@ void handle_signals() {
   for (const int signal : {SIGPIPE, SIGXFSZ}) sigaction(signal, &action, nullptr);
   action.sa_flags = SA_SIGINFO;
   action.sa_sigaction = [](int, siginfo_t*, void*) {};
+  const sigset_t none = action.sa_mask;
+  // A thread is stopped where the library was, and not in this handler. sigaddset refuses that signal.
+  action.sa_mask.__val[0] = word{1} << (wire::stop_signal - 1);
   sigaction(wire::interrupt_signal, &action, nullptr);
   // It was started with all of them blocked.
-  sigprocmask(SIG_SETMASK, &action.sa_mask, nullptr);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
 }
 
 void release_signal_stack() {

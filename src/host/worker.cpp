@@ -197,31 +197,3 @@ extern "C" [[gnu::used]] void compart_dispatch_callback(std::size_t stub,
 }
 
 }  // namespace compart::detail::host
-
-// A library's thread speaks through the channel of the call that started it.
-extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* thread,
-                                                             const pthread_attr_t* attributes,
-                                                             void* (*run)(void*), void* argument) noexcept {
-  namespace host = compart::detail::host;
-  struct start {
-    void* (*run)(void*);
-    void* argument;
-    host::worker* parent;
-  };
-  static const auto create = reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
-  auto* order = static_cast<start*>(std::malloc(sizeof(start)));
-  if (order == nullptr) return EAGAIN;
-  *order = {run, argument, host::worker::current};
-  const int error = create(
-      thread, attributes,
-      [](void* pointer) {
-        const start ordered = *static_cast<start*>(pointer);
-        std::free(pointer);
-        host::worker::current = ordered.parent;
-        if (host::shared != nullptr && host::shared->is_checked) host::unblock_faults();
-        return ordered.run(ordered.argument);
-      },
-      order);
-  if (error != 0) std::free(order);
-  return error;
-}

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <compart/os/memory.hpp>
-#include <vector>
+#include <string>
 
 // The machine code that redirects a function's entry. Each CPU has its own file for this.
 
@@ -9,18 +9,14 @@
 namespace compart::detail {
 
 struct detour {
-  address_range displaced;      // the whole instructions that `jump` overwrites
-  std::vector<std::byte> jump;  // as long as those
-  std::vector<std::byte>
-      trampoline;  // a jump through the slot, then the displaced instructions and a jump back
-  word original;   // where in the trampoline those start
+  address_range displaced;  // the whole instructions that `jump` overwrites
+  std::string jump;         // as long as those
+  std::string trampoline;   // a jump through the slot, then the displaced instructions and a jump back
+  word original;            // where in the trampoline those start
 };
 
-// How far from the function the trampoline may lie.
-extern const std::size_t detour_reach;
-
 // Throws std::runtime_error, with a reason that speaks of the function as "it".
-detour plan_detour(address_range function, word trampoline, word slot);
+detour plan_detour(word entry, std::string_view bytes, word trampoline, word slot);
 
 }  // namespace compart::detail
 #pragma GCC visibility pop

@@ -1,31 +1,205 @@
 #pragma once
 
+#include <linux/futex.h>
+#include <sys/ucontext.h>
+#include <sys/uio.h>
+
+#include <atomic>
+#include <climits>
+#include <compart/arch/x86_64/signal_context.hpp>
 #include <compart/os/memory.hpp>
+#include <compart/os/sync.hpp>
+#include <compart/os/task.hpp>
+#include <csignal>
+#include <span>
+
+#include "wire/code_edits.hpp"
+
+// A helper uses this too, so it neither throws nor needs the C++ library.
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// Holds every other thread still, at a point from which it will not go on in `unsafe`. They may hold any
-// lock, so nothing may allocate while this lives.
+// The threads of a process that may read /proc.
+struct listed_threads {
+  static constexpr bool can_read_stacks = true;
+  static constexpr const char* folder = "/proc/self/task";
+
+  static bool for_each(auto visit) { return os::for_each_task(folder, visit); }
+  static bool runs(pid_t id) { return os::task_facts{folder, id}.runs_user_code(); }
+};
+
+// Holds every other thread still, at a point from which it will not go on in an unsafe range. They may hold
+// any lock, so nothing may allocate while this lives.
+template <class Threads>
 class all_threads_stopped {
  public:
-  // Throws std::runtime_error.
-  explicit all_threads_stopped(address_range unsafe);
+  struct thread {
+    enum : int { running, asked, withdrawn, parked, released };
+
+    pid_t id;
+    std::atomic<int> state;
+    word instruction, stack;
+    mcontext_t registers;
+    bool is_safe;  // parked, and checked
+  };
+
+  static constexpr std::size_t stack_depth = 64 << 10;
+
+  // The ranges are in order, and apart.
+  explicit all_threads_stopped(std::span<const address_range> unsafe) : unsafe_{unsafe} {
+    if (!Threads::for_each([&](pid_t) { capacity_ += 2; })) return;
+    records_ = os::map_pages(0, capacity_ * sizeof(thread), os::read_write, os::private_pages);
+    if (records_.size == 0) return;
+    set_action(nullptr, &action_of_glibc);
+    if (has_handler_of_glibc()) {
+      // In a sealed call the handler's first use of the thread pointer is a fault, which gives it the right
+      // one.
+      const kernel_action ours{on_signal, action_of_glibc.flags | SA_ONSTACK, action_of_glibc.restorer,
+                               ~(word{1} << (SIGSEGV - 1))};
+      set_action(&ours, nullptr);
+    }
+    began_ = os::now();
+    obstacle_ = stop_all();
+  }
   all_threads_stopped(const all_threads_stopped&) = delete;
   all_threads_stopped& operator=(const all_threads_stopped&) = delete;
-  ~all_threads_stopped() { release_all(); }
+  ~all_threads_stopped() {
+    if (records_.size == 0) return;
+    release_all();
+    if (has_handler_of_glibc()) set_action(&action_of_glibc, nullptr);
+    for (const thread& each : threads()) {
+      while (each.state == thread::released) os::sleep_for(20 * os::microsecond);
+    }
+    // A signal that is still on its way refers to its record.
+    if (std::ranges::none_of(threads(), [](const thread& each) { return each.state == thread::withdrawn; }))
+      munmap(records_.data(), records_.size);
+  }
 
-  struct thread;
+  // A thread that did not stop within a second, or zero. It is this one if the others cannot be listed.
+  [[nodiscard]] pid_t obstacle() const { return obstacle_; }
+  [[nodiscard]] std::span<thread> threads() const {
+    return {reinterpret_cast<thread*>(records_.begin), count_};
+  }
+
+  // Returns for how long the first was held.
+  os::nanoseconds release_all() {
+    for (thread& each : threads()) {
+      if (int expected = thread::asked;
+          !each.state.compare_exchange_strong(expected, thread::withdrawn) && expected == thread::parked)
+        each.state = thread::released;
+    }
+    const os::nanoseconds held = os::now() - began_;
+    wake_released();
+    return held;
+  }
+
+  // As much as there is. Returns its size.
+  static std::size_t read_memory(word from, std::span<std::byte> into) {
+    const iovec here{into.data(), into.size()}, there{bytes_at(from), into.size()};
+    return static_cast<std::size_t>(std::max<ssize_t>(process_vm_readv(gettid(), &here, 1, &there, 1, 0), 0));
+  }
 
  private:
-  // Returns a thread that is in the way, or zero.
-  pid_t stop_all();
-  void advance(thread& other) const;
-  void release_all();
+  struct kernel_action {
+    void (*handler)(int, siginfo_t*, void*);
+    word flags, restorer, mask;
+  };
 
-  address_range unsafe_;
-  thread* threads_ = nullptr;
-  std::size_t count_ = 0, capacity_ = 0;
+  static void on_signal(int signal, siginfo_t* info, void* context) {
+    if (info->si_code != SI_QUEUE || info->si_pid != getpid())
+      return action_of_glibc.handler(signal, info, context);
+    const os::errno_keeper keeper;
+    thread& own = *static_cast<thread*>(info->si_value.sival_ptr);
+    own.instruction = arch::signal_context{context}.instruction();
+    own.stack = arch::signal_context{context}.stack();
+    own.registers = static_cast<ucontext_t*>(context)->uc_mcontext;
+    if (int expected = thread::asked; !own.state.compare_exchange_strong(expected, thread::parked)) return;
+    for (unsigned seen = releases; own.state == thread::parked; seen = releases)
+      syscall(SYS_futex, &releases, FUTEX_WAIT_PRIVATE, seen, nullptr);
+    own.state = thread::running;
+  }
+
+  static void set_action(const kernel_action* wanted, kernel_action* previous) {
+    syscall(SYS_rt_sigaction, wire::stop_signal, wanted, previous, sizeof(word));
+  }
+
+  static bool has_handler_of_glibc() {
+    return reinterpret_cast<word>(action_of_glibc.handler) > reinterpret_cast<word>(SIG_IGN);
+  }
+
+  // One call for all, since the first to wake may take this thread's core.
+  static void wake_released() {
+    ++releases;
+    syscall(SYS_futex, &releases, FUTEX_WAKE_PRIVATE, INT_MAX);
+  }
+
+  [[nodiscard]] bool is_unsafe(word address) const {
+    const auto after = std::ranges::upper_bound(unsafe_, address, {}, &address_range::begin);
+    return after != unsafe_.begin() && after[-1].contains(address);
+  }
+
+  // If it was in a signal handler of its own, the place that it will return to is on its stack.
+  [[nodiscard]] bool has_unsafe_return(const thread& other) const {
+    word values[arch::page_size / sizeof(word)];
+    for (word from = round_down(other.stack, sizeof(word));
+         from < other.stack + stack_depth && !unsafe_.empty();) {
+      const std::size_t size = read_memory(
+          from, std::as_writable_bytes(std::span{values}).first(round_up(from + 1, arch::page_size) - from));
+      if (size == 0) return false;
+      if (std::any_of(values, values + size / sizeof(word), [&](word each) { return is_unsafe(each); }))
+        return true;
+      from += size;
+    }
+    return false;
+  }
+
+  pid_t stop_all() {
+    // Until a look at the list finds only threads that were still before it began.
+    for (const os::nanoseconds limit = os::now() + os::second;; os::sleep_for(20 * os::microsecond)) {
+      pid_t obstacle = 0;
+      const bool is_listed = Threads::for_each([&](pid_t id) {
+        auto found = std::ranges::find(threads(), id, &thread::id);
+        const bool is_known = found != threads().end();
+        if (id == gettid() || (is_known && found->is_safe) || !Threads::runs(id)) return;
+        obstacle = id;
+        if ((!is_known && count_ == capacity_) || !has_handler_of_glibc()) return;
+        if (!is_known) ++count_;
+        found->id = id;
+        advance(*found);
+      });
+      if (!is_listed) obstacle = gettid();
+      if (obstacle == 0 || os::now() > limit) return obstacle;
+    }
+  }
+
+  void advance(thread& other) const {
+    if (other.state == thread::running) {
+      siginfo_t info{};
+      info.si_signo = wire::stop_signal;
+      info.si_code = SI_QUEUE;
+      info.si_pid = getpid();
+      info.si_value.sival_ptr = &other;
+      other.is_safe = false;
+      other.state = thread::asked;
+      if (syscall(SYS_rt_tgsigqueueinfo, getpid(), other.id, wire::stop_signal, &info) != 0)
+        other.state = thread::running;
+    } else if (other.state == thread::parked) {
+      other.is_safe =
+          !is_unsafe(other.instruction) && !(Threads::can_read_stacks && has_unsafe_return(other));
+      if (other.is_safe) return;
+      other.state = thread::released;
+      wake_released();
+    }
+  }
+
+  static inline constinit kernel_action action_of_glibc{};
+  static inline constinit std::atomic<unsigned> releases;
+  std::span<const address_range> unsafe_;
+  address_range records_;
+  std::size_t count_ = 0, capacity_ = 1'024;
+  pid_t obstacle_ = gettid();
+  os::nanoseconds began_ = 0;
 };
 
 }  // namespace compart::detail

@@ -3,14 +3,16 @@
 #include <compart/live/elf_file.hpp>
 #include <map>
 
+#include "claims.hpp"
+#include "code_writing.hpp"
 #include "detour.hpp"
-#include "safe_point.hpp"
+#include "edit_list.hpp"
 #include "sites.hpp"
 
 namespace compart::detail {
 namespace {
 
-constexpr int runnable = PROT_READ | PROT_EXEC;
+os::elf_module program_module() { return os::module_containing(bytes_at(getauxval(AT_PHDR))); }
 
 // From the file, since the full symbol table is not loaded.
 address_range find_function(const std::string& name) {
@@ -29,40 +31,34 @@ address_range find_function(const std::string& name) {
     refuse("the program has no function {:?} in its symbol tables. It may be stripped, inlined, or an import",
            name);
   if (found.size() > 1) refuse("the program has {} functions named {}", found.size(), name);
-  const os::elf_module program = os::module_containing(bytes_at(getauxval(AT_PHDR)));
-  return {program.base() + found.begin()->first, found.begin()->second};
+  return {program_module().base() + found.begin()->first, found.begin()->second};
 }
 
-// A page for code and one for the slot. Below the program, since its heap grows above it.
-address_range map_near(word address) {
+// A page for code and one for the slot.
+address_range map_near_program() {
   constexpr std::size_t size = 2 * arch::page_size;
-  for (word distance = size; distance < std::min<word>(detour_reach, address); distance += size) {
-    void* wanted = bytes_at(round_down(address, size) - distance);
-    void* got = mmap(wanted, size, os::read_write, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-    if (got == wanted) return {address_of(got), size};
-    if (got != MAP_FAILED) munmap(got, size);
+  while (const word place = find_room_near(program_module().extent(), size)) {
+    const address_range pages = os::map_pages(place, size, os::read_write, os::private_pages);
+    if (pages.size != 0) return pages;
+    if (errno != EEXIST) break;
   }
   refuse("there is no free address near it");
 }
 
-std::string why_not_executable() {
-  return fmt::format(
-      "code cannot be changed here ({}). MemoryDenyWriteExecute or a security policy may forbid it",
-      last_error());
-}
-
 class symbol_site final : public redirect_site {
  public:
-  explicit symbol_site(address_range function) : pages_{map_near(function.begin)} {
+  explicit symbol_site(address_range function) : pages_{map_near_program()} {
     try {
-      plan_ = plan_detour(function, pages_.begin, address_of(slot()));
-      std::ranges::copy(plan_.trampoline, pages_.data());
-      if (!os::protect({pages_.begin, arch::page_size}, runnable)) refuse("{}", why_not_executable());
+      const std::string bytes = code_claims::first_bytes_of(function);
+      plan_ = plan_detour(function.begin, bytes, pages_.begin, address_of(slot()));
+      first_bytes_ = bytes.substr(plan_.displaced.begin - function.begin, plan_.displaced.size);
+      std::memcpy(pages_.data(), plan_.trampoline.data(), plan_.trampoline.size());
+      if (!os::protect({pages_.begin, arch::page_size}, PROT_READ | PROT_EXEC))
+        refuse("{}", why_not_executable(errno));
     } catch (const std::runtime_error&) {
       munmap(pages_.data(), pages_.size);
       throw;
     }
-    first_bytes_.assign(plan_.displaced.data(), bytes_at(plan_.displaced.end()));
     *slot() = bytes_at(plan_.original);
   }
 
@@ -70,8 +66,18 @@ class symbol_site final : public redirect_site {
   void aim(void* entry) override { __atomic_store_n(slot(), entry, __ATOMIC_RELEASE); }
 
   bool set_open(bool is_open, os::line& problem) override try {
-    if (is_open != is_open_) write_code(is_open ? plan_.jump : first_bytes_);
-    is_open_ = is_open;
+    if (is_open == code_claims::by_owner().contains(this)) return true;
+    if (const std::string holder = code_claims::holder_of(plan_.displaced, this); !holder.empty())
+      refuse("{} has changed it. Revert that first", holder);
+    const address_range place = plan_.displaced;
+    edit_list list;
+    list.add(place.begin, is_open ? first_bytes_ : plan_.jump, is_open ? plan_.jump : first_bytes_,
+             {place.begin + 1, place.size - 1});
+    edit_list::checked(stop_and_write_edits<listed_threads>(list.order()), program_module().base());
+    code_claims::by_owner().erase(this);
+    if (is_open)
+      code_claims::by_owner().emplace(
+          this, code_claims{"a COMPART_PATCH_SYMBOL", {place}, {{place.begin, first_bytes_}}});
     return true;
   } catch (const std::runtime_error& error) {
     problem.add("{}", error.what());
@@ -81,29 +87,9 @@ class symbol_site final : public redirect_site {
  private:
   [[nodiscard]] void** slot() const { return reinterpret_cast<void**>(pages_.begin + arch::page_size); }
 
-  void write_code(const std::vector<std::byte>& bytes) const {
-    const address_range place = plan_.displaced;
-    const word first_page = round_down(place.begin, arch::page_size);
-    const address_range pages{first_page, round_up(place.end(), arch::page_size) - first_page};
-    int error = 0;
-    {
-      const all_threads_stopped stopped{{place.begin + 1, place.size - 1}};
-      // Still executable, since this thread may be running on these pages.
-      if (os::protect(pages, runnable | PROT_WRITE)) {
-        std::ranges::copy(bytes, place.data());
-        os::must_protect(pages, runnable);
-      } else {
-        error = errno;
-      }
-    }
-    errno = error;
-    if (error != 0) refuse("{}", why_not_executable());
-  }
-
   address_range pages_;
   detour plan_;
-  std::vector<std::byte> first_bytes_;
-  bool is_open_ = false;
+  std::string first_bytes_;
 };
 
 }  // namespace

@@ -17,6 +17,8 @@
 #include <csignal>
 #include <utility>
 
+#include "code_edits.hpp"
+
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 namespace wire {
@@ -24,7 +26,7 @@ namespace wire {
 using arch::word;
 
 // Changes with anything in this file.
-inline constexpr word version = 5;
+inline constexpr word version = 6;
 
 // A helper's descriptors. The policy lets it use only those from `first_given` up to `first_relayed`.
 namespace descriptors {
@@ -106,6 +108,9 @@ enum class service : std::uint8_t {
   base_of,
   connect_patch,
   store,
+  find_room,
+  map_code,
+  edit_code,
   start_worker,
   renew_worker,
   interrupt,

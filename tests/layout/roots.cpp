@@ -24,6 +24,8 @@ struct layout_roots {
   // What plug-ins export, under the names that they are looked up by.
   bool (*compart_change)(const plug_in_request&, os::line&);
   site_finder compart_find_site;
+  code_preparer compart_prepare_code;
+  editor_maker compart_make_editor;
   python_loader compart_load_python;
   void (*compart_serve)(bool);
   const remote_services* (*compart_start_remote)(os::line&);

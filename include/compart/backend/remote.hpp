@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compart/backend/code_editor.hpp>
 #include <compart/describe/signature.hpp>
 #include <compart/os/message.hpp>
 #include <compart/runtime/policy.hpp>
@@ -37,6 +38,7 @@ class remote_copy {
 
   [[nodiscard]] virtual const backend& runner() const = 0;
   virtual code_image& library_code() = 0;
+  virtual code_editor& editor() = 0;
   // Null on failure. The caller deletes it.
   virtual code_image* add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) = 0;
   // What the function without arguments returns; empty on failure.

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include <compart/control/fields.hpp>
+#include <compart/live/patch_file.hpp>
 #include <compart/live/refusal.hpp>
 
 // A request is one line of JSON, and then as many bytes of a file as its "size" says. The answer is one line
@@ -16,7 +17,6 @@
 namespace compart::detail {
 
 inline constexpr int protocol_version = 1;
-inline constexpr std::size_t largest_patch = std::size_t{64} << 20;
 inline constexpr std::size_t largest_request_line = std::size_t{16} << 10;
 
 inline constexpr std::int64_t longest_deadline = std::int64_t{366} * 86'400'000;

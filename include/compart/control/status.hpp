@@ -11,11 +11,14 @@
 namespace compart::detail {
 
 inline nlohmann::json status_of(const repair& shown) {
-  return {{"name", shown.name},
-          {"kind", shown.kind_name()},
-          {"sha256", shown.sha256},
-          {"library", shown.library_name()},
-          {"functions", shown.function_names()}};
+  nlohmann::json status{{"name", shown.name},
+                        {"kind", shown.kind_name()},
+                        {"sha256", shown.sha256},
+                        {"library", shown.library_name()},
+                        {"functions", shown.function_names()}};
+  if (shown.code != nullptr)
+    status.update({{"build_id", shown.build_id}, {"nanoseconds_stopped", shown.code->stopped_for}});
+  return status;
 }
 
 inline nlohmann::json status_of(const build& shown, const live_library& state) {
@@ -76,7 +79,7 @@ inline nlohmann::json process_status() {
   }
   const statistics all = stats();
   return {{"pid", getpid()},
-          {"build_id", program_build_id().c_str()},
+          {"build_id", program_build_id()},
           {"backend", backend_name()},
           {"calls", all.calls},
           {"violations", all.violations},

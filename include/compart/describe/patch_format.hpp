@@ -13,16 +13,26 @@ namespace compart::detail {
 
 inline constexpr char patch_note_owner[] = "compart-patch";
 inline constexpr std::uint32_t patch_format = 1;
+// It adds files that change a module's code, and has the last two kinds of claim.
+inline constexpr std::uint32_t code_patch_format = 2;
 // In place of a library, for functions that have no wrapper.
 inline constexpr char program_name[] = "the program";
 
 // The content of a note whose type is the format's number.
 struct patch_claim {
-  enum class type : std::uint32_t { function = 1, versions = 2, imported = 3, symbol = 4, build_ids = 5 };
+  enum class type : std::uint32_t {
+    function = 1,
+    versions = 2,
+    imported = 3,
+    symbol = 4,
+    build_ids = 5,
+    replaced = 6,
+    hook = 7
+  };
   type of;
   char library[36];
-  char function[88];
-  char text[256];  // a wrapped function's signature, another's name, or a list with commas
+  char function[88];  // or with build IDs, a soname
+  char text[256];     // a wrapped function's signature, another's name, an address, or a list with commas
 };
 
 // Exported as compart_patch_FUNCTION. The process sets `next`, and `instead` before it retires the patch.

@@ -39,8 +39,13 @@ namespace compart::detail {
     if (const route* known = find_route(owner, address)) copy = known->copy;
   });
   const compartment& place = copy->compartment;
-  if (method.method.is_isolated ? place.remote == nullptr
-                                : place.remote != nullptr || !place.code.contains(method.function))
+  // A function that a diff has brought is in no copy.
+  const auto has_it = [&](const destination& each) {
+    return each.copy->compartment.code.contains(method.function);
+  };
+  const bool is_another_copys =
+      !place.code.contains(method.function) && std::ranges::any_of(pinned.destinations, has_it);
+  if (method.method.is_isolated ? place.remote == nullptr : place.remote != nullptr || is_another_copys)
     os::die("{}:{} was called for a handle of another copy of the library.", owner.name,
             function.site.function);
   return scope.returning(call_library(

@@ -13,19 +13,22 @@ struct table_span {
   std::uint64_t first = 0, end = 0;
 };
 
-struct build {
+struct build : build_identity {
   // The first copy.
   explicit build(library& of) : owner{of}, copy{of.first_copy} {
-    if (owner.soname != nullptr)
-      version = version_of(owner, os::module_containing(owner.compartment.code.data()));
+    if (owner.soname == nullptr) return;
+    const os::elf_module module = os::module_containing(owner.compartment.code.data());
+    version = version_of(owner, module);
+    build_id = build_id_of(module);
   }
 
   // With no upgrade it is the file that the loader gave.
   build(library& of, repair_pointer upgrade, backend_kind kind)
-      : owner{of}, source{std::move(upgrade)}, version{build{of}.version} {
+      : build_identity{static_cast<const build_identity&>(build{of})}, owner{of}, source{std::move(upgrade)} {
     if (!owner.is_described)
       refuse("{} is gated by name, and another copy needs descriptions of its functions", owner.name);
     if (isolates(kind)) check_all_imports_described(kind);
+    if (source != nullptr) build_id = is_hardened() ? "" : elf_file{source->bytes}.build_id();
     compartment compartment = owner.compartment;
     compartment.kind = kind;
     compartment.number = ++process().libraries->copies_made;
@@ -87,11 +90,18 @@ struct build {
     return loaded;
   }
 
+  code_editor& editor() {
+    if (copy->compartment.remote != nullptr) return copy->compartment.remote->editor();
+    if (local_editor_ == nullptr)
+      local_editor_ =
+          editor_for(os::module_containing(copy->compartment.code.data()), &owner, copy->compartment);
+    return *local_editor_;
+  }
+
   library& owner;
   repair_pointer source;
   std::unique_ptr<image> code;
   std::unique_ptr<remote_copy> remote;
-  std::string version;
   std::vector<std::string> left_out;  // of a hardening
   library_copy* copy = nullptr;
   std::uint64_t served_until = 0;  // the first generation in which it took no new handles
@@ -169,6 +179,8 @@ struct build {
     }
     return nullptr;
   }
+
+  std::unique_ptr<code_editor> local_editor_;
 };
 
 // One repair on one build; or on all of them, if it is in Python.

@@ -6,10 +6,21 @@
 
 #include <compart/arch/cpu.hpp>
 #include <compart/live/refusal.hpp>
-#include <compart/os/notes.hpp>
+#include <compart/os/elf_module.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
+
+inline std::string in_hexadecimal(std::span<const std::byte> bytes) {
+  std::string digits;
+  for (const std::byte each : bytes) digits += fmt::format("{:02x}", static_cast<unsigned>(each));
+  return digits;
+}
+
+// Empty if it has none.
+inline std::string build_id_of(const os::elf_module& module) {
+  return in_hexadecimal(module.find_note("GNU", NT_GNU_BUILD_ID).content);
+}
 
 // A shared object or a program that is not loaded, and may be damaged in any way.
 class elf_file {
@@ -113,6 +124,23 @@ class elf_file {
         return as_text(part(each.p_offset + offset, each.p_filesz - offset));
     }
     return {};
+  }
+
+  // As the file numbers addresses.
+  [[nodiscard]] address_range extent() const {
+    dl_phdr_info headers{};
+    headers.dlpi_phdr = segments_.data();
+    headers.dlpi_phnum = static_cast<Elf64_Half>(segments_.size());
+    return os::elf_module{headers}.extent();
+  }
+
+  // In hexadecimal; empty if it has none.
+  [[nodiscard]] std::string build_id() const {
+    std::string digits;
+    for_each_note("GNU", [&](const os::elf_note& note) {
+      if (note.type == NT_GNU_BUILD_ID) digits = in_hexadecimal(note.content);
+    });
+    return digits;
   }
 
   static bool is_defined_function(const Elf64_Sym& symbol) {

@@ -87,6 +87,15 @@ class image final : public code_image {
     return 0;
   }
 
+  static void* find_gate(void* /*context*/, const char* /*library*/, const char* function) {
+    return bytes_at(gate_named(function));
+  }
+
+  [[nodiscard]] void* own_symbol(const std::string& name) const {
+    void* found = dlsym(handle_.get(), name.c_str());
+    return range.contains(found) ? found : nullptr;
+  }
+
   address_range range;
   bool starts_threads = false;
 
@@ -113,11 +122,6 @@ class image final : public code_image {
     std::string_view reason = dlerror();
     if (reason.starts_with(path + ": ")) reason.remove_prefix(path.size() + 2);
     refuse("it cannot be loaded: {:?}", reason);
-  }
-
-  [[nodiscard]] void* own_symbol(const std::string& name) const {
-    void* found = dlsym(handle_.get(), name.c_str());
-    return range.contains(found) ? found : nullptr;
   }
 
   std::unique_ptr<void, int (*)(void*)> handle_;

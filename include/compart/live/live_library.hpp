@@ -4,6 +4,7 @@
 #include <map>
 
 #include <compart/gate/route.hpp>
+#include <compart/live/code_patches.hpp>
 #include <compart/live/unloading.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -31,8 +32,9 @@ class live_library {
     build* hardened = hardening != nullptr ? &build_for(hardening, backend_kind::process, fresh) : nullptr;
     std::list<layer> added;
     for (const repair_pointer& each : wanted) load_layers(each, fresh, added);
-
     if (!fresh.empty()) prepare_for_copies();
+    change_code(wanted, fresh);
+
     for (build& each : fresh) each.tables.first = next_generation();
     builds_.splice(builds_.end(), fresh);
     if (&serving != serving_) serving_->served_until = next_generation();
@@ -50,6 +52,14 @@ class live_library {
     for (const build& each : builds_) {
       if (!is_in_service(each) && !each.copy->has_expired()) each.copy->deadline = os::now() + from_now;
     }
+  }
+
+  std::string settle(const repair& applied) {
+    std::string remarks;
+    for (build& each : builds_) {
+      if (applied.fits(each)) remarks += detail::settle(each.editor(), applied);
+    }
+    return remarks;
   }
 
   // Unloads what it can. Returns whether a later try may unload more.
@@ -85,7 +95,7 @@ class live_library {
     if (asked.is == repair::kind::hardening) return hardened_ != nullptr && hardened_->source.get() == &asked;
     if (asked.is == repair::kind::upgrade)
       return serving_->source.get() == &asked && &outermost() == serving_;
-    return asked.fits(outermost().version);
+    return asked.fits(outermost());
   }
 
   [[nodiscard]] std::vector<leftover> leftovers() const {
@@ -157,11 +167,24 @@ class live_library {
     for (const std::list<build>* builds : {&std::as_const(builds_), &fresh}) {
       for (const build& each : *builds) {
         const build* on = source->is == repair::kind::python ? nullptr : &each;
-        if (!source->is_build() && source->fits(each.version) && find_layer(layers_, source, on) == nullptr &&
-            find_layer(added, source, on) == nullptr)
+        if (!source->is_build() && source->code == nullptr && source->fits(each) &&
+            find_layer(layers_, source, on) == nullptr && find_layer(added, source, on) == nullptr)
           added.emplace_back(source, on);
       }
     }
+  }
+
+  void change_code(const std::vector<repair_pointer>& wanted, std::list<build>& fresh) {
+    code_change change;
+    for (std::list<build>* builds : {&builds_, &fresh}) {
+      for (build& each : *builds) {
+        const auto had =
+            builds == &fresh ? std::vector<code_patch*>{} : code_change::patches_for(each.build_id, wanted_);
+        if (const auto gets = code_change::patches_for(each.build_id, wanted); gets != had)
+          change.add(each.editor(), had, gets);
+      }
+    }
+    change.keep();
   }
 
   // A call that began while the build took new handles may still be making one.

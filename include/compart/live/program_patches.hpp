@@ -76,13 +76,7 @@ class program_patches {
   image& code_for(const repair& patch) {
     const auto [place, is_new] =
         files_.try_emplace({patch.name, patch.bytes}, patch.bytes, patch.name, compartment{});
-    if (is_new) {
-      place->second.connect(
-          [](void*, const char*, const char* function) -> void* {
-            return bytes_at(image::gate_named(function));
-          },
-          nullptr);
-    }
+    if (is_new) place->second.connect(image::find_gate, nullptr);
     return place->second;
   }
 

@@ -1,7 +1,12 @@
 #pragma once
 
+#include <memory>
+
+#include <compart/backend/code_editor.hpp>
 #include <compart/describe/patch_format.hpp>
-#include <compart/os/elf_module.hpp>
+#include <compart/live/elf_file.hpp>
+#include <compart/runtime/helpers.hpp>
+#include <compart/table/table.hpp>
 
 // What the plug-in for functions with no wrapper offers. Plain types only, since the two sides may have
 // different C++ libraries.
@@ -27,15 +32,47 @@ class redirect_site {
 // Null on failure.
 using site_finder = redirect_site* (*)(patch_claim::type kind, const char* name, os::line& problem);
 
-// In hexadecimal; empty if the program has none.
-inline os::text<130> program_build_id() {
-  os::text<130> digits;
+struct code_patch_order {
+  const char *name, *bytes;
+  std::size_t size;
+  const char* build_id;
+  address_range module;  // as its file numbers addresses
+  word loaded_at;        // an address in a copy of the module in this process, if the file has hooks
+  const word* hooks;
+  std::size_t hook_count;
+};
+
+// Null on failure. Otherwise `remarks` gets what an operator should know.
+using code_preparer = code_patch* (*)(const code_patch_order& order, os::line& remarks);
+// For the module that has the address. The caller deletes it.
+using editor_maker = code_editor* (*)(word address, const library* owner, const compartment& rules);
+
+template <class Function>
+Function redirect_function(const char* name) {
+  os::line problem;
+  void* found = plug_in_function("compart-redirect.so", name, problem);
+  if (found == nullptr)
+    refuse("the plug-in for functions with no wrapper cannot be loaded: {}", problem.c_str());
+  return reinterpret_cast<Function>(found);
+}
+
+inline std::unique_ptr<code_editor> editor_for(const os::elf_module& module, const library* owner,
+                                               const compartment& rules) {
+  return std::unique_ptr<code_editor>{
+      redirect_function<editor_maker>("compart_make_editor")(module.extent().begin, owner, rules)};
+}
+
+// Empty if the program has none.
+inline std::string program_build_id() {
+  return build_id_of(os::module_containing(bytes_at(getauxval(AT_PHDR))));
+}
+
+inline std::vector<os::elf_module> modules_with(const std::string& build_id) {
+  std::vector<os::elf_module> found;
   os::for_each_module([&](const os::elf_module& module) {
-    if (!module.is_executable()) return;
-    for (const std::byte each : module.find_note("GNU", NT_GNU_BUILD_ID).content)
-      digits.add("{:02x}", static_cast<unsigned>(each));
+    if (build_id_of(module) == build_id) found.push_back(module);
   });
-  return digits;
+  return found;
 }
 
 }  // namespace compart::detail

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include <compart/live/code_target.hpp>
 #include <compart/live/image.hpp>
 #include <compart/live/libraries.hpp>
 #include <compart/live/patch_file.hpp>
@@ -28,9 +29,13 @@ struct repair_order {
   bool is_selective = false;
 };
 
+struct build_identity {
+  std::string version, build_id;
+};
+
 class repair {
  public:
-  enum class kind : std::uint8_t { patch, python, upgrade, splice, redirect, hardening };
+  enum class kind : std::uint8_t { patch, python, upgrade, splice, redirect, hardening, code };
 
   struct function {
     std::string name;
@@ -58,23 +63,28 @@ class repair {
       refuse("it is not a patch: it has no COMPART_PATCH");
     if (manifest.functions.empty()) {
       read_build(file.soname(), order);
+    } else if (manifest.changes_code()) {
+      read_code_patch(manifest);
     } else {
       manifest.library == program_name ? read_redirects(manifest) : read_patch(manifest);
     }
   }
 
   [[nodiscard]] const char* kind_name() const {
-    constexpr const char* names[] = {"patch", "python", "upgrade", "splice", "patch", "hardening"};
+    constexpr const char* names[] = {"patch", "python", "upgrade", "splice", "patch", "hardening", "patch"};
     return names[static_cast<std::size_t>(is)];
   }
 
-  [[nodiscard]] const char* library_name() const { return owner != nullptr ? owner->name : program_name; }
+  [[nodiscard]] const char* library_name() const {
+    return owner != nullptr ? owner->name : module_name.c_str();
+  }
 
   // It is a copy of the library, and not a layer on one.
   [[nodiscard]] bool is_build() const { return is == kind::upgrade || is == kind::hardening; }
 
-  [[nodiscard]] bool fits(const std::string& version) const {
-    return versions.empty() || list_contains(versions, version);
+  [[nodiscard]] bool fits(const build_identity& copy) const {
+    return is == kind::code ? build_id == copy.build_id
+                            : versions.empty() || list_contains(versions, copy.version);
   }
 
   [[nodiscard]] std::vector<std::string> function_names() const {
@@ -90,6 +100,9 @@ class repair {
   std::vector<function> functions;
   std::vector<variant> variants;
   bool is_selective = false;
+  // Of one that changes a module's code.
+  code_patch* code = nullptr;
+  std::string build_id, module_name = program_name, remarks;
 
  private:
   function& add_function(const std::string& wanted) {
@@ -119,7 +132,7 @@ class repair {
     is = kind::redirect;
     const bool has_symbols = std::ranges::find(manifest.functions, patch_claim::type::symbol,
                                                &patch_manifest::function::kind) != manifest.functions.end();
-    const std::string here = program_build_id().c_str();
+    const std::string here = program_build_id();
     if (has_symbols && here.empty())
       refuse(
           "this program has no build ID, so nothing shows that its functions are those that the patch was "
@@ -133,16 +146,33 @@ class repair {
       refuse("it was made for the build {}, and this program is {}", manifest.build_ids,
              here.empty() ? "without a build ID" : here);
     os::line problem;
-    const auto find =
-        reinterpret_cast<site_finder>(plug_in_function("compart-redirect.so", "compart_find_site", problem));
-    if (find == nullptr)
-      refuse("the plug-in for functions with no wrapper cannot be loaded: {}", problem.c_str());
+    const auto find = redirect_function<site_finder>("compart_find_site");
     tell_preloads(nullptr);
     for (const patch_manifest::function& each : manifest.functions) {
       if (image::gate_named(each.name.c_str()) != 0) refuse("{} has a wrapper. Use COMPART_PATCH", each.name);
       functions.push_back({.name = each.name, .site = find(each.kind, each.name.c_str(), problem)});
       if (functions.back().site == nullptr) refuse("{}", problem.c_str());
     }
+  }
+
+  void read_code_patch(const patch_manifest& manifest) {
+    is = kind::code;
+    for (const patch_manifest::function& each : manifest.functions) {
+      if (each.kind != manifest.functions.front().kind)
+        refuse("it has COMPART_PATCH_AT and other patches. Make one file for each kind");
+      functions.push_back({each.name});
+    }
+    const code_target target = find_code_target(manifest);
+    owner = target.owner;
+    build_id = target.build_id;
+    if (!target.name.empty()) module_name = target.name;
+    os::line said;
+    code = redirect_function<code_preparer>("compart_prepare_code")(
+        {name.c_str(), bytes.data(), bytes.size(), build_id.c_str(), target.extent, target.loaded_at,
+         manifest.hooks.data(), manifest.hooks.size()},
+        said);
+    if (code == nullptr) refuse("{}", said.c_str());
+    remarks = said.c_str();
   }
 
   void read_build(const std::string& soname, const repair_order& order) {
@@ -179,10 +209,10 @@ class repair {
     remote_copy* helper = owner->compartment.remote;
     if (helper == nullptr) return version_of(*owner, image{bytes, name, owner->compartment}.module());
     os::line problem;
-    const std::unique_ptr<code_image> code{
+    const std::unique_ptr<code_image> loaded{
         helper->add_image(name.c_str(), bytes.data(), bytes.size(), problem)};
-    if (code == nullptr) refuse("{}", problem.c_str());
-    return version_in_helper(*owner, *helper, *code);
+    if (loaded == nullptr) refuse("{}", problem.c_str());
+    return version_in_helper(*owner, *helper, *loaded);
   }
 
   struct python_result {

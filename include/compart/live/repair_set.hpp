@@ -30,13 +30,15 @@ class repair_set {
     const char* const usual_outcome = updates ? "updated" : "applied";
     if (added->owner == nullptr) {
       adopt(std::move(wanted), nullptr);
-      return is_known ? "was in force already" : usual_outcome;
+      if (is_known) return "was in force already";
+      return added->code != nullptr ? usual_outcome + added->remarks + ungated_.settle(*added)
+                                    : usual_outcome;
     }
 
     live_library& target = state_of(*added->owner);
     const std::string version_before = target.serving().version;
     const bool was_in_force = is_known && target.is_in_force(*added);
-    check_fit(*added, target.serving());
+    check_fit(*added, target);
     adopt(std::move(wanted), added->owner);
     if (deadline && pending_) {
       pending_->deadlines[&target] = *deadline;
@@ -47,6 +49,10 @@ class repair_set {
     if (was_in_force) return "was in force already";
     if (added->is == repair::kind::hardening) return describe_hardening(*target.hardened());
     if (added->is == repair::kind::upgrade) return describe_upgrade(*added->owner, version_before);
+    if (added->code != nullptr) {
+      return usual_outcome + added->remarks + target.settle(*added) +
+             (target.is_in_force(*added) ? "" : "; new handles go to another build, which it is not for");
+    }
     if (!target.is_in_force(*added))
       return fmt::format("skipped: it is for {} {}, and this process has {}", added->owner->name,
                          added->versions, version_before);
@@ -194,13 +200,19 @@ class repair_set {
     return names_it && known.function_names() == order.only;
   }
 
-  static void check_fit(const repair& added, const build& serving) {
-    if (added.is == repair::kind::splice && !added.fits(serving.version))
+  static void check_fit(const repair& added, const live_library& target) {
+    const build& serving = target.serving();
+    if (added.code != nullptr) {
+      if (std::ranges::any_of(target.builds(), [&](const build& each) { return added.fits(each); })) return;
+      refuse("it was made for the build {}, and this process's {} is {}", added.build_id, added.owner->name,
+             serving.build_id.empty() ? "without a build ID" : serving.build_id);
+    }
+    if (added.is == repair::kind::splice && !added.fits(serving))
       refuse("single functions must come from the same version, but it is {} and this process has {}",
              added.versions, serving.version);
     const std::vector<slot> slots = slots_of(*added.owner);
     for (const repair::function& each : added.functions) {
-      if (added.fits(serving.version) && serving.own_function(slots[each.slot_index]) == nullptr)
+      if (added.fits(serving) && serving.own_function(slots[each.slot_index]) == nullptr)
         refuse("it replaces {:?}, which this process's {} does not have", each.name, added.owner->name);
     }
   }
@@ -211,7 +223,12 @@ class repair_set {
     if (changed != nullptr) {
       state_of(*changed).reconcile(repairs_of(wanted, changed), state_of(*changed).backend_asked_for());
     } else {
-      program_.reconcile(repairs_of(wanted, nullptr));
+      std::vector<repair_pointer> redirects = repairs_of(wanted, nullptr);
+      code_change change;
+      ungated_.reconcile(repairs_of(repairs_, nullptr), redirects, change);
+      std::erase_if(redirects, [](const repair_pointer& each) { return each->code != nullptr; });
+      program_.reconcile(redirects);
+      change.keep();
     }
     repairs_ = std::move(wanted);
   }
@@ -221,8 +238,9 @@ class repair_set {
     std::string text =
         fmt::format("moved {} from version {} to {}", owner.name, version_before, state.serving().version);
     for (const repair_pointer& each : repairs_of(repairs_, &owner)) {
-      if (!each->is_build() && !each->fits(state.serving().version))
-        text += fmt::format("; {:?} is not for that version", each->name);
+      if (!each->is_build() && !each->fits(state.serving()))
+        text +=
+            fmt::format("; {:?} is not for that {}", each->name, each->code != nullptr ? "build" : "version");
     }
     if (state.hardened() != nullptr)
       text += fmt::format("; {:?} keeps its calls until it is reverted", state.hardened()->source->name);
@@ -238,7 +256,9 @@ class repair_set {
       text += fmt::format("; an older variant lacks {}, so those are not hardened",
                           fmt::join(hardened.left_out, ", "));
     for (const repair_pointer& each : repairs_of(repairs_, source.owner)) {
-      if (!each->fits(hardened.version)) text += fmt::format("; {:?} is not for their version", each->name);
+      if (!each->fits(hardened))
+        text += fmt::format("; {:?} is not for their {}", each->name,
+                            each->code != nullptr ? "builds" : "version");
     }
     return text;
   }
@@ -272,6 +292,7 @@ class repair_set {
 
   std::optional<pending_change> pending_;
   program_patches program_;
+  ungated_code ungated_;
   std::vector<repair_pointer> repairs_;  // innermost first
   std::map<const library*, live_library> libraries_;
 };

@@ -1,0 +1,113 @@
+#include "code_edits.hpp"
+
+#include <list>
+
+#include "program.hpp"
+#include "redirect/code_writing.hpp"
+
+namespace compart::detail::remote {
+namespace {
+
+class helper_space final : public code_space {
+ public:
+  helper_space(loading& talk, word library, bool has_had_calls)
+      : talk_{talk}, library_{library}, has_had_calls_{has_had_calls} {}
+
+  [[nodiscard]] word base() const override { return talk_.peer->library_base; }
+
+  word find_room(address_range module, std::size_t size) override {
+    return talk_.ask_for(wire::service::find_room,
+                         talk_.copy_of(bytes_in(&module, sizeof module)).address.bits, size);
+  }
+
+  loaded_file load(const std::string& name, std::string_view bytes) override {
+    const word handle = talk_.load_bytes(name, bytes);
+    return {handle, talk_.ask_for(wire::service::base_of, handle)};
+  }
+
+  void unload(word handle) override { talk_.ask_for(wire::service::unload, handle); }
+
+  word entry_of(word handle, const std::string& symbol) override {
+    talk_.ask_for(wire::service::connect_patch, handle, library_);
+    const word place = talk_.find(handle, symbol);
+    if (place == 0) refuse("it does not export {}", symbol);
+    return talk_.read_word(place);
+  }
+
+  bool map_code(word place, std::string_view code) override {
+    const block copy = talk_.copy_of(code);
+    const address_range source{copy.address.bits, code.size()};
+    return talk_.ask_for(wire::service::map_code, place,
+                         talk_.copy_of(bytes_in(&source, sizeof source)).address.bits) != 0;
+  }
+
+  wire::edit_result edit(const wire::edit_order& order) override {
+    if (talk_.peer->nearby == nullptr) return edit_in_process(order);
+    // A compartment's threads are the application's, and only it may signal those. A read opens its key.
+    talk_.read_word(order.edits.front().address);
+    return has_had_calls_ ? stop_and_write_edits<listed_threads>(order) : write_edits(order);
+  }
+
+ private:
+  template <class Entry>
+  std::span<const Entry> copy_there(std::span<const Entry> entries, std::list<block>& copies) {
+    const block& copy = copies.emplace_back(talk_.take_room(entries.size_bytes() + 1, placement::packed));
+    std::ranges::copy(std::as_bytes(entries), copy.bytes);
+    return {reinterpret_cast<const Entry*>(copy.address.bits), entries.size()};
+  }
+
+  wire::edit_result edit_in_process(const wire::edit_order& order) {
+    std::list<block> copies;
+    const wire::edit_order there{copy_there(order.edits, copies), copy_there(order.pages, copies),
+                                 copy_there(order.unsafe, copies)};
+    wire::edit_result result;
+    const block answer = talk_.allocate(sizeof result);
+    talk_.ask_for(wire::service::edit_code, address_of(copy_there(std::span{&there, 1}, copies).data()),
+                  answer.address.bits);
+    std::memcpy(&result, answer.bytes, sizeof result);
+    return result;
+  }
+
+  loading& talk_;
+  word library_;
+  bool has_had_calls_;
+};
+
+}  // namespace
+
+os::nanoseconds edit_library(loading& talk, word library, const patch_list& wanted, bool has_had_calls) {
+  helper_space space{talk, library, has_had_calls};
+  return talk.peer->edited.set(space, wanted);
+}
+
+bool program::set(code_patch* const* patches, std::size_t count, os::line& problem) try {
+  const os::locked lock{mutex_};
+  const patch_list wanted = list_of(patches, count);
+  patch_list arriving = wanted;
+  std::erase_if(arriving, [&](const prepared_patch* each) {
+    return std::ranges::find(code_patches_, each) != code_patches_.end();
+  });
+  os::nanoseconds longest_stop = 0;
+  change_helpers(!arriving.empty(), [&](loading& talk) {
+    longest_stop = std::max(longest_stop, edit_library(talk, library_->in(talk).module, wanted, true));
+  });
+  for (const prepared_patch* each : arriving) each->stopped_for = longest_stop;
+  code_patches_ = wanted;
+  return true;
+} catch (const std::runtime_error& error) {
+  problem.add("{}", error.what());
+  return false;
+}
+
+// The stacks there cannot be followed from here.
+void program::settle(const code_patch& applied, os::line& remarks) {
+  const auto& patch = static_cast<const prepared_patch&>(applied);
+  for (const plan::function& each : patch.functions) {
+    if (each.may_never_return && each.matters_if_running &&
+        (&each == patch.functions.data() || (&each)[-1].number != each.number))
+      remarks.add("; warning: {} may never return, and a call of it that is running keeps its old code",
+                  patch.name_of(each));
+  }
+}
+
+}  // namespace compart::detail::remote
