@@ -29,7 +29,7 @@ need() {
 to_build=(g++ cmake ninja-build libboost-dev libfmt-dev libunwind-dev zlib1g-dev libzstd-dev
   libminizip-dev libpng-dev libexpat1-dev libssl-dev libcli11-dev libsodium-dev nlohmann-json3-dev
   pkg-config python3-dev pybind11-dev libffi-dev libseccomp-dev libzydis-dev libstb-dev
-  libjpeg62-turbo-dev libwebp-dev liblzma-dev libbrotli-dev libsqlite3-dev libclang-16-dev)
+  libjpeg62-turbo-dev libwebp-dev liblzma-dev libbrotli-dev libsqlite3-dev libclang-16-dev libdw-dev)
 
 # configure NAME [CMAKE_OPTION...]: sets up $build_root/NAME.
 configure() {

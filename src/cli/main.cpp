@@ -8,8 +8,8 @@
 #include "remote.hpp"
 #include "run.hpp"
 #include "signing.hpp"
+#include "tools.hpp"
 #include "variants/variants.hpp"
-#include "wrap.hpp"
 
 namespace compart::cli {
 namespace {
@@ -49,7 +49,8 @@ struct command_line {
         ->add_flag("--json", as_json, "Print JSON");
     add_remote("apply", "Put a patch file in force, or update the patch that has its name")
         ->callback([&] { cli::apply(where, file); })
-        ->add_option("FILE", file, "A .so from compart_add_patch, or a .py; FILE.sig goes with it")
+        ->add_option("FILE", file,
+                     "A .so from compart diff or compart_add_patch, or a .py; FILE.sig goes with it")
         ->required();
 
     CLI::App* command = add_for_library(
@@ -202,8 +203,9 @@ struct command_line {
   }
 
   int carry_out(int argc, char** argv) try {
-    // It has options of its own.
-    if (argc > 1 && argv[1] == std::string_view{"wrap"}) become_drafter({argv + 2, argv + argc});
+    for (const tool& each : tools) {
+      if (argc > 1 && argv[1] == std::string_view{each.command}) become(each, {argv + 2, argv + argc});
+    }
     app.set_version_flag("--version", COMPART_VERSION);
     app.require_subcommand(1);
     add_doctor();
@@ -212,7 +214,7 @@ struct command_line {
     add_check();
     add_variants();
     add_signing();
-    app.add_subcommand("wrap", "Draft a wrapper from a library's header");
+    for (const tool& each : tools) app.add_subcommand(each.command, each.summary);
     // CLI11 would split a word in brackets at its commas, so it does not see those of other programs.
     char** const dashes = std::find(argv, argv + argc, std::string_view{"--"});
     if (dashes != argv + argc &&

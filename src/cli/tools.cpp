@@ -1,4 +1,4 @@
-#include "wrap.hpp"
+#include "tools.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -10,16 +10,16 @@
 
 namespace compart::cli {
 
-void become_drafter(std::vector<std::string> words) {
-  const std::string path = helper_file("compart-wrap");
+void become(const tool& wanted, std::vector<std::string> words) {
+  const std::string path = helper_file(fmt::format("compart-{}", wanted.command).c_str());
   words.insert(words.begin(), path);
   execv(path.c_str(), c_strings(words).data());
   if (errno != ENOENT)
     throw std::runtime_error{fmt::format("cannot start {:?}: {}", path, std::strerror(errno))};
   throw std::runtime_error{fmt::format(
-      "compart wrap is not installed: there is no {:?}. It is built only where libclang is found, so install "
-      "that (libclang-16-dev on Debian) and build compart again.",
-      path)};
+      "compart {} is not installed: there is no {:?}. It is built only where {} is found, so install "
+      "that ({} on Debian) and build compart again.",
+      wanted.command, path, wanted.library, wanted.package)};
 }
 
 }  // namespace compart::cli
