@@ -1,6 +1,7 @@
 // Usage: server KEY_FILE [PORT]
 //   POST /inflate    answers with a zlib or gzip body, inflated
 //   POST /heartbeat  answers "5:hello" with "hello", through a library that trusts the 5
+//   POST /quote      answers a count with its price, through a function of its own that overflows
 //   GET  /stats      needs the key in an Authorization header
 
 #include <fcntl.h>
@@ -13,6 +14,7 @@
 
 #include "heartbeat.hpp"
 #include "http.hpp"
+#include "quote.hpp"
 
 COMPART_SETTINGS(.on_violation = "fail");
 
@@ -59,6 +61,7 @@ http::response answer_heartbeat(std::span<const char> body) {
 http::response answer(const http::request& request, std::string_view key) {
   if (request.target == "/inflate") return inflate_body(request.body);
   if (request.target == "/heartbeat") return answer_heartbeat(request.body);
+  if (request.target == "/quote") return answer_quote(request.body);
   if (request.target != "/stats") return {404, "no such page\n"};
   if (request.authorization != key) return {401, "wrong key\n"};
   const compart::statistics now = compart::stats();

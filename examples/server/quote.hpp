@@ -1,0 +1,5 @@
+#pragma once
+
+#include "http.hpp"
+
+http::response answer_quote(std::span<const char> body);
