@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-from . import archives, by_name, compartments, flaws, growth, memcached, pictures, servers, variants
+from . import archives, by_name, compartments, diffs, flaws, growth, memcached, pictures, servers, variants
 
 STUDIES = {
     "minizip": archives.study,
@@ -16,6 +16,9 @@ STUDIES = {
     "example_server": servers.example,
     "variants": variants.study,
     "compartments": compartments.study,
+    "diff_fixes": diffs.libxml2,
+    "diff_cycles": diffs.cycles,
+    "diff_calls": diffs.calls,
     "flaws": flaws.study,
     "growth": growth.study,
 }
