@@ -111,9 +111,9 @@ def libxml2() -> Table:
 
 
 def cycles() -> Table:
-    """Of the fix that changes the most functions, under two threads."""
+    """Under two threads. The builds before that fix have leaks of their own."""
     source, fixes = libxml2_fixes()
-    fix = next(each for each in fixes if each.name == "CVE-2025-7425")
+    fix = next(each for each in fixes if each.name.startswith("0038"))
     table = Table(["cycles", "resident, KiB", "mappings", "stopped, ms: median", "99th percentile", "longest"])
     with tempfile.TemporaryDirectory() as folder:
         patch = Path(folder, "fix.so")

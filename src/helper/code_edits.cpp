@@ -1,4 +1,4 @@
-#include "code_edits.hpp"
+// Changes the code of an isolated library.
 
 #include <list>
 
@@ -75,9 +75,24 @@ class helper_space final : public code_space {
 
 }  // namespace
 
-os::nanoseconds edit_library(loading& talk, word library, const patch_list& wanted, bool has_had_calls) {
-  helper_space space{talk, library, has_had_calls};
-  return talk.peer->edited.set(space, wanted);
+// A helper loads the library's file anew, and a package update may have replaced that.
+bool program::has_own_build(loading& talk) const {
+  const os::elf_module own = os::module_containing(own_code.data());
+  const std::span<const std::byte> id = own.find_note("GNU", NT_GNU_BUILD_ID).content;
+  if (!runs_own_file || id.empty()) return true;
+  std::vector<std::byte> there(id.size());
+  talk.read(there.data(), talk.peer->library_base + (address_of(id.data()) - own.base()), there.size());
+  return std::ranges::equal(id, there);
+}
+
+os::nanoseconds program::edit_library(loading& talk, const patch_list& wanted, bool has_had_calls) {
+  helper_space space{talk, library_->in(talk).module, has_had_calls};
+  if (wanted.empty() || has_own_build(talk)) return talk.peer->edited.set(space, wanted);
+  if (has_had_calls && wanted.size() >= code_patches_.size() && talk.peer == current())
+    refuse("the file of {} has been replaced, and its isolated copy runs that build", library_name);
+  os::say("the file of {} has been replaced, and its isolated copy runs that build, without {:?}.",
+          library_name, wanted.front()->name);
+  return 0;
 }
 
 bool program::set(code_patch* const* patches, std::size_t count, os::line& problem) try {
@@ -89,7 +104,7 @@ bool program::set(code_patch* const* patches, std::size_t count, os::line& probl
   });
   os::nanoseconds longest_stop = 0;
   change_helpers(!arriving.empty(), [&](loading& talk) {
-    longest_stop = std::max(longest_stop, edit_library(talk, library_->in(talk).module, wanted, true));
+    longest_stop = std::max(longest_stop, edit_library(talk, wanted, true));
   });
   for (const prepared_patch* each : arriving) each->stopped_for = longest_stop;
   code_patches_ = wanted;

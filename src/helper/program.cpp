@@ -9,7 +9,6 @@
 #include <set>
 
 #include "call.hpp"
-#include "code_edits.hpp"
 #include "helper_process.hpp"
 #include "reports.hpp"
 #include "sealed/sealed.hpp"
@@ -196,7 +195,7 @@ void program::set_up(const std::shared_ptr<helper>& started) {
   for (const helper_image* each : images_) {
     for (const auto& [function, state] : each->links_) each->send_link(talk, function);
   }
-  edit_library(talk, library_->in(talk).module, code_patches_, false);
+  edit_library(talk, code_patches_, false);
 }
 
 std::shared_ptr<helper> program::start_helper(const helper_policy& policy, const part_in_lockstep& part) {

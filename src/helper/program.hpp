@@ -125,6 +125,9 @@ class program : public remote_copy, private code_editor {
 
   bool set(code_patch* const* patches, std::size_t count, os::line& problem) override;
   void settle(const code_patch& applied, os::line& remarks) override;
+  [[nodiscard]] bool has_own_build(loading& talk) const;
+  // Returns for how long threads were stopped.
+  os::nanoseconds edit_library(loading& talk, const patch_list& wanted, bool has_had_calls);
 
   static word resolve(loading& talk, symbol* wanted);
   static std::shared_ptr<symbol> shared_symbol(void* target);

@@ -41,6 +41,7 @@ class all_threads_stopped {
     std::atomic<int> state;
     word instruction, stack;
     mcontext_t registers;
+    os::nanoseconds parked_at;
     bool is_safe;  // parked, and checked
   };
 
@@ -59,7 +60,6 @@ class all_threads_stopped {
                                ~(word{1} << (SIGSEGV - 1))};
       set_action(&ours, nullptr);
     }
-    began_ = os::now();
     obstacle_ = stop_all();
   }
   all_threads_stopped(const all_threads_stopped&) = delete;
@@ -82,16 +82,14 @@ class all_threads_stopped {
     return {reinterpret_cast<thread*>(records_.begin), count_};
   }
 
-  // Returns for how long the first was held.
+  // Returns the longest that any was held.
   os::nanoseconds release_all() {
     for (thread& each : threads()) {
-      if (int expected = thread::asked;
-          !each.state.compare_exchange_strong(expected, thread::withdrawn) && expected == thread::parked)
-        each.state = thread::released;
+      int expected = thread::asked;
+      each.state.compare_exchange_strong(expected, thread::withdrawn);
     }
-    const os::nanoseconds held = os::now() - began_;
-    wake_released();
-    return held;
+    release_parked();
+    return longest_hold_;
   }
 
   // As much as there is. Returns its size.
@@ -113,6 +111,7 @@ class all_threads_stopped {
     thread& own = *static_cast<thread*>(info->si_value.sival_ptr);
     own.instruction = arch::signal_context{context}.instruction();
     own.stack = arch::signal_context{context}.stack();
+    own.parked_at = os::now();
     own.registers = static_cast<ucontext_t*>(context)->uc_mcontext;
     if (int expected = thread::asked; !own.state.compare_exchange_strong(expected, thread::parked)) return;
     for (unsigned seen = releases; own.state == thread::parked; seen = releases)
@@ -132,6 +131,35 @@ class all_threads_stopped {
   static void wake_released() {
     ++releases;
     syscall(SYS_futex, &releases, FUTEX_WAKE_PRIVATE, INT_MAX);
+  }
+
+  [[nodiscard]] os::nanoseconds time_held() const {
+    const os::nanoseconds now = os::now();
+    os::nanoseconds first = now;
+    for (const thread& each : threads())
+      first = each.state == thread::parked ? std::min(first, each.parked_at) : first;
+    return now - first;
+  }
+
+  void release_parked() {
+    longest_hold_ = std::max(longest_hold_, time_held());
+    for (thread& each : threads()) {
+      each.is_safe = false;
+      if (each.state == thread::parked) each.state = thread::released;
+    }
+    wake_released();
+  }
+
+  // A thread may be slow to stop, as in a page fault. The others go on meanwhile.
+  void wait_for_slow_threads(os::nanoseconds limit) {
+    release_parked();
+    const auto is_slow = [](const thread& each) {
+      return each.state == thread::asked && Threads::runs(each.id);
+    };
+    do {
+      os::sleep_for(100 * os::microsecond);
+      if (time_held() > os::millisecond) release_parked();
+    } while (std::ranges::any_of(threads(), is_slow) && os::now() < limit);
   }
 
   [[nodiscard]] bool is_unsafe(word address) const {
@@ -155,6 +183,8 @@ class all_threads_stopped {
   }
 
   pid_t stop_all() {
+    // It grows, since a thousand threads need longer.
+    os::nanoseconds patience = os::millisecond;
     // Until a look at the list finds only threads that were still before it began.
     for (const os::nanoseconds limit = os::now() + os::second;; os::sleep_for(20 * os::microsecond)) {
       pid_t obstacle = 0;
@@ -170,6 +200,9 @@ class all_threads_stopped {
       });
       if (!is_listed) obstacle = gettid();
       if (obstacle == 0 || os::now() > limit) return obstacle;
+      if (time_held() < patience) continue;
+      patience += patience / 2;
+      wait_for_slow_threads(limit);
     }
   }
 
@@ -199,7 +232,7 @@ class all_threads_stopped {
   address_range records_;
   std::size_t count_ = 0, capacity_ = 1'024;
   pid_t obstacle_ = gettid();
-  os::nanoseconds began_ = 0;
+  os::nanoseconds longest_hold_ = 0;
 };
 
 }  // namespace compart::detail

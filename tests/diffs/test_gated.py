@@ -1,5 +1,7 @@
 """A diff of a gated library runs inside its compartment."""
 
+import os
+import shutil
 import unittest
 
 from rig.build import BUILD, compart, status
@@ -16,8 +18,9 @@ class Gated(DiffCase):
         super().setUp()
         self.patch = self.diff(OLD, NEW)
 
-    def metering(self, backend=BACKEND):
-        return self.converse("env", f"COMPART_BACKEND={backend}", "COMPART_ON_VIOLATION=fail", HERE / "metering")
+    def metering(self, backend=BACKEND, *variables):
+        settings = f"COMPART_BACKEND={backend}", "COMPART_ON_VIOLATION=fail"
+        return self.converse("env", *settings, *variables, HERE / "metering")
 
     def test_open_handles_and_the_librarys_own_calls_get_it(self):
         program = self.metering()
@@ -71,6 +74,17 @@ class Gated(DiffCase):
         self.assertEqual(program("kept"), "30")
         compart("apply", program.pid, self.diff(NEW, OLD, name="back"))
         self.assertEqual((program("fresh"), program("kept")), ("10", "50"))
+
+    @unittest.skipUnless(IS_ISOLATED, "only an isolated copy loads the file again")
+    def test_it_is_not_put_on_a_build_that_has_replaced_the_file(self):
+        installed = shutil.copy(OLD, self.folder)
+        program = self.metering(BACKEND, f"LD_PRELOAD={installed}")
+        compart("apply", program.pid, self.patch)
+        os.rename(shutil.copy(NEW, self.folder / "update"), installed)
+        self.assertEqual((program("crash"), program("fresh"), program("opened")), ("-1", "20", "402"))
+        self.assertIn('has been replaced, and its isolated copy runs that build, without "fix"', program.log)
+        compart("revert", program.pid, "fix")
+        self.refused("has been replaced", "apply", program.pid, self.patch)
 
     def test_a_hook_runs_there_too(self):
         program = self.metering()

@@ -32,7 +32,10 @@ inline constexpr int most_frames = 48;
   }
   // An address in no module is whatever was on the stack, which may be the application's data.
   if (const os::elf_module module = os::module_containing(bytes_at(address)); module.found()) {
-    line.add("({}+{:#x})\n", module.path(), address - module.base());
+    // A diff has been linked for its place.
+    line.add(
+        "({}+{:#x})\n", module.path(),
+        address - (module.base() != 0 || module.is_executable() ? module.base() : module.extent().begin));
   } else {
     line.add("(not in any module)\n");
   }
