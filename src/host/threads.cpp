@@ -22,6 +22,8 @@ struct own_threads {
     return syscall(SYS_rt_tgsigqueueinfo, getpid(), id, 0, &info) == 0;
   }
 
+  static activity activity_of(pid_t id) { return runs(id) ? activity::busy : activity::none; }
+
   // A thread that starts while the others are stopped waits here.
   static void add_this() {
     pthread_mutex_lock(&mutex);

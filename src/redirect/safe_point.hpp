@@ -20,13 +20,18 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+enum class activity : std::uint8_t { none, busy, asleep };
+
 // The threads of a process that may read /proc.
 struct listed_threads {
   static constexpr bool can_read_stacks = true;
   static constexpr const char* folder = "/proc/self/task";
 
   static bool for_each(auto visit) { return os::for_each_task(folder, visit); }
-  static bool runs(pid_t id) { return os::task_facts{folder, id}.runs_user_code(); }
+  static activity activity_of(pid_t id) {
+    const os::task_facts facts{folder, id};
+    return !facts.runs_user_code() ? activity::none : facts.is_asleep() ? activity::asleep : activity::busy;
+  }
 };
 
 // Holds every other thread still, at a point from which it will not go on in an unsafe range. They may hold
@@ -42,6 +47,7 @@ class all_threads_stopped {
     word instruction, stack;
     mcontext_t registers;
     os::nanoseconds parked_at;
+    activity due_as;
     bool is_safe;  // parked, and checked
   };
 
@@ -154,7 +160,7 @@ class all_threads_stopped {
   void wait_for_slow_threads(os::nanoseconds limit) {
     release_parked();
     const auto is_slow = [](const thread& each) {
-      return each.state == thread::asked && Threads::runs(each.id);
+      return each.state == thread::asked && Threads::activity_of(each.id) != activity::none;
     };
     do {
       os::sleep_for(100 * os::microsecond);
@@ -191,13 +197,21 @@ class all_threads_stopped {
       const bool is_listed = Threads::for_each([&](pid_t id) {
         auto found = std::ranges::find(threads(), id, &thread::id);
         const bool is_known = found != threads().end();
-        if (id == gettid() || (is_known && found->is_safe) || !Threads::runs(id)) return;
+        if (id == gettid() || (is_known && found->is_safe)) return;
+        const activity found_as = Threads::activity_of(id);
+        if (found_as == activity::none) return;
         obstacle = id;
         if ((!is_known && count_ == capacity_) || !has_handler_of_glibc()) return;
         if (!is_known) ++count_;
         found->id = id;
-        advance(*found);
+        found->due_as = found_as;
       });
+      // One that wakes may take this thread's core, and leave it to one that has not been asked yet.
+      for (const activity turn : {activity::busy, activity::asleep}) {
+        for (thread& each : threads()) {
+          if (each.due_as == turn) advance(each);
+        }
+      }
       if (!is_listed) obstacle = gettid();
       if (obstacle == 0 || os::now() > limit) return obstacle;
       if (time_held() < patience) continue;
@@ -207,6 +221,7 @@ class all_threads_stopped {
   }
 
   void advance(thread& other) const {
+    other.due_as = activity::none;
     if (other.state == thread::running) {
       siginfo_t info{};
       info.si_signo = wire::stop_signal;

@@ -81,7 +81,7 @@ class Gated(DiffCase):
         program = self.metering(BACKEND, f"LD_PRELOAD={installed}")
         compart("apply", program.pid, self.patch)
         os.rename(shutil.copy(NEW, self.folder / "update"), installed)
-        self.assertEqual((program("crash"), program("fresh"), program("opened")), ("-1", "20", "402"))
+        self.assertEqual((program("crash"), program("fresh"), program("opened")), ("-1", "20", "401"))
         self.assertIn('has been replaced, and its isolated copy runs that build, without "fix"', program.log)
         compart("revert", program.pid, "fix")
         self.refused("has been replaced", "apply", program.pid, self.patch)

@@ -33,6 +33,8 @@ class task_facts {
     return state_ != 'Z' && state_ != 'X' && (flags_ & (exiting | io_worker)) == 0;
   }
 
+  [[nodiscard]] bool is_asleep() const { return state_ != 'R'; }
+
  private:
   static constexpr long exiting = 0x4, io_worker = 0x10;  // the kernel's PF_ flags
 
