@@ -1,6 +1,7 @@
 // Data that no symbol names, and pointers that no relocation marks.
 
 #include "build.hpp"
+#include "decoding.hpp"
 
 namespace compart::diff {
 namespace {
@@ -104,10 +105,33 @@ void build::add_anonymous_data() {
     use.size = std::max<std::size_t>(use.size, made.size);
   };
   for (const item& each : items) std::ranges::for_each(each.references, note);
+  for (const item& each : items) {
+    for (const reference& made : each.references) {
+      if (is_table_of_distances(each, made)) add_distances(made.target, starts);
+    }
+  }
   for (const auto& [place, each] : pointers_) note(each);
   for (auto each = starts.cbegin(); each != starts.cend(); ++each)
     add(item::kind::anonymous, {each->first, extent_of(each, starts)});
   for (const item& each : items) add_jump_tables(each);
+}
+
+// With PIE, clang turns a table of strings into one of their distances from it.
+void build::add_distances(word table, const std::map<word, anonymous_use>& starts) {
+  const item* named = named_at(table);
+  const auto next = starts.upper_bound(table);
+  const elf_section* section = file.section_at(table);
+  if (section == nullptr || section->is_writable || !section->holds_data()) return;
+  const word end = named != nullptr
+                       ? named->range.end()
+                       : std::min(next != starts.end() ? next->first : ~word{0}, section->range.end());
+  for (word place = table; place + 4 <= end && named_at(place) == named; place += 4) {
+    const word target = table + static_cast<word>(static_cast<std::int32_t>(file.word_at(place)));
+    if (file.section_at(target) == nullptr || !file.section_at(target)->holds_data() ||
+        (target >= table && target <= place))
+      break;
+    pointers_[place] = {place, table, target, reference::form::relative32};
+  }
 }
 
 // Nothing says where it ends, so it is taken to go on until something else surely starts.

@@ -61,6 +61,7 @@ class build {
   void add_anonymous_data();
   [[nodiscard]] std::size_t extent_of(std::map<word, anonymous_use>::const_iterator start,
                                       const std::map<word, anonymous_use>& all) const;
+  void add_distances(word table, const std::map<word, anonymous_use>& starts);
   void add_jump_tables(const item& function);
   void add_references(item& data) const;
   void note_users(const item& user);

@@ -28,25 +28,34 @@ reading plain_reading(const build& in, const item& user, const reference& made) 
   return {found, found != nullptr ? made.target - found->range.begin : 0};
 }
 
-// What the compiler links into every file, and what differs only with the places of sections.
+// What the compiler links into every file, and what differs only with the places of sections or a lambda's
+// number.
 bool is_boilerplate(const item& one) {
   return !one.symbols.empty() &&
-         (one.symbols.front()->file == "crtstuff.c" || one.symbol_name() == "__dso_handle");
+         (one.symbols.front()->file == "crtstuff.c" || one.symbol_name() == "__dso_handle" ||
+          one.symbol_name().starts_with("_ZTS"));
 }
 
-// A line's number is the last four bytes of the instruction that loads it.
-bool differ_by_lines(const builds& both, const instruction& old, const instruction& next) {
-  constexpr std::size_t size = sizeof(std::int32_t);
-  if (old.length != next.length || old.length <= size || old.reference_count != 0) return false;
+// A line's number is the last four bytes of the instruction that loads it. The compiler may count that
+// instruction to another line than the call that it is for.
+bool differ_by_lines(const builds& both, std::span<const instruction> old,
+                     std::span<const instruction> next) {
+  constexpr std::size_t size = sizeof(std::int32_t), most_until_call = 8;
+  if (old[0].length != next[0].length || old[0].length <= size || old[0].reference_count != 0 ||
+      both.old.file.bytes({old[0].address, old[0].length - size}) !=
+          both.next.file.bytes({next[0].address, next[0].length - size}))
+    return false;
   const auto number_in = [](const build& in, const instruction& one) {
     return std::int64_t{static_cast<std::int32_t>(in.file.word_at(one.address + one.length - size))};
   };
-  const std::int64_t old_line = both.old.debug.line_at(old.address),
-                     line = both.next.debug.line_at(next.address);
-  const std::int64_t old_number = number_in(both.old, old), number = number_in(both.next, next);
-  return both.old.file.bytes({old.address, old.length - size}) ==
-             both.next.file.bytes({next.address, next.length - size}) &&
-         line != 0 && number - old_number == line - old_line && std::abs(number - line) <= 20;
+  const std::int64_t number = number_in(both.next, next[0]), shift = number - number_in(both.old, old[0]);
+  for (std::size_t index = 0; index < std::min(old.size(), most_until_call); ++index) {
+    const std::int64_t line = both.next.debug.line_at(next[index].address);
+    if (line != 0 && std::abs(number - line) <= 20 &&
+        shift == line - both.old.debug.line_at(old[index].address))
+      return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -108,7 +117,8 @@ bool comparison::same_instruction(const item& old, const item& next, std::size_t
     return (std::ranges::all_of(left_references, is_number) &&
             std::ranges::all_of(right_references, is_number) &&
             both_.old.file.bytes(left_range) == both_.next.file.bytes(right_range)) ||
-           (ignores_lines && differ_by_lines(both_, left, right));
+           (ignores_lines && differ_by_lines(both_, std::span{old.code}.subspan(position),
+                                             std::span{next.code}.subspan(position)));
   }
   // A branch has a short form and a long one.
   if (right_references.front().is_for != reference::use::branch &&
@@ -154,12 +164,14 @@ bool comparison::same_reference(const item& old_user, const reference& old, cons
   }
   if (left.owner == nullptr && right.owner == nullptr && old.target - old.from == next.target - next.from)
     return true;
+  // A string that has changed may well start where a table ends.
+  if (right.owner != nullptr && right.owner->is == kind::anonymous && !right.owner->is_writable) return false;
   for (const reading& one : other_readings(both_.old, old_user, old)) {
     for (const reading& other : other_readings(both_.next, user, next)) {
       if (!same_place(one, other, size)) continue;
       // An end that is passed on may as well be the start of what follows, unless the old build has nothing
       // there.
-      const bool is_sure = left.owner == nullptr || !left.owner->is_named_data() || !user.is_code() ||
+      const bool is_sure = left.owner == nullptr || !left.owner->is_named_data() ||
                            !both_.next.flow.use_of(user, next).escapes || other.owner->users.contains(&user);
       if (is_sure) return true;
     }

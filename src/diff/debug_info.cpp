@@ -223,6 +223,10 @@ void debug_info::read_variable(Dwarf_Die& entry, const scope& around) {
   const bool is_thread_local = has_one_place && (steps[count - 1].atom == DW_OP_form_tls_address ||
                                                  steps[count - 1].atom == DW_OP_GNU_push_tls_address);
   (around.is_in_function && !is_static && !is_thread_local ? local_ : stored_).insert(element_type_of(entry));
+  if (!around.is_in_function && !name_of(entry).empty() &&
+      std::ranges::none_of(std::array{DW_AT_location, DW_AT_const_value, DW_AT_declaration},
+                           [&](int each) { return dwarf_hasattr(&entry, static_cast<unsigned>(each)) != 0; }))
+    optimised_away.insert(name_of(entry));
   if (!is_static || count != 1) return;
   Dwarf_Addr address = steps->number;
   if (Dwarf_Attribute listed;
@@ -259,6 +263,10 @@ const described_function* debug_info::function_at(word address) const {
   const auto found = functions_.find(address);
   return found != functions_.end() && units_with_types_.contains(found->second.unit) ? &found->second
                                                                                      : nullptr;
+}
+
+std::string debug_info::name_of_variable(word address) const {
+  return variables_.contains(address) ? name_of(variables_.at(address)) : "";
 }
 
 std::string debug_info::type_of_variable(word address, bool in_depth) const {

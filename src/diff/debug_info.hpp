@@ -55,7 +55,12 @@ class debug_info {
   // With `in_depth`, also all types that it leads to. Empty if it is not known.
   [[nodiscard]] std::string type_of_variable(word address, bool in_depth = false) const;
 
+  // Empty if it is not known.
+  [[nodiscard]] std::string name_of_variable(word address) const;
+
   std::map<std::string, described_type> types;
+  std::set<std::string>
+      optimised_away;  // variables outside functions that have neither a place nor one value
   std::map<std::string, std::set<word>>
       inlined_in;  // the entries of functions, by the name of what is inlined
 

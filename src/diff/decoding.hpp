@@ -18,6 +18,9 @@ struct found_stub {
 };
 std::vector<found_stub> stubs_in(const elf_input& file, address_range table);
 
+// The function loads an entry from that address, and adds the address to it.
+bool is_table_of_distances(const item& function, const reference& made);
+
 // How far above its return address the function reads the stack. Empty if that cannot be told.
 std::optional<std::size_t> size_of_stack_arguments(const elf_input& file, const item& function);
 

@@ -94,6 +94,8 @@ patch make_patch(const request& asked) {
         "use --only",
         chosen.redirected.size(), detail::most_patched_functions);
   }
+  if (std::ranges::all_of(chosen.redirected, &change::has_only_moved))
+    chosen.warn("nothing differs but line numbers, so the patch fixes nothing");
   linker linked{both, compared, chosen};
   const running_changes changes = plan_edits(both, compared, chosen, linked);
   patch made{as_shared_object(linked.image, notes_for(both, chosen, linked, changes)),

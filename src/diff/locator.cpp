@@ -105,7 +105,8 @@ class locator {
   }
 
   [[noreturn]] void refuse_to_guess(std::string_view reason) const {
-    refuse("{} has a reference to {:#x} that cannot be matched: {}", user_.name(), made_.target, reason);
+    refuse("{} has a reference to {:#x} that cannot be matched: {}. Write that expression in another way",
+           user_.name(), made_.target, reason);
   }
 
   const builds& both_;

@@ -14,6 +14,17 @@ void add_user_names(const item& used, std::set<std::string>& names, int depth = 
   }
 }
 
+// gcc counts a function's lambdas as #1, and clang a file's as $_0.
+std::string without_ordinals(std::string name) {
+  for (const std::string_view mark : {"#", "$_"}) {
+    for (std::size_t place = 0; (place = name.find(mark, place)) != std::string::npos;) {
+      place += mark.size();
+      name.erase(place, name.find_first_not_of("0123456789", place) - place);
+    }
+  }
+  return name;
+}
+
 std::set<std::string> user_names(const item& used) {
   std::set<std::string> names;
   add_user_names(used, names);
@@ -22,7 +33,15 @@ std::set<std::string> user_names(const item& used) {
 
 }  // namespace
 
+bool has_lambda(std::string_view name) {
+  return name.find("$_") != std::string_view::npos ||
+         (name.find("Ul") != std::string_view::npos && demangled(name).find("{lambda") != std::string::npos);
+}
+
 std::string stem_of(std::string_view name) {
+  if (has_lambda(name) && name.starts_with("_Z"))
+    return without_ordinals(demangled(name.substr(0, name.find('.')))) +
+           stem_of(name.substr(std::min(name.find('.'), name.size())));
   // A file's constructor is named for the first thing that the file defines.
   constexpr std::string_view constructor = "_GLOBAL__sub_I_";
   if (name.starts_with(constructor)) return std::string{constructor};

@@ -40,6 +40,7 @@ class pairing {
   std::map<const item*, item_set> partners_;
 };
 
+bool has_lambda(std::string_view name);
 // Without the numbers that the compiler adds, which differ from build to build.
 std::string stem_of(std::string_view name);
 // The compiler made it for certain callers, with arguments of its own choice.

@@ -3,6 +3,12 @@
 namespace compart::diff {
 namespace {
 
+bool is_scalar(const studied_build& in, const item& data) {
+  const std::string type = in.debug.type_of_variable(data.range.begin);
+  return data.symbol_name().starts_with("_ZGV") || data.symbol_name() == "_IO_stdin_used" ||
+         type.starts_with("an integer") || type.starts_with("a float") || type.starts_with("a pointer");
+}
+
 bool may_be_end(const item& user, const reference& made, const address_use& use, const item& array) {
   if (made.is_for != reference::use::address || use.is_followed || use.is_first_argument) return false;
   // A loop over one field of each element ends as far past the array as it started into it.
@@ -36,7 +42,7 @@ std::vector<reading> other_readings(const studied_build& in, const item& user, c
   const item *before = in.data_before(made.target), *after = in.data_after(made.target);
   const address_use use = in.flow.use_of(user, made);
   std::vector<reading> found;
-  if (before != nullptr && may_be_end(user, made, use, *before))
+  if (before != nullptr && !is_scalar(in, *before) && may_be_end(user, made, use, *before))
     found.push_back({before, made.target - before->range.begin});
   const bool is_jump_table =
       within != nullptr && within->is == item::kind::anonymous && !within->references.empty();

@@ -96,10 +96,34 @@ void check_constant(const builds& both, const item& old, const item& next) {
     refuse("the {} has changed, and existing objects point to the old one. {}", next.name(), way_out(both));
   // As with a literal, whoever has a pointer to the old string keeps that.
   const bool is_text = both.old.is_text(old) && both.next.is_text(next) && !old.is_exported;
-  if (is_text || both.next.holds_labels(next) || symbol.starts_with("CSWTCH.") || !may_be_kept(both.old, old))
+  if (is_text || both.next.holds_labels(next) || symbol.starts_with("CSWTCH.") ||
+      symbol.starts_with("reltable.") || !may_be_kept(both.old, old))
     return;
   refuse("the constant {} has changed, and the running program may hold pointers to the old one. {}",
          next.name(), way_out(both));
+}
+
+// Nothing but their order tells a function's static variables of one name apart.
+void check_namesakes(const builds& both) {
+  std::map<std::string, std::array<std::size_t, 2>> counts;
+  for (const build* in : {static_cast<const build*>(&both.old), static_cast<const build*>(&both.next)}) {
+    for (const item& each : in->items) {
+      for (const item* user : each.is == kind::variable ? each.users : item_set{}) {
+        const std::string key =
+            fmt::format("{} in {}", demangled(stem_of(each.symbol_name())), demangled(user->symbol_name()));
+        if (stem_of(each.symbol_name()) != each.symbol_name() || both.old.file.is_from_clang)
+          ++counts[key][in == &both.old ? 0 : 1];
+      }
+    }
+  }
+  for (const auto& [key, count] : counts) {
+    if (count[0] == count[1] || count[0] == 0 || count[1] == 0) continue;
+    refuse(
+        "a reference cannot be matched: there were {} variables named {}, and now there are {}. Give a new "
+        "one another name. If they are "
+        "pieces of one variable, which clang keeps only as far as they are used, use a new variable instead",
+        count[0], key, count[1]);
+  }
 }
 
 // Null where the loader fills in another module's.
@@ -188,8 +212,12 @@ void check_data(const builds& both, const comparison& compared, const item& next
       continue;
     }
     if (old->range.size != next.range.size)
-      refuse("the size of the variable {} has changed from {} to {} bytes. {}", next.name(), old->range.size,
-             next.range.size, way_out(both));
+      refuse("the size of the variable {} has changed from {} to {} bytes{}. {}", next.name(),
+             old->range.size, next.range.size,
+             both.old.file.is_from_clang && old->range.size == 1
+                 ? ", perhaps since clang gives one byte to a variable that has only two values"
+                 : "",
+             way_out(both));
     if (compared.differ(*old, next))
       refuse("the first value of the variable {} has changed. {}", next.name(), way_out(both));
     if (!old->is_writable && next.is_writable)
@@ -207,6 +235,7 @@ void check_all_data(const builds& both, const comparison& compared, selection& c
     return each.is == kind::variable && both.pairs.partners_of(each).empty() &&
            !each.symbol_name().starts_with("DW.ref.");
   };
+  check_namesakes(both);
   std::map<std::size_t, const item*> gone;
   for (const item& each : both.old.items) {
     if (is_unpaired_state(each)) gone[each.range.size] = &each;
@@ -220,6 +249,12 @@ void check_all_data(const builds& both, const comparison& compared, selection& c
           "its name and its place",
           gone[each.range.size]->name(), each.name());
     }
+    if (is_unpaired_state(each) &&
+        both.old.debug.optimised_away.contains(both.next.debug.name_of_variable(each.range.begin)))
+      chosen.warn(
+          "the running build has optimised the variable {} away, so what the program has stored in it is "
+          "lost, and it starts with its first value",
+          each.name());
     if (is_unpaired_state(each) &&
         std::ranges::any_of(each.users, [](const item* user) { return is_main(*user); }))
       chosen.warn("main uses the new variable {}, and what main has done by now will not be done again",

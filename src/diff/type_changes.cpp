@@ -62,22 +62,54 @@ std::string change_of_type(const described_type& old, const described_type& next
 }
 
 // A lambda that only replaced code calls is made by that code too. One in a std::function or a thread is not.
-bool has_stored_lambda(const comparison& compared, const selection& chosen) {
-  return std::ranges::any_of(chosen.redirected, [&](const change& each) {
-    const std::string name = each.old->name();
-    return (name.find("{lambda") != std::string::npos || name.find("$_") != std::string::npos) &&
-           (each.old->has_unknown_callers() || std::ranges::any_of(each.old->users, [&](const item* user) {
-              return !compared.is_changed(*user);
-            }));
+bool is_stored_lambda(const comparison& compared, const change& each) {
+  return has_lambda(each.old->symbol_name()) && !each.has_only_moved &&
+         (each.old->has_unknown_callers() || std::ranges::any_of(each.old->users, [&](const item* user) {
+            return !compared.is_changed(*user);
+          }));
+}
+
+// Only their order tells lambdas apart.
+void check_is_same_lambda(const builds& both, const comparison& compared, const change& changed) {
+  const std::string stem = stem_of(changed.old->symbol_name());
+  const auto is_like = [&](const item& each) {
+    return each.is == item::kind::function && stem_of(each.symbol_name()) == stem;
+  };
+  const bool has_moved = std::ranges::any_of(both.next.items, [&](const item& each) {
+    return is_like(each) && compared.has_only_moved(*changed.old, each);
   });
+  if (!has_moved && changed.old->symbol_name() == changed.next->symbol_name() &&
+      std::ranges::count_if(both.old.items, is_like) == std::ranges::count_if(both.next.items, is_like))
+    return;
+  refuse(
+      "lambdas have been added, removed or moved, so {} cannot be matched, and the program may have stored "
+      "it. Write a new one as a named function",
+      changed.old->name());
+}
+
+bool is_coroutine(const item& function) {
+  return std::ranges::any_of(std::array{".resume", ".destroy", ".cleanup", ".actor"},
+                             [&](const char* each) { return function.symbol_name().ends_with(each); });
 }
 
 }  // namespace
 
 void check_types(const builds& both, const comparison& compared, selection& chosen) {
+  bool has_stored_lambda = false;
   item_set unchecked;
   std::set<word> units{0};
   for (const change& each : chosen.redirected) {
+    if (is_coroutine(*each.old) && !each.has_only_moved) {
+      refuse(
+          "the coroutine {} has changed, and those that are suspended have the old one's frame and its "
+          "numbers for where to go on. Put the fix in a "
+          "function that it calls, and does not inline",
+          each.old->name());
+    }
+    if (is_stored_lambda(compared, each)) check_is_same_lambda(both, compared, each);
+    has_stored_lambda |= is_stored_lambda(compared, each);
+    // A thunk has no entry of its own.
+    if (each.old->symbol_name().starts_with("_ZT")) continue;
     const described_function* described = both.next.debug.function_at(each.next->range.begin);
     if (described != nullptr) units.insert(described->unit);
     if (described == nullptr || both.old.debug.function_at(each.old->range.begin) == nullptr)
@@ -96,7 +128,7 @@ void check_types(const builds& both, const comparison& compared, selection& chos
          std::ranges::none_of(next.units, [&](word each) { return units.contains(each); })))
       continue;
     const std::string found = change_of_type(old->second, next);
-    if (found.empty() || (next.is_closure && !has_stored_lambda(compared, chosen))) continue;
+    if (found.empty() || (next.is_closure && !has_stored_lambda)) continue;
     const bool is_enum = next.layouts.front().tag == DW_TAG_enumeration_type;
     if (old->second.may_be_stored || next.is_closure || (!is_enum && !old->second.is_local_variable)) {
       refuse("the layout of the type {} has changed, and existing data has the old one: {}. {}",

@@ -64,6 +64,17 @@ APART static int unlikely(int value) {
 }
 
 APART static long text(void) { return (long)strtoul(one ? EITHER("123", "456") : "0", NULL, 10); }
+// clang makes a table of their distances.
+APART static const char* verdict(int value) {
+  switch (value) {
+    case 0: return "none";
+    case 1: return "wait";
+    case 2: return "retry";
+    case 3: return EITHER("deny", "pass");
+    default: return "?";
+  }
+}
+
 APART static long fraction(void) { return (long)(three * EITHER(1.5, 2.5)); }
 
 static const short squares[] = {0, 1, 4, EITHER(8, 9), 16, 25, 36, 49};
@@ -115,6 +126,7 @@ const char* ask(const char* question) {
   ANSWER(labelled, labelled(one));
   ANSWER(unlikely, unlikely(three));
   ANSWER(text, text());
+  ANSWER(verdict, verdict(three)[0] + verdict(one)[0]);
   ANSWER(fraction, fraction());
   ANSWER(square, square(three));
   ANSWER(compared, compared());

@@ -110,6 +110,33 @@ static long (*volatile stored_handler)(long) = handler;
 #define CALL_HANDLER stored_handler(1)
 #endif
 
+#ifdef OTHER_STRING
+const char* banner = "HELO";
+#else
+const char* banner = "helo";
+#endif
+
+APART static long warn_once(int kind) {
+#ifdef NAMESAKE
+  if (kind == 0) {
+    static long warned;
+    return ++warned;
+  }
+#endif
+  static long warned;
+  return warned += kind;
+}
+
+// The old build only writes it.
+static int longest;
+APART static int configure(int value) {
+#ifdef FIRST_READ
+  if (value == 0) return longest;
+#endif
+  longest = value;
+  return one;
+}
+
 const char* ask(const char* question) {
   ANSWER(account, use_account());
   ANSWER(local, use_local());
@@ -117,6 +144,9 @@ const char* ask(const char* question) {
   ANSWER(budget, --budget + depth);
   ANSWER(total, total += one);
   ANSWER(table, chosen->first());
+  ANSWER(banner, banner[one]);
+  ANSWER(warned, warn_once(one));
+  ANSWER(longest, configure(one));
   ANSWER(handler, CALL_HANDLER);
   return "unknown";
 }

@@ -5,7 +5,7 @@ from rig.build import compart, status
 from .common import DiffCase
 
 SOURCES = ["fixes.c", "namesakes.c"]
-CHANGED = "inlined switched labelled unlikely text fraction square compared summed tiny reshaped twins imported large"
+CHANGED = "inlined switched labelled unlikely text verdict fraction square compared summed tiny reshaped twins imported large"
 CHANGED_IN_CPP = "area function thrown other_type cleaned"
 
 
@@ -66,7 +66,7 @@ class Fixes(DiffCase):
         patch = self.diff(old, self.build("new", SOURCES, "-DFIXED"))
         self.assertLessEqual({"inlined_here", "inlined_there", "step"}, set(self.listed("changed functions")))
         self.assertNotIn("other_count", self.listed("changed functions"))
-        self.assertEqual(self.listed("new strings"), ['"456"', '"77"'])
+        self.assertEqual(self.listed("new strings"), ['"456"', '"77"', '"pass"'])
         self.assertIn("neighbour", self.listed("new variables"))
         self.assertEqual(self.listed("new imports"), ["opterr", "strtol"])
         self.assertEqual((len(self.listed("new functions")), self.printed.stderr), (1, ""))

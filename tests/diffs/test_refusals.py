@@ -23,6 +23,8 @@ class Refusals(DiffCase):
                 ("NEW_ENUMERATOR", "active was 0 and is now 1"),
                 ("OTHER_SIZE", "the size of the variable buffer has changed from 64 to 128 bytes"),
                 ("OTHER_FIRST_VALUE", "the first value of the variable budget has changed"),
+                ("OTHER_STRING", "the first value of the variable banner has changed"),
+                ("NAMESAKE", "warned in warn_once, and now there are 2"),
                 ("RENAMED", "the variable total is gone and sum is new"),
                 ("NEW_THREAD_LOCAL", "the thread-local variable depth is new"),
                 ("OTHER_TABLE", "the constant operations has changed"),
@@ -43,7 +45,28 @@ class Refusals(DiffCase):
         ]:
             with self.subTest(macro):
                 self.diff(old, self.build("new", SOURCES, f"-D{macro}"))
-                self.assertEqual((self.listed("changed functions"), self.printed.stderr), ([changed], ""))
+                self.assertEqual((self.listed("changed functions"), bool(self.printed.stderr)), ([changed], "line" in changed))
+
+    def test_a_variable_that_the_old_build_lacks_is_warned_of(self):
+        for compiler in ("gcc", "clang"):
+            self.diff(*(self.build(name, SOURCES, f"-D{name}", compiler=compiler) for name in ("OLD", "FIRST_READ")))
+            self.assertIn("has optimised the variable longest away", self.printed.stderr)
+
+    def test_lambdas_coroutines_and_thunks(self):
+        for compiler in ("gcc", "clang"):
+
+            def build(macro, compiler=compiler):
+                return self.build(macro, ["refused.cpp"], "-w", "-std=c++20", f"-D{macro}", compiler=compiler)
+
+            old = build("OLD")
+            self.refused_diff("lambdas have been added, removed or moved", old, build("STORED_LAMBDA"))
+            self.refused_diff("the coroutine ", old, build("SUSPENSION"))
+            self.diff(old, build("SECOND_BASE"))
+            self.assertEqual(self.printed.stderr, "")
+            with self.start(old) as program:
+                self.assertEqual(program("stored"), "100214")
+                compart("apply", program.pid, self.diff(old, build("LOCAL_LAMBDA")))
+                self.assertEqual(program("stored"), "100214")
 
     def test_without_debug_information_it_says_what_was_not_checked(self):
         """It is also the control: the new code then misreads the old data."""

@@ -175,6 +175,22 @@ std::vector<found_stub> stubs_in(const elf_input& file, address_range table) {
   return found;
 }
 
+bool is_table_of_distances(const item& function, const reference& made) {
+  if (made.is_for != reference::use::address || made.as != reference::form::relative32 || !function.is_code())
+    return false;
+  const register_set table = function.code[made.instruction].overwrites;
+  register_set entry = 0;
+  for (const instruction& each : std::span{function.code}.subspan(made.instruction + 1)) {
+    if ((each.operation == ZYDIS_MNEMONIC_ADD || each.operation == ZYDIS_MNEMONIC_LEA) && entry != 0 &&
+        each.reads == (table | entry))
+      return true;
+    if (each.operation == ZYDIS_MNEMONIC_MOVSXD && (each.points_with & table) != 0) entry = each.overwrites;
+    // A loop may have it in a register that calls keep, past an epilogue.
+    if ((each.overwrites & table) != 0 && each.operation != ZYDIS_MNEMONIC_POP) break;
+  }
+  return false;
+}
+
 std::optional<std::size_t> size_of_stack_arguments(const elf_input& file, const item& function) {
   Dwarf_Addr bias = 0;
   Dwarf_CFI* frames = dwfl_module_eh_cfi(file.module(), &bias);
