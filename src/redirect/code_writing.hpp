@@ -8,9 +8,10 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+inline constexpr int runnable = PROT_READ | PROT_EXEC;
+
 // With no thread in that code. All of the edits are made, or none.
 inline wire::edit_result write_edits(const wire::edit_order& order) {
-  constexpr int runnable = PROT_READ | PROT_EXEC;
   wire::edit_result result{};
   // Still executable, since this thread may be running on these pages.
   std::size_t opened = 0;
@@ -34,6 +35,13 @@ inline wire::edit_result write_edits(const wire::edit_order& order) {
 
 template <class Threads>
 wire::edit_result stop_and_write_edits(const wire::edit_order& order) {
+  // The first write to a page of code copies it, which the other threads need not wait for.
+  for (const address_range each : order.pages) {
+    if (!os::protect(each, runnable | PROT_WRITE)) continue;
+    for (word page = each.begin; page < each.end(); page += arch::page_size)
+      __atomic_fetch_or(reinterpret_cast<volatile char*>(page), 0, __ATOMIC_RELAXED);
+    if (!os::protect(each, runnable)) std::abort();
+  }
   all_threads_stopped<Threads> stopped{order.unsafe};
   wire::edit_result result =
       stopped.obstacle() == 0 ? write_edits(order) : wire::edit_result{.obstacle = stopped.obstacle()};

@@ -58,6 +58,8 @@ class all_threads_stopped {
     if (!Threads::for_each([&](pid_t) { capacity_ += 2; })) return;
     records_ = os::map_pages(0, capacity_ * sizeof(thread), os::read_write, os::private_pages);
     if (records_.size == 0) return;
+    // So that no page fault comes while threads wait.
+    std::memset(records_.data(), 0, (capacity_ - spare_records) / 2 * sizeof(thread));
     set_action(nullptr, &action_of_glibc);
     if (has_handler_of_glibc()) {
       // In a sealed call the handler's first use of the thread pointer is a fault, which gives it the right
@@ -241,11 +243,12 @@ class all_threads_stopped {
     }
   }
 
+  static constexpr std::size_t spare_records = 1'024;
   static inline constinit kernel_action action_of_glibc{};
   static inline constinit std::atomic<unsigned> releases;
   std::span<const address_range> unsafe_;
   address_range records_;
-  std::size_t count_ = 0, capacity_ = 1'024;
+  std::size_t count_ = 0, capacity_ = spare_records;
   pid_t obstacle_ = gettid();
   os::nanoseconds longest_hold_ = 0;
 };

@@ -130,12 +130,12 @@ unwound_function function_around(word address) {
 }
 
 std::vector<word> places_of_other_threads(os::nanoseconds& longest_stop) {
-  std::size_t most = 16;
+  std::size_t most = 4;
   listed_threads::for_each([&](pid_t) { ++most; });
   std::vector<thread_picture> pictures;
   pictures.reserve(most);
   const address_range room =
-      os::map_pages(0, most * stopped_threads::stack_depth, os::read_write, os::private_pages);
+      os::map_pages(0, most * stopped_threads::stack_depth, os::read_write, os::private_pages | MAP_POPULATE);
   if (room.size == 0) refuse("there is no room to look at the threads. {}", os::advice_on_mapping());
   const std::shared_ptr<void> mapped{room.data(), [&](void* start) { munmap(start, room.size); }};
   wire::edit_result result;
