@@ -63,6 +63,7 @@ struct process_state {
   library_access access;
   bool locks_pages, isolates;  // for any library
   bool checks_lock_order, forbids_weakening;
+  os::log_format log_format;
   int key;
   int first_sealing_key;  // negative unless the settings have chosen that back end
   unsigned saved_rights_offset;

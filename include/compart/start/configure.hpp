@@ -52,6 +52,15 @@ struct library_options {
   }
 };
 
+[[gnu::cold]] inline os::log_format log_format_asked_for() {
+  const char* set = secure_getenv(os::log_format_variable);
+  const std::string_view name = trimmed(set != nullptr ? set : "");
+  if (same_name(name, "json")) return os::log_format::json;
+  if (!name.empty() && !same_name(name, "text"))
+    os::refuse_to_start("{} is neither text nor json.", os::log_format_variable);
+  return os::log_format::text;
+}
+
 // The library in COMPART_library_BACKEND=… or COMPART_library_ON_VIOLATION=…, and otherwise nothing.
 [[gnu::cold]] inline std::string_view library_named_by(std::string_view assignment) {
   constexpr std::string_view prefix = "COMPART_";

@@ -68,6 +68,7 @@ inline ordered_mutex& mutex_of_libraries() { return process().libraries->mutex; 
 
 [[gnu::cold]] inline void create_runtime(const settings& code) {
   process_state& state = compart_module.process;
+  state.log_format = log_format_asked_for();
   apply_settings(state, code);
   state.anchor.thread_slot = reinterpret_cast<std::byte*>(&own_thread_slot) - arch::thread_pointer();
   if (const int error = pthread_key_create(&state.thread_exit, on_thread_exit); error != 0) {
@@ -109,6 +110,7 @@ inline ordered_mutex& mutex_of_libraries() { return process().libraries->mutex; 
     create_runtime(code != nullptr ? *code : settings{});
   }
   if (compart_module.settings_in_code != nullptr) require_settings_met(*compart_module.settings_in_code);
+  os::chosen_log_format = process().log_format;
   compart_module.started = true;
   os::must_protect({address_of(&compart_module), sizeof compart_module}, PROT_READ);
 }
