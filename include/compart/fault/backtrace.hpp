@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cxxabi.h>
 #include <dlfcn.h>
 #include <link.h>
 
@@ -8,38 +9,92 @@
 #endif
 #include <libunwind.h>
 
-#include <compart/os/elf_module.hpp>
-#include <compart/os/message.hpp>
+#include <utility>
+
+#include <compart/os/dynamic_symbols.hpp>
+#include <compart/runtime/loaded_code.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
 inline constexpr int most_frames = 48;
 
-// Names stay mangled: demangling allocates, and the library may have damaged malloc.
-[[gnu::cold]] inline void print_frame(int number, unw_cursor_t& cursor) {
+// The name as the source has it, if malloc may be used.
+class demangled {
+ public:
+  [[gnu::cold]] demangled(const char* name, bool may_allocate)
+      : name_{name},
+        plain_{may_allocate && std::strncmp(name, "_Z", 2) == 0
+                   ? abi::__cxa_demangle(name, nullptr, nullptr, nullptr)
+                   : nullptr} {}
+  demangled(const demangled&) = delete;
+  demangled& operator=(const demangled&) = delete;
+  ~demangled() { std::free(plain_); }
+
+  [[nodiscard]] const char* c_str() const { return plain_ != nullptr ? plain_ : name_; }
+
+ private:
+  const char* name_;
+  char* plain_;
+};
+
+// Its callers' frames are printed while it may hold a lock.
+inline bool is_allocator(word function) {
+  for (const word each : {reinterpret_cast<word>(&malloc), reinterpret_cast<word>(&calloc),
+                          reinterpret_cast<word>(&realloc), reinterpret_cast<word>(&free),
+                          reinterpret_cast<word>(&aligned_alloc), reinterpret_cast<word>(&posix_memalign)}) {
+    if (each == function) return true;
+  }
+  return false;
+}
+
+// A patch has no file that the unwinder could read. Null if no function that it exports has the address.
+[[gnu::cold]] inline const char* exported_name(const os::elf_module& module, word address,
+                                               unw_word_t& offset) {
+  const os::dynamic_symbols symbols{module};
+  for (const Elf64_Sym& each : symbols.all()) {
+    offset = address - module.base() - each.st_value;
+    if (os::dynamic_symbols::defines(each) && offset <= each.st_size) return symbols.name_of(each);
+  }
+  return nullptr;
+}
+
+// With what addr2line needs: the file, the address in it, and the build.
+[[gnu::cold]] inline void add_place(os::line& line, const os::elf_module& module, word address) {
+  // An address in no module is whatever was on the stack, which may be the application's data.
+  if (!module.found()) return line.add("(not in any module)");
+  const loaded_code_registry::entry* listed = process().loaded_code->containing(address);
+  const char* patch = listed != nullptr ? listed->name : nullptr;
+  // A diff has been linked for its place, and its addresses are the new build's.
+  const word base = patch != nullptr ? module.extent().begin : module.base();
+  line.add("({}+{:#x})", patch != nullptr ? patch : module.path(), address - base);
+  const char* heading = " build ";
+  for (const std::byte each : module.find_note("GNU", NT_GNU_BUILD_ID).content)
+    line.add("{}{:02x}", std::exchange(heading, ""), static_cast<unsigned>(each));
+}
+
+[[gnu::cold]] inline void print_frame(int number, unw_cursor_t& cursor, bool& may_allocate) {
   unw_word_t address = 0, offset = 0;
   unw_get_reg(&cursor, UNW_REG_IP, &address);
-  os::line line;
-  line.add("  #{:<2} ", number);
-  char name[256] = {};
-  const int found = unw_get_proc_name(&cursor, name, sizeof name, &offset);
+  const os::elf_module module = os::module_containing(bytes_at(address));
+  char room[384] = {};
+  const int found = unw_get_proc_name(&cursor, room, sizeof room, &offset);
   unw_proc_info_t function{};
   // In a stripped module the nearest symbol often belongs to another function.
-  if ((found == 0 || found == -UNW_ENOMEM) && unw_get_proc_info(&cursor, &function) == 0 &&
-      address - offset >= function.start_ip) {
-    line.add("{}+{:#x} ", static_cast<const char*>(name), offset);
-  }
-  // An address in no module is whatever was on the stack, which may be the application's data.
-  if (const os::elf_module module = os::module_containing(bytes_at(address)); module.found()) {
-    // A diff has been linked for its place.
-    line.add(
-        "({}+{:#x})\n", module.path(),
-        address - (module.base() != 0 || module.is_executable() ? module.base() : module.extent().begin));
-  } else {
-    line.add("(not in any module)\n");
-  }
-  os::write_to_stderr(line.c_str(), line.size());
+  const bool is_named = unw_get_proc_info(&cursor, &function) == 0 && (found == 0 || found == -UNW_ENOMEM) &&
+                        address - offset >= function.start_ip;
+  const char* name = is_named ? room
+                     : process().loaded_code->containing(address) != nullptr
+                         ? exported_name(module, address, offset)
+                         : nullptr;
+  may_allocate &= !is_allocator(function.start_ip);
+  os::line line;
+  line.add("#{:<2} ", number);
+  if (name != nullptr)
+    line.add("{:.600}+{:#x} ", demangled{name, may_allocate && std::strlen(name) < sizeof room - 1}.c_str(),
+             offset);
+  add_place(line, module, address);
+  os::log_event::add_line("  ", line.c_str());
 }
 
 // From the interrupted code if there is a signal's context, and from the caller otherwise.
@@ -54,8 +109,9 @@ inline constexpr int most_frames = 48;
     unw_step(&cursor);
   }
   int number = 0;
+  bool may_allocate = !this_thread().in_allocator && !this_thread().in_handler;
   do {
-    print_frame(number++, cursor);
+    print_frame(number++, cursor, may_allocate);
   } while (number < most_frames && unw_step(&cursor) > 0);
 }
 

@@ -17,6 +17,7 @@ struct loaded_code_registry {
   struct entry {
     std::atomic<word> begin, end;  // the end is zero while it is free
     std::atomic<bool> handed_out;
+    const char* name;  // for backtraces; null for a library's first copy
   };
 
   // Null if the address is in none.
@@ -25,11 +26,12 @@ struct loaded_code_registry {
   }
 
   // One writer at a time. Null if there is no room.
-  entry* add(address_range code) {
+  entry* add(address_range code, const char* name = nullptr) {
     std::size_t index = 0;
     while (index < count && entries[index].end != 0) ++index;
     if (index == std::size(entries)) return nullptr;
     entries[index].handed_out = false;
+    entries[index].name = name;
     entries[index].begin = code.begin;
     entries[index].end = code.end();
     count = std::max(count.load(), index + 1);
