@@ -25,8 +25,8 @@ struct statistics : library_statistics {
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// Of the libraries from `first` up to `last`.
-[[gnu::cold]] inline library_statistics sum_counters(std::size_t first, std::size_t last) {
+// Of the libraries from `first` up to `last`, while no thread can start or end.
+[[gnu::cold]] inline library_statistics sum_counters_alone(std::size_t first, std::size_t last) {
   library_statistics sum;
   const auto add = [&](const counter_table& table) {
     for (const library_counters& each : std::span{table + first, table + last}) {
@@ -35,13 +35,17 @@ namespace compart::detail {
       sum.bytes_copied += each.bytes_copied.value();
     }
   };
-  const os::locked lock{process().threads->mutex};
   add(process().threads->of_ended_threads);
   for (const thread_record* thread = process().threads->first; thread != nullptr; thread = thread->next) {
     for (const level* each = &thread->outermost; each != nullptr; each = each->inner.load())
       add(each->counters);
   }
   return sum;
+}
+
+[[gnu::cold]] inline library_statistics sum_counters(std::size_t first, std::size_t last) {
+  const os::locked lock{process().threads->mutex};
+  return sum_counters_alone(first, last);
 }
 
 [[gnu::cold]] inline void set_violation_hook(const violation_hook::closure* wanted) {

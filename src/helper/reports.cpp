@@ -1,6 +1,6 @@
 #include "reports.hpp"
 
-#include <compart/fault/report.hpp>
+#include <compart/fault/tally.hpp>
 
 namespace compart::detail::remote {
 namespace {
@@ -10,8 +10,12 @@ void print_lines(std::string_view text, int most, Label label) {
   for (int number = 0; !text.empty() && number < most; ++number) {
     const std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
-    const std::string shown = fmt::format("  {} {}\n", label(number), printable(line.substr(0, 300)));
-    os::write_to_stderr(shown.data(), shown.size());
+    // A frame starts with its function's name.
+    const std::string name{line.substr(0, line.find(' '))};
+    const std::string shown = fmt::format("{}{}", demangled{name.c_str(), !this_thread().in_handler}.c_str(),
+                                          line.substr(name.size()));
+    os::log_event::add_line(
+        "  ", fmt::format("{} {}", label(number), printable(std::string_view{shown}.substr(0, 300))));
   }
 }
 
@@ -28,10 +32,10 @@ void report(level& frame, const call_site& site, bool fails_calls, const breach&
   incident happened{site, found.kind, found.address, {}};
   happened.what.add("{}", found.described());
   describe_block(happened);
-  frame.counters_of(site).violations.add(1);
+  count_violation(frame, site, happened.what.c_str());
   const bool goes_on = can_go_on && fails_calls;
   if (!goes_on || process().violations->limiter.admits()) {
-    os::say("violation in {}:{}: {}", site.library, site.function, happened.what.c_str());
+    const violation_report whole{site, happened.what.c_str()};
     print_words_of_helper(found);
     finish_report(nullptr);
   }
@@ -46,10 +50,10 @@ void report(level& frame, const call_site& site, bool fails_calls, const breach&
 }
 
 void report_outside_call(const char* library, const breach& found) {
-  innermost_level().counters[most_libraries].violations.add(1);
+  const call_site site{library, found.is_sealed ? "its sealed copy" : "its helper", nullptr};
+  count_violation(innermost_level(), site, found.described().c_str());
   if (!process().violations->limiter.admits()) return;
-  os::say("violation in {}:its {}: {}", library, found.is_sealed ? "sealed copy" : "helper",
-          found.described());
+  const violation_report whole{site, found.described().c_str()};
   print_words_of_helper(found);
 }
 

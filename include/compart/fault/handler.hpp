@@ -98,6 +98,7 @@ inline bool admit_application(const fault& event) {
       explain_read_past_copy(event);
     }
   }
+  if (application_action(signal).sa_handler == SIG_DFL) note_crash();
   pass_to_application(signal, info, context);
 }
 

@@ -31,8 +31,8 @@ namespace compart::detail {
   if (uses_page_lock()) process().pages->lift();
   if (is_new_place(place_of(event, site), site)) {
     const inside was = unlock();
-    innermost_level().counters_of(site).violations.add(1);
     incident found = incident_of(event, this_thread().innermost);
+    count_violation(innermost_level(), site, found.what.c_str());
     describe_block(found);
     print_report(found, event.context.native());
     tell_hook(found, violation_action::log);

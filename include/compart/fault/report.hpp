@@ -5,6 +5,7 @@
 #include <compart/heap/allocator.hpp>
 #include <compart/lock/safe_lock.hpp>
 #include <compart/os/message.hpp>
+#include <compart/runtime/family.hpp>
 #include <compart/runtime/levels.hpp>
 
 // What is written about a violation, and how often.
@@ -58,6 +59,11 @@ struct violation_log {
   // Null except under compart check. They return unless they have found a mistake.
   void (*on_named_call)(const call_site& site);
   void (*on_application_fault)(word address);
+  std::atomic<std::uint64_t> failed_calls[most_libraries + 1];
+  // These three are for a control server.
+  std::atomic<family_totals*> family;
+  std::atomic<void (*)()> on_next_failure;
+  os::text<512> last_words;
 };
 
 // Says where in SAFE an address lies, and never what is there.
@@ -101,8 +107,17 @@ bool until_fault(Work work) {
   }
 }
 
+// What is said while it lives is part of the report.
+struct violation_report : os::log_event {
+  [[gnu::cold]] violation_report(const call_site& site, const char* description) : log_event{"violation"} {
+    add_field("library", site.library);
+    add_field("function", site.function);
+    os::say("violation in {}:{}: {}", site.library, site.function, description);
+  }
+};
+
 [[gnu::cold]] inline void print_report(const incident& found, ucontext_t* interrupted) {
-  os::say("violation in {}:{}: {}", found.site.library, found.site.function, found.what.c_str());
+  const violation_report report{found.site, found.what.c_str()};
   const level* culprit = this_thread().innermost;
   if (found.kind == violation_kind::safe_access && interrupted != nullptr && culprit != nullptr &&
       culprit->is_by_name())

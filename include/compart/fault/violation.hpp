@@ -1,6 +1,6 @@
 #pragma once
 
-#include <compart/fault/report.hpp>
+#include <compart/fault/tally.hpp>
 
 // What follows a violation: the process ends, or the call that it happened in fails.
 
@@ -58,7 +58,7 @@ inline bool can_fail_call(const level* frame) {
 [[gnu::cold]] inline recovery_point& contain(const level* culprit, incident& found, ucontext_t* interrupted) {
   level& frame = innermost_level();
   frame.suspect = nullptr;
-  frame.counters_of(found.site).violations.add(1);
+  count_violation(frame, found.site, found.what.c_str());
   if (this_thread().in_allocator || !can_fail_call(culprit)) abort_on(culprit, found, interrupted);
   const bool reported = process().violations->limiter.admits();
   if (reported || process().violations->hook.is_set()) describe_block(found);

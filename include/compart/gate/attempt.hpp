@@ -24,6 +24,7 @@ struct continuation {
 
 // Tells the caller in the way that the function has, or fails the call around it.
 [[gnu::cold]] inline word fail_call(level& frame, const library_call& call) {
+  count_failed_call(site_of(&frame));
   ledger& ledger = ledger_of(frame);
   const bool can_fail = can_tell_failure(ledger);
   const used_handle* first = ledger.first_handle();
