@@ -7,8 +7,23 @@
 #include <compart/describe/patch_format.hpp>
 #include <compart/wrap.hpp>
 
+// A process from an earlier release leaves it null.
+extern "C" {
+[[gnu::weak, gnu::used, gnu::visibility("protected")]] constinit void* compart_patch_call_counts = nullptr;
+}
+
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
+
+[[gnu::always_inline]] inline void count_call() {
+  if (compart_patch_call_counts != nullptr) static_cast<call_counts*>(compart_patch_call_counts)->add_call();
+}
+
+template <auto& Body>
+std::uint64_t count_and_run_hook(void* cpu, const void* site) noexcept {
+  count_call();
+  return run_hook<Body>(cpu, site);
+}
 
 struct patch_note {
   Elf64_Nhdr header{sizeof patch_note_owner, sizeof(patch_claim), patch_format};
@@ -69,6 +84,7 @@ struct patch_entry<Body, Result(Parameters...)> {
   static Result run(Parameters... values) {
     if (__atomic_load_n(&compart_own_patch_services.retired, __ATOMIC_ACQUIRE)) [[unlikely]]
       return __atomic_load_n(&Link->instead, __ATOMIC_ACQUIRE)(std::forward<Parameters>(values)...);
+    count_call();
     return Body(__atomic_load_n(&Link->next, __ATOMIC_ACQUIRE), std::forward<Parameters>(values)...);
   }
 };
@@ -125,7 +141,7 @@ template <std::uint64_t Address>
   template <>                                                                                        \
   [[gnu::used,                                                                                       \
     gnu::visibility("default")]] constinit ::compart::detail::hook_entry compart_patch_at<address> = \
-      ::compart::detail::run_hook<name>;                                                             \
+      ::compart::detail::count_and_run_hook<name>;                                                   \
   COMPART_DETAIL_PATCH_NOTE BOOST_PP_CAT(name, _note) = ::compart::detail::hook_note(address)
 
 #define COMPART_DETAIL_PATCH(name, ...)                        \

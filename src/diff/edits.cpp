@@ -91,9 +91,12 @@ class edit_planner {
     const register_set kept = registers_to_keep(both_, compared_, *each.old, *each.next, held_back_);
     const word target =
         kept != 0 ? linked_.add_code(register_keeper(both_.next, *each.next, kept)) : each.next->range.begin;
+    const word counter = linked_.add_code(call_counter(target), [](const assembler::reference& place) {
+      return destination{place.is_branch ? plan::base::own : plan::base::call_counts, place.target};
+    });
     assembler jump;
     jump.jump(0);
-    plan::edit& added = add_edit({entry.jump, detail::jump_size}, target);
+    plan::edit& added = add_edit({entry.jump, detail::jump_size}, counter);
     std::ranges::copy(jump.code, added.after);
     added.unsafe_address = entry.unsafe.begin;
     added.unsafe_size = entry.unsafe.size;

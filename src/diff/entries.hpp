@@ -29,6 +29,10 @@ struct framed_code {
 // Calls the function, and keeps those registers. Throws std::runtime_error.
 framed_code register_keeper(const studied_build& in, const item& function, register_set kept);
 
+// Adds one to the call_counts, and goes on to the function. Its one reference that is no branch is to those
+// counts.
+assembler call_counter(word function);
+
 // Does what the instruction does with another module's variable, whose address is in the slot, and goes on
 // after it. Empty if that cannot be done.
 std::optional<assembler> through_slot(const build& in, const instruction& one, const reference& made,

@@ -34,6 +34,9 @@ class helper_space final : public code_space {
     return talk_.read_word(place);
   }
 
+  void count_calls(word handle, call_counts& counts) override { talk_.count_calls(handle, counts); }
+  word place_for(call_counts& counts) override { return talk_.peer->counted.place_for(talk_, counts); }
+
   bool map_code(word place, std::string_view code) override {
     const block copy = talk_.copy_of(code);
     const address_range source{copy.address.bits, code.size()};
@@ -108,6 +111,20 @@ bool program::set(code_patch* const* patches, std::size_t count, os::line& probl
   });
   for (const prepared_patch* each : arriving) each->stopped_for = longest_stop;
   code_patches_ = wanted;
+  return true;
+} catch (const std::runtime_error& error) {
+  problem.add("{}", error.what());
+  return false;
+}
+
+bool program::can_set(code_patch* const* patches, std::size_t count, os::line& problem) try {
+  const os::locked lock{mutex_};
+  check_apart(list_of(patches, count), code_patches_);
+  check_code_can_change();
+  use_helper(true, [&](loading& talk) {
+    if (!has_own_build(talk))
+      refuse("the file of {} has been replaced, and its isolated copy runs that build", library_name);
+  });
   return true;
 } catch (const std::runtime_error& error) {
   problem.add("{}", error.what());

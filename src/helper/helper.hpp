@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 
+#include "counted_calls.hpp"
 #include "line.hpp"
 #include "policy.hpp"
 #include "redirect/edited_module.hpp"
@@ -129,6 +130,7 @@ class helper {
   // Under its program's mutex, by the image's number.
   std::map<word, loaded_image> images;
   edited_module edited;
+  counted_calls counted;
   // These are zero until it has been found. The first needs that mutex too.
   std::atomic<word>& address_of_symbol(std::size_t index) {
     return index < std::size(first_addresses_) ? first_addresses_[index] : later_addresses_[index];

@@ -198,6 +198,7 @@ bool helper_process::end() {
   for (wire::channel& each : std::span{shared.channels, channel_count_.load()}) each.to_application.wake();
   if (group != nullptr) group->end();
   status_of(process_, 0);
+  if (rank == 0) counted.collect();
   return true;
 }
 

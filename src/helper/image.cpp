@@ -41,6 +41,7 @@ void helper_image::load(loading& talk) {
     loaded.retired_flag =
         talk.ask_for(wire::service::connect_patch, loaded.module, owner_.library_->in(talk).module);
   }
+  if (counts_ != nullptr) talk.count_calls(loaded.module, *counts_);
   if (is_retired_) talk.ask_for(wire::service::store, loaded.retired_flag, 1);
 }
 
@@ -81,6 +82,12 @@ void helper_image::link(const char* function, void* next, void* instead) {
   const os::locked lock{owner_.mutex_};
   links_[function] = {program::shared_symbol(next), program::shared_symbol(instead)};
   owner_.change_helpers(false, [&](loading& talk) { send_link(talk, function); });
+}
+
+void helper_image::count_calls_in(call_counts& counts) {
+  const os::locked lock{owner_.mutex_};
+  counts_ = &counts;
+  owner_.change_helpers(false, [&](loading& talk) { talk.count_calls(in(talk).module, counts); });
 }
 
 void helper_image::retire() {

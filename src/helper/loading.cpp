@@ -1,5 +1,6 @@
 #include "loading.hpp"
 
+#include <compart/describe/patch_format.hpp>
 #include <compart/os/elf_module.hpp>
 #include <compart/runtime/process.hpp>
 #include <filesystem>
@@ -37,6 +38,11 @@ word loading::load_bytes(const std::string& name, std::string_view bytes) {
 
 word loading::find(word module, const std::string& symbol) {
   return ask_for(wire::service::find, module, copy_of(symbol).address.bits);
+}
+
+void loading::count_calls(word module, call_counts& counts) {
+  if (const word place = find(module, call_counts_symbol))
+    ask_for(wire::service::store, place, peer->counted.place_for(*this, counts));
 }
 
 // Only code, since a helper that loads a patch may have been taken over by then.

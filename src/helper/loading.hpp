@@ -20,6 +20,8 @@ class loading final : public conversation {
 
   // Zero if the module has none.
   word find(word module, const std::string& symbol);
+  // Has a patch file add its calls to these.
+  void count_calls(word module, call_counts& counts);
 
  private:
   void on_system_call(wire::message& message) override;

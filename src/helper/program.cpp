@@ -132,6 +132,13 @@ std::size_t program::retired_copies() const {
   }));
 }
 
+// Variants make the same calls as their leader, and one that has ended did this then.
+void program::collect_call_counts() {
+  const os::locked lock{programs_mutex};
+  if (current_ != nullptr && !current_->is_over()) current_->counted.collect();
+  for (const std::shared_ptr<helper>& each : kept_) each->counted.collect();
+}
+
 helper_call* program::new_call(ledger& records, const library_call& call, std::shared_ptr<helper> in) {
   return new helper_call{records, call, *this, std::move(in)};
 }

@@ -33,6 +33,7 @@ class helper_image final : public code_image {
   void* patch_entry(const char* function) override;
   void link(const char* function, void* next, void* instead) override;
   void retire() override;
+  void count_calls_in(call_counts& counts) override;
 
  private:
   friend program;
@@ -51,6 +52,7 @@ class helper_image final : public code_image {
   std::map<std::string, std::shared_ptr<symbol>> symbols_;
   std::map<std::string, link_state> links_;
   bool is_retired_ = false;
+  call_counts* counts_ = nullptr;
   const word number_ = ++made_;
   static inline std::atomic<word> made_;
 };
@@ -78,6 +80,7 @@ class program : public remote_copy, private code_editor {
 
   [[nodiscard]] const backend& runner() const override { return backend_; }
   code_image& library_code() override { return *library_; }
+  void collect_call_counts() override;
   code_editor& editor() override { return *this; }
   code_image* add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) override;
   os::text<96> text_from(code_image& code, const char* function, std::size_t variant) override;
@@ -124,6 +127,7 @@ class program : public remote_copy, private code_editor {
   friend helper_image;
 
   bool set(code_patch* const* patches, std::size_t count, os::line& problem) override;
+  bool can_set(code_patch* const* patches, std::size_t count, os::line& problem) override;
   void settle(const code_patch& applied, os::line& remarks) override;
   [[nodiscard]] bool has_own_build(loading& talk) const;
   // Returns for how long threads were stopped.

@@ -14,6 +14,7 @@ namespace {
 struct patch_function {
   py::object body;
   std::string file;
+  call_counts* counts;
 };
 
 // Of the file that is being loaded.
@@ -82,6 +83,7 @@ result_words run_patch(void* closure, const continuation& rest, const word* argu
   if (patched_call::is_in_python || Py_IsInitialized() == 0) return continue_call(rest, arguments);
   const signature& type = rest.function.type;
   const auto& patch = *static_cast<const patch_function*>(closure);
+  patch.counts->add_call();
   std::optional<result_words> result;
   std::exception_ptr thrown;
   int error_number = errno;
@@ -96,6 +98,7 @@ result_words run_patch(void* closure, const continuation& rest, const word* argu
       // A result cannot be made up, so a function that cannot fail answers as the library does.
       const bool can_fail = type.fails != failure_way::none;
       if (!can_fail) result = call.last_result;
+      if (!call.thrown_by_callback) count_failed_call(rest.function.site);
       if (!call.thrown_by_callback && process().violations->limiter.admits()) {
         os::say("{:?} raised {} for {}:{}. {}.", patch.file, describe_current_exception(patch.file),
                 rest.function.site.library, type.name,
@@ -125,12 +128,12 @@ void load(const python_request& request, const std::string& file) {
   being_loaded = &found;
   const py::module_ builtins = py::module_::import("builtins");
   // As bytes, so that Python reads it as it would a file: with any byte-order mark, encoding and line ends.
-  builtins.attr("exec")(
-      builtins.attr("compile")(py::bytes{request.source, request.source_size}, file, "exec"),
-      py::dict{py::arg{"__name__"} = request.name});
+  const py::object code =
+      builtins.attr("compile")(py::bytes{request.source, request.source_size}, file, "exec");
+  if (!request.only_compiles) builtins.attr("exec")(code, py::dict{py::arg{"__name__"} = request.name});
   for (const auto& [name, body] : found.functions)
     request.add(request.context, name.c_str(),
-                {new patch_function{body, file}, run_patch, destroy_patch, nullptr, 0});
+                {new patch_function{body, file, request.counts}, run_patch, destroy_patch, nullptr, 0});
   request.finish(request.context, found.versions.c_str(), nullptr);
 }
 

@@ -31,7 +31,7 @@ void read_diff(prepared_patch& patch) {
   patch.span = round_up(file.extent().end(), arch::page_size);
   const auto is_bad_fixup = [&](const plan::fixup& each) {
     return each.offset > patch.file.size() - sizeof(word) || each.as > plan::form::absolute64 ||
-           each.of > plan::base::variable ||
+           each.of > plan::base::call_counts ||
            (each.of == plan::base::variable && each.variable >= patch.variables.size());
   };
   const auto is_bad_edit = [&](const plan::edit& each) {

@@ -14,6 +14,14 @@ inline std::string why_not_executable(int error) {
       std::generic_category().message(error));
 }
 
+// Throws std::runtime_error.
+inline void check_code_can_change() {
+  const address_range page = os::map_pages(0, arch::page_size, PROT_READ, os::private_pages);
+  const int error = os::protect(page, os::read_write | PROT_EXEC) ? 0 : errno;
+  munmap(page.data(), page.size);
+  if (error != 0) refuse("{}", why_not_executable(error));
+}
+
 // Changes to code that take effect together, in the order in which they were added.
 class edit_list {
  public:

@@ -24,13 +24,14 @@ std::string distance_between(word from, word to) {
   return bytes;
 }
 
-std::string linked(const code_space& space, const prepared_patch& patch, word start,
+std::string linked(code_space& space, const prepared_patch& patch, word start,
                    const std::vector<word>& variables) {
   std::string bytes{patch.image};
   for (const plan::fixup& each : patch.fixups) {
     word target = each.value + (each.of == plan::base::own        ? start
                                 : each.of == plan::base::variable ? variables[each.variable]
                                                                   : space.base());
+    if (each.of == plan::base::call_counts) target = space.place_for(*patch.counts);
     if (each.of == plan::base::running_function) target = space.pointer_to(target);
     if (!plan::store_address(&bytes[each.offset], each.as, target, start + each.from))
       refuse("there is no free address near enough to the code");
@@ -45,6 +46,14 @@ patch_list list_of(code_patch* const* patches, std::size_t count) {
   for (const code_patch* each : std::span{patches, count})
     list.push_back(static_cast<const prepared_patch*>(each));
   return list;
+}
+
+void check_apart(const patch_list& wanted, const patch_list& in_force) {
+  for (const prepared_patch* each : wanted) {
+    for (const prepared_patch* other : wanted) {
+      if (each != other && !has(in_force, each)) check_apart(*each, *other);
+    }
+  }
 }
 
 // Of the file that this one replaces. Zero if that has none like it.
@@ -65,6 +74,7 @@ edited_module::instance edited_module::load(code_space& space, const prepared_pa
   instance made;
   if (!patch.hooks.empty()) {
     const word handle = space.load(patch.name, patch.file).handle;
+    if (patch.counts != nullptr) space.count_calls(handle, *patch.counts);
     for (const std::string& each : patch.hooks) made.variables.push_back(space.entry_of(handle, each));
   }
   for (const prepared_patch::exit& each : patch.exits) made.exits.push_back(space.base() + each.target);
@@ -116,11 +126,7 @@ word edited_module::way_to(word base, word target, const patch_list& wanted) con
 }
 
 os::nanoseconds edited_module::set(code_space& space, const patch_list& wanted) {
-  for (const prepared_patch* each : wanted) {
-    for (const prepared_patch* other : wanted) {
-      if (each != other && !has(in_force_, each)) check_apart(*each, *other);
-    }
-  }
+  check_apart(wanted, in_force_);
   edit_list list;
   for (const prepared_patch* each : in_force_) {
     for (const plan::edit& edit : each->edits) {

@@ -23,6 +23,9 @@ class code_space {
   virtual void unload(word handle) = 0;
   // Of a file with hooks.
   virtual word entry_of(word handle, const std::string& symbol) = 0;
+  virtual void count_calls(word handle, call_counts& counts) = 0;
+  // Where code there counts what is to be added to these.
+  virtual word place_for(call_counts& counts) = 0;
   virtual bool map_code(word place, std::string_view code) = 0;
   virtual wire::edit_result edit(const wire::edit_order& order) = 0;
   // What the module's own code has for the address of this function.
@@ -34,6 +37,9 @@ class code_space {
 
 using patch_list = std::vector<const prepared_patch*>;
 patch_list list_of(code_patch* const* patches, std::size_t count);
+
+// Throws std::runtime_error if two change the same code.
+void check_apart(const patch_list& wanted, const patch_list& in_force);
 
 // Keeps the code of one instance of a module in line with a list of patches. Nothing says when a thread has
 // left a patch's code, so that stays loaded, and serves again when the file comes again.

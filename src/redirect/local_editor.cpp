@@ -55,6 +55,22 @@ class local_editor final : public code_editor, private code_space {
     return false;
   }
 
+  bool can_set(code_patch* const* patches, std::size_t count, os::line& problem) override try {
+    const patch_list wanted = list_of(patches, count);
+    check_apart(wanted, edited_.in_force());
+    for (const prepared_patch* each : wanted) {
+      for (const auto& [address, expected] : claims_of(*each).first_bytes) {
+        if (code_claims::first_bytes_of({address, expected.size()}) != expected)
+          edit_list::checked({.unexpected = address}, base());
+      }
+    }
+    check_code_can_change();
+    return true;
+  } catch (const std::runtime_error& error) {
+    problem.add("{}", error.what());
+    return false;
+  }
+
   void settle(const code_patch& applied, os::line& remarks) override try {
     const auto& patch = static_cast<const prepared_patch&>(applied);
     if (std::ranges::find(edited_.in_force(), &patch) == edited_.in_force().end() || !patch.hooks.empty())
@@ -119,6 +135,11 @@ class local_editor final : public code_editor, private code_space {
     if (entry == nullptr) refuse("it does not export {}", symbol);
     return *entry;
   }
+
+  void count_calls(word handle, call_counts& counts) override {
+    reinterpret_cast<image*>(handle)->count_calls_in(counts);
+  }
+  word place_for(call_counts& counts) override { return address_of(&counts); }
 
   [[nodiscard]] word pointer_to(word function) const override {
     const named_exports* named = owner_ != nullptr ? owner_->named : nullptr;

@@ -21,6 +21,7 @@ enum class base : std::uint8_t {
   running,
   running_function,  // as a pointer, which is a gate's if the library has been made to use that
   variable,          // a new one, which an earlier file may have brought already
+  call_counts,
 };
 
 // A place in the file that depends on where things are loaded. The file's own tables have such places too.

@@ -53,8 +53,7 @@ class symbol_site final : public redirect_site {
       plan_ = plan_detour(function.begin, bytes, pages_.begin, address_of(slot()));
       first_bytes_ = bytes.substr(plan_.displaced.begin - function.begin, plan_.displaced.size);
       std::memcpy(pages_.data(), plan_.trampoline.data(), plan_.trampoline.size());
-      if (!os::protect({pages_.begin, arch::page_size}, PROT_READ | PROT_EXEC))
-        refuse("{}", why_not_executable(errno));
+      if (!os::protect({pages_.begin, arch::page_size}, runnable)) refuse("{}", why_not_executable(errno));
     } catch (const std::runtime_error&) {
       munmap(pages_.data(), pages_.size);
       throw;
@@ -65,10 +64,15 @@ class symbol_site final : public redirect_site {
   void* original() override { return bytes_at(plan_.original); }
   void aim(void* entry) override { __atomic_store_n(slot(), entry, __ATOMIC_RELEASE); }
 
+  bool can_open(os::line& problem) override {
+    const std::string holder = code_claims::holder_of(plan_.displaced, this);
+    if (!holder.empty()) problem.add("{} has changed it. Revert that first", holder);
+    return holder.empty();
+  }
+
   bool set_open(bool is_open, os::line& problem) override try {
     if (is_open == code_claims::by_owner().contains(this)) return true;
-    if (const std::string holder = code_claims::holder_of(plan_.displaced, this); !holder.empty())
-      refuse("{} has changed it. Revert that first", holder);
+    if (!can_open(problem)) return false;
     const address_range place = plan_.displaced;
     edit_list list;
     list.add(place.begin, is_open ? first_bytes_ : plan_.jump, is_open ? plan_.jump : first_bytes_,

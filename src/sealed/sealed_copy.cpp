@@ -17,6 +17,8 @@ sealed_copy::sealed_copy(const char* library_name, const helper_policy& policy)
 
 sealed_copy::~sealed_copy() {
   const os::errno_keeper keeper;
+  open_sealing_key(place->memory.key);
+  counted.collect();
   if (place->claim_report()) report_outside_call(library, place->cause_of_end());
   place->end();
   if (static_cast<std::size_t>(place.use_count()) > lines_.size() + 2) place->memory.close_mappings();
@@ -70,6 +72,9 @@ void sealed_copy::end_own_threads() try {
 // A signal handler may have interrupted a holder of those locks, and a violation may have left one held.
 void sealed_copy::begin_fork() try {
   lines_mutex.lock();
+  // Or the child would take them for its own.
+  open_sealing_key(place->memory.key);
+  counted.collect();
   if (!takes_new_handles() || this_thread().in_handler) return;
   const auto own = std::ranges::find_if(lines_, [self = gettid()](const sealed_line& each) {
     return each.owner == self && each.thread.is_alive();

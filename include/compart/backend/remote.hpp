@@ -26,6 +26,7 @@ class code_image {
   // These set what describe/patch_format.hpp describes.
   virtual void link(const char* function, void* next, void* instead) = 0;
   virtual void retire() = 0;
+  virtual void count_calls_in(call_counts& counts) = 0;
 };
 
 // A copy of a library that lives in a helper process or a sealed compartment, or in one after another.
@@ -39,6 +40,8 @@ class remote_copy {
   [[nodiscard]] virtual const backend& runner() const = 0;
   virtual code_image& library_code() = 0;
   virtual code_editor& editor() = 0;
+  // Adds what its patches have counted there since to their counts here.
+  virtual void collect_call_counts() = 0;
   // Null on failure. The caller deletes it.
   virtual code_image* add_image(const char* name, const char* bytes, std::size_t size, os::line& problem) = 0;
   // What the function without arguments returns; empty on failure.

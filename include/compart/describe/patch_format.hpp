@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include <compart/describe/call_counts.hpp>
 #include <compart/describe/signature.hpp>
 
 // All that a patch file and a process share. Patch files outlive the release that built them, so nothing here
@@ -40,6 +41,9 @@ template <class Pointer>
 struct patch_link {
   Pointer entry, next, instead;
 };
+
+// A pointer to a call_counts, which the process sets. A file from an earlier release has none.
+inline constexpr char call_counts_symbol[] = "compart_patch_call_counts";
 
 // Exported as compart_patch_services, and filled in by the process.
 struct patch_services {

@@ -13,6 +13,20 @@ struct table_span {
   std::uint64_t first = 0, end = 0;
 };
 
+inline void check_is_described(const library& owner) {
+  if (!owner.is_described)
+    refuse("{} is gated by name, and another copy needs descriptions of its functions", owner.name);
+}
+
+inline void check_functions_of_build(const library& owner, code_image& code, bool is_isolated) {
+  for (const slot& each : slots_of(owner)) {
+    // Where the first copy is in this process, it can answer for a function that needs no handle.
+    const bool is_needed = each.original != nullptr && (is_isolated || has_handles(*each.type));
+    if (code.function(each.name) == nullptr && is_needed)
+      refuse("it lacks {}, which this process may need", each.name);
+  }
+}
+
 struct build : build_identity {
   // The first copy.
   explicit build(library& of) : owner{of}, copy{of.first_copy} {
@@ -25,8 +39,7 @@ struct build : build_identity {
   // With no upgrade it is the file that the loader gave.
   build(library& of, repair_pointer upgrade, backend_kind kind)
       : build_identity{static_cast<const build_identity&>(build{of})}, owner{of}, source{std::move(upgrade)} {
-    if (!owner.is_described)
-      refuse("{} is gated by name, and another copy needs descriptions of its functions", owner.name);
+    check_is_described(owner);
     if (isolates(kind)) check_all_imports_described(kind);
     if (source != nullptr) build_id = is_hardened() ? "" : elf_file{source->bytes}.build_id();
     compartment compartment = owner.compartment;
@@ -42,12 +55,8 @@ struct build : build_identity {
       version = version_of(owner, code->module());
     }
     if (is_hardened()) choose_hardened_functions();
-    for (const slot& each : source != nullptr && !is_hardened() ? slots_of(owner) : std::vector<slot>{}) {
-      // Where the first copy is in this process, it can answer for a function that needs no handle.
-      const bool is_needed = each.original != nullptr && (remote != nullptr || has_handles(*each.type));
-      if ((remote != nullptr ? remote->library_code() : *code).function(each.name) == nullptr && is_needed)
-        refuse("it lacks {}, which this process may need", each.name);
-    }
+    if (source != nullptr && !is_hardened())
+      check_functions_of_build(owner, remote != nullptr ? remote->library_code() : *code, remote != nullptr);
     copy = make_private<library_copy>();
     copy->compartment = compartment;
   }
@@ -199,6 +208,7 @@ struct layer {
       return;
     }
     code = on->load_beside(*source);
+    if (source->counts != nullptr) code->count_calls_in(*source->counts);
     for (const repair::function& each : source->functions) {
       hooks.push_back(
           {&each, is_patch() ? code->patch_entry(each.name.c_str()) : code->function(each.name.c_str())});

@@ -21,7 +21,7 @@ namespace compart::detail {
 class image final : public code_image {
  public:
   image(std::string_view bytes, const std::string& name, const compartment& compartment)
-      : handle_{load(bytes, name), dlclose} {
+      : file_name_{name + ".so"}, handle_{load(bytes, name), dlclose} {
     link_map* map = nullptr;
     dlinfo(handle_.get(), RTLD_DI_LINKMAP, &map);
     range = os::module_containing(map->l_ld).extent();
@@ -36,7 +36,7 @@ class image final : public code_image {
       if (const word gate = gate_named(imported.name)) symbols.rebind(imported, gate);
     });
     rebind_imports(compartment, symbols);
-    listed_ = process().loaded_code->add(range);
+    listed_ = process().loaded_code->add(range, file_name_.c_str());
     if (listed_ == nullptr) refuse("too many patches are loaded");
   }
   image(const image&) = delete;
@@ -64,6 +64,11 @@ class image final : public code_image {
   void link(const char* function, void* next, void* instead) override {
     __atomic_store_n(&links_.at(function)->next, next, __ATOMIC_RELEASE);
     __atomic_store_n(&links_.at(function)->instead, instead, __ATOMIC_RELEASE);
+  }
+
+  void count_calls_in(call_counts& counts) override {
+    auto** place = static_cast<call_counts**>(own_symbol(call_counts_symbol));
+    if (place != nullptr) *place = &counts;
   }
 
   void retire() override { set_retired(true); }
@@ -124,6 +129,7 @@ class image final : public code_image {
     refuse("it cannot be loaded: {:?}", reason);
   }
 
+  std::string file_name_;
   std::unique_ptr<void, int (*)(void*)> handle_;
   loaded_code_registry::entry* listed_ = nullptr;
   patch_services* services_ = nullptr;

@@ -77,6 +77,7 @@ class program_patches {
     const auto [place, is_new] =
         files_.try_emplace({patch.name, patch.bytes}, patch.bytes, patch.name, compartment{});
     if (is_new) place->second.connect(image::find_gate, nullptr);
+    if (patch.counts != nullptr) place->second.count_calls_in(*patch.counts);
     return place->second;
   }
 

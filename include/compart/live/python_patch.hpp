@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compart/describe/call_counts.hpp>
 #include <compart/table/table.hpp>
 
 // What the Python plug-in offers. Plain types only, since the two sides may have different C++ libraries.
@@ -11,6 +12,8 @@ struct python_request {
   const char* name;
   const char* source;
   std::size_t source_size;
+  bool only_compiles;
+  call_counts* counts;
   void* context;
   void (*add)(void* context, const char* function, const replacement& made);
   // Once, at the end. The problem is null on success.

@@ -26,6 +26,7 @@ class redirect_site {
   virtual void* original() = 0;
   // Makes it ready to be aimed, or leaves it as the loader did. Calls act the same. False on failure.
   virtual bool set_open(bool is_open, os::line& problem) = 0;
+  virtual bool can_open(os::line& /*problem*/) { return true; }
   virtual void aim(void* entry) = 0;
 };
 

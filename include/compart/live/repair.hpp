@@ -27,7 +27,32 @@ struct repair_order {
   std::vector<std::string> only{};  // the functions to splice in, or to harden
   std::optional<os::nanoseconds> deadline{};
   bool is_selective = false;
+  bool is_dry_run = false, must_be_in_force = false;
+  std::string path{};  // as its sender saw it
 };
+
+struct patch_counter {
+  call_counts& counts;
+  std::uint64_t added_to_totals = 0;
+};
+
+// By the patch's name, and for good, since nothing says when the last call has left one. The repairs' mutex
+// guards it.
+inline std::map<std::string, patch_counter>& patch_counters() {
+  static auto& all = *new std::map<std::string, patch_counter>;
+  return all;
+}
+
+inline call_counts& counts_of_patch(const std::string& name) {
+  if (!patch_counters().contains(name)) {
+    const address_range pages = os::map_pages(0, sizeof(call_counts), os::read_write, os::private_pages);
+    if (pages.size == 0) refuse("there is no memory to count its calls in. {}", os::advice_on_mapping());
+    patch_counters()
+        .emplace(name, patch_counter{*reinterpret_cast<call_counts*>(pages.begin)})
+        .first->second.counts.prepare();
+  }
+  return patch_counters().at(name).counts;
+}
 
 struct build_identity {
   std::string version, build_id;
@@ -46,10 +71,13 @@ class repair {
   };
 
   explicit repair(repair_order order)
-      : name{std::move(order.name)}, sha256{std::move(order.sha256)}, bytes{std::move(order.bytes)} {
+      : name{std::move(order.name)},
+        sha256{std::move(order.sha256)},
+        bytes{std::move(order.bytes)},
+        path{std::move(order.path)} {
     using enum repair_order::file_type;
     if (order.type == python) {
-      load_python();
+      load_python(order.is_dry_run);
       return;
     }
     if (order.type == repair_order::file_type::variants) {
@@ -60,7 +88,11 @@ class repair {
     const patch_manifest manifest{file};
     if (order.type == upgrade && !manifest.functions.empty()) refuse("it is a patch. Use compart apply");
     if (order.type == patch && manifest.functions.empty())
-      refuse("it is not a patch: it has no COMPART_PATCH");
+      refuse("it is not a patch: it has no COMPART_PATCH. From a new build, compart diff makes one");
+    bool counts_calls = manifest.changes_code() && manifest.hooks.empty();
+    file.for_each_symbol(
+        [&](std::string_view each, const Elf64_Sym&) { counts_calls |= each == call_counts_symbol; });
+    if (counts_calls) counts = &counts_of_patch(name);
     if (manifest.functions.empty()) {
       read_build(file.soname(), order);
     } else if (manifest.changes_code()) {
@@ -93,7 +125,8 @@ class repair {
     return names;
   }
 
-  std::string name, sha256, bytes;
+  std::string name, sha256, bytes, path;
+  call_counts* counts = nullptr;  // null unless its calls can be counted
   kind is = kind::patch;
   library* owner = nullptr;  // null for the program
   std::string versions;      // with commas; empty for any
@@ -173,6 +206,7 @@ class repair {
         said);
     if (code == nullptr) refuse("{}", said.c_str());
     remarks = said.c_str();
+    code->counts = counts;
   }
 
   void read_build(const std::string& soname, const repair_order& order) {
@@ -183,7 +217,8 @@ class repair {
       refuse("it has no COMPART_PATCH, and its soname {:?} is not a wrapped library's", soname);
     is = order.only.empty() ? kind::upgrade : kind::splice;
     for (const std::string& each : order.only) add_function(each);
-    if (is == kind::splice && owner->version_function != nullptr) versions = own_version();
+    if (is == kind::splice && owner->version_function != nullptr && !order.is_dry_run)
+      versions = own_version();
   }
 
   void read_variants(const repair_order& order) {
@@ -227,13 +262,13 @@ class repair {
     }
   };
 
-  void load_python() {
+  void load_python(bool only_compiles) {
     is = kind::python;
     os::line problem;
     const auto load = reinterpret_cast<python_loader>(
         plug_in_function("compart-python.so", "compart_load_python", problem));
     if (load == nullptr) refuse("the Python plug-in cannot be loaded: {}", problem.c_str());
-    load({name.c_str(), bytes.data(), bytes.size(), &python_,
+    load({name.c_str(), bytes.data(), bytes.size(), only_compiles, counts = &counts_of_patch(name), &python_,
           [](void* result, const char* function_name, const replacement& made) {
             static_cast<python_result*>(result)->made.emplace_back(function_name, made);
           },
@@ -242,6 +277,7 @@ class repair {
             if (failure != nullptr) static_cast<python_result*>(result)->problem = failure;
           }});
     if (!python_.problem.empty()) refuse("{}", python_.problem);
+    if (only_compiles) return;
     if (python_.made.empty()) refuse("it is not a patch: it has no function with @compart.patch");
     if (python_.made.size() > most_patched_functions)
       refuse("it replaces more than {} functions", most_patched_functions);
