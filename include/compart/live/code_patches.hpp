@@ -8,7 +8,7 @@ namespace compart::detail {
 // Changes the code of several modules, or of several copies of one, all or none.
 class code_change {
  public:
-  code_change() = default;
+  explicit code_change(bool is_dry_run = false) : is_dry_run_{is_dry_run} {}
   code_change(const code_change&) = delete;
   code_change& operator=(const code_change&) = delete;
   ~code_change() {
@@ -30,14 +30,18 @@ class code_change {
 
   // Throws std::runtime_error.
   void add(code_editor& editor, std::vector<code_patch*> before, const std::vector<code_patch*>& wanted) {
-    if (os::line problem; !editor.set(wanted.data(), wanted.size(), problem)) refuse("{}", problem.c_str());
-    undo_.emplace_back(&editor, std::move(before));
+    os::line problem;
+    if (!(editor.*(is_dry_run_ ? &code_editor::can_set : &code_editor::set))(wanted.data(), wanted.size(),
+                                                                             problem))
+      refuse("{}", problem.c_str());
+    if (!is_dry_run_) undo_.emplace_back(&editor, std::move(before));
   }
 
   void keep() { undo_.clear(); }
 
  private:
   std::vector<std::pair<code_editor*, std::vector<code_patch*>>> undo_;
+  bool is_dry_run_;
 };
 
 inline std::string settle(code_editor& editor, const repair& applied) {

@@ -178,6 +178,15 @@ class elf_file {
   }
 
  private:
+  friend class inert_copy;
+
+  [[nodiscard]] std::string_view dynamic_section() const {
+    const auto found = std::ranges::find(segments_, Elf64_Word{PT_DYNAMIC}, &Elf64_Phdr::p_type);
+    return found != segments_.end()
+               ? loaded_from(found->p_vaddr).substr(0, dynamic_.size() * sizeof(Elf64_Dyn))
+               : "";
+  }
+
   [[nodiscard]] std::span<const std::byte> part(std::size_t offset, std::size_t size) const {
     if (offset > bytes_.size() || size > bytes_.size() - offset) refuse("it is truncated");
     return bytes_.subspan(offset, size);

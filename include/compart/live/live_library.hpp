@@ -33,7 +33,7 @@ class live_library {
     std::list<layer> added;
     for (const repair_pointer& each : wanted) load_layers(each, fresh, added);
     if (!fresh.empty()) prepare_for_copies();
-    change_code(wanted, fresh);
+    change_code(wanted, fresh, false);
 
     for (build& each : fresh) each.tables.first = next_generation();
     builds_.splice(builds_.end(), fresh);
@@ -52,6 +52,11 @@ class live_library {
     for (const build& each : builds_) {
       if (!is_in_service(each) && !each.copy->has_expired()) each.copy->deadline = os::now() + from_now;
     }
+  }
+
+  void check_code_patches(const std::vector<repair_pointer>& wanted) {
+    std::list<build> none;
+    change_code(wanted, none, true);
   }
 
   std::string settle(const repair& applied) {
@@ -174,8 +179,8 @@ class live_library {
     }
   }
 
-  void change_code(const std::vector<repair_pointer>& wanted, std::list<build>& fresh) {
-    code_change change;
+  void change_code(const std::vector<repair_pointer>& wanted, std::list<build>& fresh, bool is_dry_run) {
+    code_change change{is_dry_run};
     for (std::list<build>* builds : {&builds_, &fresh}) {
       for (build& each : *builds) {
         const auto had =

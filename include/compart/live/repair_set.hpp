@@ -1,6 +1,6 @@
 #pragma once
 
-#include <compart/live/live_library.hpp>
+#include <compart/live/dry_run.hpp>
 #include <compart/live/program_patches.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -14,11 +14,15 @@ class repair_set {
     const section locked;
     if (!os::fence_all_threads()) refuse("repairs need the membarrier system call: {}", last_error());
     const std::optional<os::nanoseconds> deadline = order.deadline;
+    const bool is_dry_run = order.is_dry_run, must_be_in_force = order.must_be_in_force;
     std::vector<repair_pointer> wanted = repairs_;
     const auto old = find(wanted, order.name);
     const bool updates = old != wanted.end();
     const bool is_known = updates && is_same(**old, order);
     const repair_pointer added = is_known ? *old : std::make_shared<repair>(std::move(order));
+    if (is_dry_run && added->is == repair::kind::python && !is_known)
+      return "has valid syntax. Not checked: the functions and versions that it is for, and whether it "
+             "loads, since only its code can tell";
     if (updates && (*old)->owner != added->owner)
       refuse("one of that name is in force for {}. Revert it first", (*old)->library_name());
     if (updates && !added->is_build()) {
@@ -27,6 +31,12 @@ class repair_set {
       if (updates) wanted.erase(old);
       wanted.push_back(added);
     }
+    const std::string skipped = added->owner != nullptr ? why_skipped(*added, state_of(*added->owner)) : "";
+    if (added->owner != nullptr) check_fit(*added, state_of(*added->owner));
+    if (must_be_in_force && !skipped.empty()) refuse("it would not be in force: {}", skipped);
+    if (is_dry_run && is_known && skipped.empty() && !added->is_build())
+      return "would change nothing, since it is in force already";
+    if (is_dry_run) return rehearse(*added, wanted, updates, skipped);
     const char* const usual_outcome = updates ? "updated" : "applied";
     if (added->owner == nullptr) {
       adopt(std::move(wanted), nullptr);
@@ -38,7 +48,6 @@ class repair_set {
     live_library& target = state_of(*added->owner);
     const std::string version_before = target.serving().version;
     const bool was_in_force = is_known && target.is_in_force(*added);
-    check_fit(*added, target);
     adopt(std::move(wanted), added->owner);
     if (deadline && pending_) {
       pending_->deadlines[&target] = *deadline;
@@ -53,10 +62,8 @@ class repair_set {
       return usual_outcome + added->remarks + target.settle(*added) +
              (target.is_in_force(*added) ? "" : "; new handles go to another build, which it is not for");
     }
-    if (!target.is_in_force(*added))
-      return fmt::format("skipped: it is for {} {}, and this process has {}", added->owner->name,
-                         added->versions, version_before);
-    return usual_outcome;
+    return skipped.empty() ? usual_outcome
+                           : fmt::format("skipped: {}. It is kept, but is not in force", skipped);
   }
 
   repair_pointer revert(const std::string& name) {
@@ -89,10 +96,13 @@ class repair_set {
 
   // Keeps what is needed to undo all that follows. A forked child has that too, so the same number may come
   // twice.
-  void begin_change(std::uint64_t number) {
+  void begin_change(std::uint64_t number, os::nanoseconds trial = 0) {
     const section locked;
     if (pending_ && pending_->number == number) return;
-    pending_ = {number, repairs_, {}, {}};
+    // The limit is for a worker whose parent has died meanwhile.
+    if (pending_ && os::now() < pending_->end_of_trial)
+      refuse("another change is on trial. Wait for that to end, or revert it");
+    pending_ = {number, repairs_, {}, {}, trial != 0 ? os::now() + trial + 10 * os::second : 0};
     for (const auto& [owner, state] : libraries_) pending_->backends[owner] = state.backend_asked_for();
   }
 
@@ -119,10 +129,37 @@ class repair_set {
     return repairs_of(repairs_, nullptr);
   }
 
-  bool has(std::string_view name) {
+  // Null if there is none.
+  repair_pointer named(std::string_view name) {
     const section locked;
-    return find(repairs_, name) != repairs_.end();
+    const auto found = find(repairs_, name);
+    return found != repairs_.end() ? *found : nullptr;
   }
+
+  // Empty unless it is a patch that new handles do not get.
+  static std::string why_skipped(const repair& patch, const live_library& state) {
+    const build& taking = state.outermost();
+    if (patch.is_build() || patch.fits(taking)) return "";
+    if (patch.code != nullptr)
+      return fmt::format("it is for the build {} of {}, and new handles go to another", patch.build_id,
+                         patch.owner->name);
+    return fmt::format("it is for {} {}, and this process has {}", patch.owner->name, patch.versions,
+                       taking.version);
+  }
+
+  // With the counts of isolated copies brought here.
+  template <class Visit>
+  void inspect_counts(Visit visit) {
+    const section locked;
+    for (const auto& [owner, state] : libraries_) {
+      for (const build& each : state.builds()) {
+        if (each.copy->compartment.remote != nullptr) each.copy->compartment.remote->collect_call_counts();
+      }
+    }
+    visit();
+  }
+
+  bool has(std::string_view name) { return named(name) != nullptr; }
 
   // What an operator should know about the reach of a repair; usually nothing.
   std::string caveat_for(std::string_view name) {
@@ -217,6 +254,21 @@ class repair_set {
     }
   }
 
+  std::string rehearse(const repair& added, const std::vector<repair_pointer>& wanted, bool updates,
+                       const std::string& skipped) {
+    if (!skipped.empty() && added.code == nullptr)
+      return fmt::format("would be skipped: {}. It would be kept, but not be in force", skipped);
+    if (added.owner != nullptr) {
+      check_loading(added, &state_of(*added.owner).serving());
+      state_of(*added.owner).check_code_patches(repairs_of(wanted, added.owner));
+    } else {
+      check_loading(added, nullptr);
+      code_change change{true};
+      ungated_.reconcile(repairs_of(repairs_, nullptr), repairs_of(wanted, nullptr), change);
+    }
+    return what_would_change(added, updates) + (skipped.empty() ? "" : "; but " + skipped);
+  }
+
   live_library& state_of(library& owner) { return libraries_.try_emplace(&owner, owner).first->second; }
 
   void adopt(std::vector<repair_pointer> wanted, library* changed) {
@@ -288,6 +340,7 @@ class repair_set {
     std::vector<repair_pointer> before;
     std::map<const library*, backend_kind> backends;
     std::map<live_library*, os::nanoseconds> deadlines;  // poison cannot be undone, so they wait
+    os::nanoseconds end_of_trial;
   };
 
   std::optional<pending_change> pending_;

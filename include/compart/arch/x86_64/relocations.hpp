@@ -16,6 +16,10 @@ constexpr bool may_be_lazy(const Elf64_Rela& relocation) {
   return ELF64_R_TYPE(relocation.r_info) == R_X86_64_JUMP_SLOT;
 }
 
+constexpr bool runs_resolver(const Elf64_Rela& relocation) {
+  return ELF64_R_TYPE(relocation.r_info) == R_X86_64_IRELATIVE;
+}
+
 // Whether a relocation stores nothing but its symbol's address.
 constexpr bool stores_symbol_address(const Elf64_Rela& relocation) {
   const auto type = ELF64_R_TYPE(relocation.r_info);

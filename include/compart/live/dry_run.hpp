@@ -1,0 +1,51 @@
+#pragma once
+
+#include <compart/live/inert_copy.hpp>
+#include <compart/live/live_library.hpp>
+
+// The checks that loading a repair makes, with none of its code run.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+// `beside` is null for the program.
+inline void check_loading(const repair& added, const build* beside) {
+  const inert_copy copy{added.bytes};
+  remote_copy* remote = beside != nullptr ? beside->copy->compartment.remote : nullptr;
+  os::line problem;
+  const std::unique_ptr<code_image> loaded{
+      remote != nullptr ? remote->add_image(added.name.c_str(), copy.bytes.data(), copy.bytes.size(), problem)
+                        : new image{copy.bytes, added.name, compartment{}}};
+  if (loaded == nullptr) refuse("{}", problem.c_str());
+  if (added.is == repair::kind::upgrade) {
+    check_is_described(*added.owner);
+    return check_functions_of_build(*added.owner, *loaded, remote != nullptr);
+  }
+  for (const repair::function& each :
+       added.code == nullptr ? std::span{added.functions} : std::span<const repair::function>{}) {
+    if ((added.is == repair::kind::splice ? loaded->function(each.name.c_str())
+                                          : loaded->patch_entry(each.name.c_str())) == nullptr)
+      refuse("it does not have {}", each.name);
+    if (each.site != nullptr && !each.site->can_open(problem))
+      refuse("{} cannot be redirected: {}", each.name, problem.c_str());
+  }
+}
+
+inline std::string what_would_change(const repair& added, bool updates) {
+  if (added.is == repair::kind::upgrade) {
+    const std::string id = elf_file{added.bytes}.build_id();
+    return fmt::format(
+        "would give new handles of {} to this file{}. Not checked: its version, and so which patches fit it, "
+        "since only its code can tell",
+        added.library_name(), id.empty() ? "" : ", build " + id);
+  }
+  return fmt::format("would {} {} in {}{}{}",
+                     updates ? "take the place of its namesake, and replace" : "replace",
+                     fmt::join(added.function_names(), ", "), added.library_name(), added.remarks,
+                     added.is == repair::kind::splice
+                         ? ". Not checked: that it has the same version, since only its code can tell"
+                         : "");
+}
+
+}  // namespace compart::detail
+#pragma GCC visibility pop
