@@ -15,7 +15,7 @@ extern "C" [[gnu::visibility("default")]] bool compart_change(const detail::plug
     for (std::string_view list = asked.only; !list.empty();)
       request.only.emplace_back(detail::take_item(list));
     if (request.command == "harden") request = detail::with_file(std::move(request), asked.path);
-    const detail::control_commands commands{{detail::control_setting("COMPART_TRUSTED_KEYS", "", false)}};
+    detail::control_commands commands{{detail::control_setting("COMPART_TRUSTED_KEYS", "", false)}};
     commands.change(std::move(request), {asked.asker});
     return true;
   } catch (const std::runtime_error& error) {

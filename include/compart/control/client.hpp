@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include <compart/control/protocol.hpp>
@@ -9,18 +10,26 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-// Not open if nobody listens there.
-inline owned_descriptor connect_to(const std::string& place, time_t patience_seconds) {
-  const socket_address address{place};
+// It makes only system calls. Negative with errno set on failure.
+inline int connect_socket(const socket_address& address, time_t patience_seconds) {
   owned_descriptor link{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
   const timeval patience{.tv_sec = patience_seconds, .tv_usec = 0};
   for (const int way : {SO_SNDTIMEO, SO_RCVTIMEO})
     setsockopt(link.get(), SOL_SOCKET, way, &patience, sizeof patience);
   const int names_sender = 1;
   setsockopt(link.get(), SOL_SOCKET, SO_PASSCRED, &names_sender, sizeof names_sender);
-  if (connect(link.get(), address.get(), address.size) == 0) return link;
-  if (errno != ECONNREFUSED && errno != ENOENT) refuse("cannot reach {:?}: {}", place, last_error());
-  return owned_descriptor{};
+  return connect(link.get(), address.get(), address.size) == 0 ? link.release() : -1;
+}
+
+// Of what that has returned. Not open if nobody listens there.
+inline owned_descriptor checked_link(int link, const std::string& place) {
+  if (link < 0 && errno != ECONNREFUSED && errno != ENOENT)
+    refuse("cannot reach {:?}: {}", place, last_error());
+  return owned_descriptor{link};
+}
+
+inline owned_descriptor connect_to(const std::string& place, time_t patience_seconds) {
+  return checked_link(connect_socket(socket_address{place}, patience_seconds), place);
 }
 
 // Sends an empty request, and returns the process that answers it, if one does.
@@ -38,13 +47,14 @@ inline std::optional<pid_t> who_answers(const owned_descriptor& link) {
 }
 
 // Anyone can take a name in the abstract namespace. Not open if nobody listens there.
-inline owned_descriptor connect_to_server(const std::string& place, pid_t process, time_t patience_seconds) {
+inline owned_descriptor connect_to_server(const std::string& place, pid_t process,
+                                          const std::function<owned_descriptor()>& connect) {
   const auto require_process = [&](pid_t owner) {
     if (owner == 0) refuse("{:?} belongs to a process outside this PID namespace, not to {}", place, process);
     if (owner != process) refuse("{:?} belongs to process {}, not {}", place, owner, process);
   };
   const auto connect_checked = [&] {
-    owned_descriptor link = connect_to(place, patience_seconds);
+    owned_descriptor link = connect();
     if (link.is_open()) require_process(peer_of(link.get()).pid);
     return link;
   };
@@ -67,7 +77,7 @@ inline std::optional<nlohmann::json> exchange(const owned_descriptor& link, cons
   while (!text.ends_with('\n')) {
     const ssize_t size = recv(link.get(), chunk, sizeof chunk, 0);
     if (size < 0 && errno == EINTR) continue;
-    if (size <= 0) break;
+    if (size <= 0 || text.size() > largest_patch) break;
     text.append(chunk, static_cast<std::size_t>(size));
   }
   const auto answer = nlohmann::json::parse(text, nullptr, false);

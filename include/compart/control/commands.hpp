@@ -4,7 +4,7 @@
 #include <compart/control/manifest.hpp>
 #include <compart/control/signature.hpp>
 #include <compart/control/status.hpp>
-#include <compart/control/workers.hpp>
+#include <compart/control/trial.hpp>
 
 // What the socket and the folder can ask for. Every change and refusal is logged with who asked.
 
@@ -35,11 +35,22 @@ class control_commands {
   }
 
   // Here and in every worker, or nowhere. Each keeps what it needs to go back until the first process has
-  // heard from all.
-  std::string change(control_request asked, const asker& from) const {
+  // heard from all, or until the end of a trial.
+  std::string change(control_request asked, const asker& from) {
+    if (asked.is_dry_run) return dry_run(asked, from);
+    if (is_on_trial() && asked.command == "revert" && asked.name == trial_->name) {
+      trial_->end(trial::state::reverted, "it was reverted for " + from.who);
+      return end_trial();
+    }
     const bool leads = !from.is_parent;
     if (leads) randombytes_buf(&asked.change, sizeof asked.change);
-    repair_set::of_process().begin_change(asked.change);
+    repair_set::of_process().begin_change(asked.change, asked.trial * os::millisecond);
+    std::optional<trial> tried;
+    nlohmann::json failures;
+    if (leads && asked.trial != 0) {
+      failures = recent_failures({.command = "failures", .deadline = asked.trial});
+      tried.emplace(asked, workers());
+    }
     std::string outcome;
     try {
       outcome = change_here(asked, from, leads);
@@ -47,34 +58,110 @@ class control_commands {
       repair_set::of_process().end_change(asked.change, false);
       throw;
     }
-    std::size_t reached = 0;
-    // A worker that is forked from now on has the change already.
-    for (const std::shared_ptr<worker>& each : workers()) {
-      try {
-        reached += each->ask(asked, worker_patience).has_value() ? 1U : 0U;
-      } catch (const std::runtime_error& error) {
-        if (leads) end_change(asked.change, false);
-        os::say("{:?} was taken back everywhere, because of worker {} (for {})", asked.name, each->number(),
-                from.who);
-        refuse("worker {} refused, so all went back: {}", each->number(), error.what());
-      }
+    try {
+      outcome += pass_on(asked, from);
+    } catch (const std::runtime_error&) {
+      if (leads) end_change(asked.change, false);
+      throw;
     }
+    if (tried) return outcome + begin_trial(std::move(*tried), failures);
     if (leads) end_change(asked.change, true);
-    return reached == 0
-               ? outcome
-               : fmt::format("{}, and the same in {} worker{}", outcome, reached, reached == 1 ? "" : "s");
+    return outcome;
   }
 
-  [[nodiscard]] nlohmann::json serve(control_request asked, const asker& from) const {
+  [[nodiscard]] nlohmann::json serve(control_request asked, const asker& from) {
     if (asked.command == "status") return status(asked);
+    if (from.is_parent && asked.command == "failures") return recent_failures(asked);
     if (!from.is_parent || (asked.command != "keep" && asked.command != "undo"))
       return change(std::move(asked), from);
     end_change(asked.change, asked.command == "keep");
     return "done";
   }
 
+  [[nodiscard]] bool is_on_trial() const { return trial_ && trial_->is == trial::state::running; }
+
+  // Returns whether it needs the clock. Otherwise `wake` is called once it does.
+  bool catch_up(void (*wake)()) {
+    if (is_on_trial()) {
+      (void)recent_failures({.command = "failures", .deadline = 0});
+      trial_->judge();
+      if (!is_on_trial()) end_trial();
+    }
+    return history_.catch_up(wake);
+  }
+
  private:
   static constexpr time_t worker_patience = 10;
+
+  // Returns what to add to the outcome. A worker that is forked from now on has the change already.
+  [[nodiscard]] std::string pass_on(const control_request& asked, const asker& from) const {
+    std::size_t reached = 0;
+    for (const std::shared_ptr<worker>& each : workers()) {
+      try {
+        reached += each->ask(asked, worker_patience).has_value() ? 1U : 0U;
+      } catch (const std::runtime_error& error) {
+        if (asked.is_dry_run) refuse("worker {} would refuse: {}", each->number(), error.what());
+        log("refusal", asked.name,
+            fmt::format("was taken back everywhere, because of worker {}", each->number()), from.who);
+        refuse("worker {} refused, so all went back: {}", each->number(), error.what());
+      }
+    }
+    return reached == 0 ? "" : fmt::format(", and the same in {} worker{}", reached, reached == 1 ? "" : "s");
+  }
+
+  [[nodiscard]] std::string dry_run(const control_request& asked, const asker& from) const {
+    if (!asked.command.starts_with("apply") && asked.command != "upgrade")
+      refuse("only apply and upgrade have a dry run");
+    if (is_on_trial()) refuse("another change is on trial. Wait for that to end, or revert it");
+    const std::string outcome = change_here(asked, from, !from.is_parent);
+    return outcome + pass_on(asked, from);
+  }
+
+  // Calls and failed calls by library, here and in the workers, in the last `deadline` milliseconds. It
+  // brings the totals up to date too.
+  [[nodiscard]] nlohmann::json recent_failures(const control_request& asked) const {
+    process_totals::of_process().add_own_calls();
+    std::map<std::string, std::array<std::uint64_t, 2>> sums;
+    const auto add = [&](const std::string& name, std::array<std::uint64_t, 2> more) {
+      sums[name] = {sums[name][0] + more[0], sums[name][1] + more[1]};
+    };
+    for (const library* each : wrapped_libraries()) {
+      const calls_and_failures own = history_.lately(each->name, asked.deadline * os::millisecond);
+      for (const char* name : {each->name, ""}) add(name, {own.calls, own.failed});
+    }
+    for (const std::shared_ptr<worker>& each : workers()) {
+      try {
+        for (const auto& [name, more] :
+             each->ask(asked, 1).value_or(nlohmann::json::object()).get<decltype(sums)>())
+          add(name, more);
+      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its failures are in the totals
+      }
+    }
+    return sums;
+  }
+
+  // Returns what to add to the outcome.
+  std::string begin_trial(trial tried, const nlohmann::json& failures) {
+    const repair_pointer changed = repair_set::of_process().named(tried.name);
+    const library* owner = changed != nullptr ? changed->owner : nullptr;
+    const std::string name = owner != nullptr ? owner->name : "";
+    const auto before = failures.value(name, std::array<std::uint64_t, 2>{});
+    trial_.emplace(std::move(tried)).begin(name, {before[0], before[1]});
+    const bool survives = owner != nullptr && owner->is_described && owner->compartment.fails_calls();
+    if (survives || std::ranges::any_of(workers(), &worker::is_alive)) return "";
+    return fmt::format("; warning: {}, and this process has no workers, so it cannot survive a bad patch",
+                       owner != nullptr && owner->is_described && owner->compartment.is_protected()
+                           ? "the mode is abort"
+                           : "no call of that code can fail");
+  }
+
+  std::string end_trial() {
+    const bool is_kept = trial_->is == trial::state::kept;
+    end_change(trial_->change, is_kept);
+    return log("change", trial_->name,
+               fmt::format("{} after its trial: {}", is_kept ? "kept" : "reverted", trial_->reason),
+               "the trial");
+  }
 
   [[nodiscard]] std::list<std::shared_ptr<worker>> workers() const {
     return setup_.workers != nullptr ? setup_.workers->all() : std::list<std::shared_ptr<worker>>{};
@@ -108,17 +195,20 @@ class control_commands {
   }
 
   [[nodiscard]] nlohmann::json status(const control_request& asked) const {
-    nlohmann::json status = process_status();
-    status["signatures_required"] = !setup_.trusted_keys.empty();
-    nlohmann::json& listed = status["workers"] = nlohmann::json::array();
+    // The workers first, so that the totals have their calls.
+    nlohmann::json listed = nlohmann::json::array();
     for (const std::shared_ptr<worker>& each : workers()) {
       try {
-        std::optional<nlohmann::json> answer = each->ask(asked, 2);
+        std::optional<nlohmann::json> answer = !asked.is_alone ? each->ask(asked, 2) : std::nullopt;
         if (answer) listed.emplace_back(std::move(*answer))["pid"] = each->number();
       } catch (const std::runtime_error& error) {
         listed.push_back({{"pid", each->number()}, {"error", error.what()}});
       }
     }
+    nlohmann::json status = process_status();
+    status.update({{"signatures_required", !setup_.trusted_keys.empty()},
+                   {"workers", listed},
+                   {"trial", trial_ ? trial_->as_json() : nlohmann::json()}});
     return status;
   }
 
@@ -132,21 +222,27 @@ class control_commands {
         check_signature(asked.signature, asked.name, sha256, trusted_keys());
       }
       repair_order order{type, asked.name, asked.file, sha256, asked.library, asked.only};
+      order.is_dry_run = asked.is_dry_run;
+      order.must_be_in_force = asked.must_be_in_force;
+      order.path = asked.path;
       if (asked.deadline >= 0) order.deadline = asked.deadline * os::millisecond;
       if (type == repair_order::file_type::variants) add_manifest(order, asked.selective);
       const std::string outcome = repair_set::of_process().apply(std::move(order));
-      return logged(asked.name, outcome + repair_set::of_process().caveat_for(asked.name), from.who, sha256);
+      return log(asked.is_dry_run ? "dry_run" : "change", asked.name,
+                 outcome + repair_set::of_process().caveat_for(asked.name), from.who, sha256);
     } catch (const std::runtime_error& error) {
-      throw std::runtime_error{
-          logged(asked.name, fmt::format("refused: {}", error.what()), from.who, sha256)};
+      throw std::runtime_error{log(
+          asked.is_dry_run ? "dry_run" : "refusal", asked.name,
+          fmt::format("{}refused: {}", asked.is_dry_run ? "would be " : "", error.what()), from.who, sha256)};
     }
   }
 
   static std::string revert(const std::string& name, const std::string& who) {
     check_patch_name(name);
     try {
-      return logged(name, "reverted", who, repair_set::of_process().revert(name)->sha256);
+      return log("change", name, "reverted", who, repair_set::of_process().revert(name)->sha256);
     } catch (const std::runtime_error& error) {
+      log("refusal", name, fmt::format("was not reverted: {}", error.what()), who);
       refuse("cannot revert {:?}: {}", name, error.what());
     }
   }
@@ -154,22 +250,31 @@ class control_commands {
   static std::string switch_backend(const control_request& asked, const std::string& who) {
     try {
       std::string outcome = repair_set::of_process().switch_backend(asked.library, asked.name);
+      const os::log_event event{"change"};
       os::say("{} (for {})", outcome, who);
       return outcome;
     } catch (const std::runtime_error& error) {
+      const os::log_event event{"refusal"};
       os::say("a change of back end was refused: {} (for {})", error.what(), who);
       refuse("cannot change the back end: {}", error.what());
     }
   }
 
-  static std::string logged(const std::string& name, const std::string& outcome, const std::string& who,
-                            const std::string& sha256) {
+  // Returns the message.
+  static std::string log(const char* kind, const std::string& name, const std::string& outcome,
+                         const std::string& who, const std::string& sha256 = "") {
     std::string message = fmt::format("{:?} {}", name, outcome);
-    os::say("{} (for {}; sha256 {})", message.substr(0, 700), who, sha256);
+    const os::log_event event{kind};
+    event.add_field("name", name);
+    event.add_field("for", who);
+    if (!sha256.empty()) event.add_field("sha256", sha256);
+    os::say("{} (for {}{}{})", message.substr(0, 700), who, sha256.empty() ? "" : "; sha256 ", sha256);
     return message;
   }
 
   setup setup_;
+  std::optional<trial> trial_;
+  failure_history history_;
 };
 
 }  // namespace compart::detail

@@ -17,7 +17,7 @@ namespace compart::detail {
 // cases of their own.
 class watched_folder {
  public:
-  watched_folder(const anchored_path& place, const control_commands& commands)
+  watched_folder(const anchored_path& place, control_commands& commands)
       : place_{place}, commands_{commands} {
     open_events();
     if (!events_.is_open() || !watch(place_.get()))
@@ -100,12 +100,27 @@ class watched_folder {
     }
     if (error) return os::say("cannot read the folder {:?}: {}", place_.get().string(), error.message());
     // Before any is reverted, so that a fix that has a new name is never absent.
+    set_last_words(files);
     for (const auto& [name, found] : files) consider(name, found);
     std::erase_if(seen_, [&](const auto& each) {
       if (files.contains(each.first)) return false;
       return !each.second.was_applied || !repair_set::of_process().has(each.first) ||
              succeeds({.command = "revert", .name = each.first});
     });
+  }
+
+  void set_last_words(const std::map<std::string, found_repair>& files) const {
+    std::vector<std::string> names;
+    for (const auto& [name, found] : files) names.push_back(fmt::format("{:?}", name));
+    decltype(violation_log::last_words) words;
+    if (!names.empty()) {
+      words.add(
+          "this process is crashing, and every start applies {:.200} from the watched folder {:?}. If a "
+          "repair is the cause, remove its file.",
+          fmt::format("{}", fmt::join(names, ", ")), place_.get().string());
+    }
+    const key_opened open;
+    process().violations->last_words = words;
   }
 
   // Each state of a file and its signature is tried once with each set of keys, so a bad one is logged once.
@@ -121,6 +136,8 @@ class watched_folder {
     if (std::string state = sha256_of(asked.file) + asked.signature;
         std::exchange(known.state, state) == state)
       return;
+    // If its code ends the process, this is the last line of every start.
+    os::say("loading {:?} from the watched folder", found.file);
     known.was_refused = !succeeds(std::move(asked));
     known.was_applied |= !known.was_refused;
   }
@@ -139,7 +156,7 @@ class watched_folder {
   };
 
   anchored_path place_;
-  const control_commands& commands_;
+  control_commands& commands_;
   kept_descriptor events_;
   std::map<std::string, entry> seen_;
   std::vector<public_key> keys_;

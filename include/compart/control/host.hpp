@@ -118,6 +118,7 @@ class control_host {
     if (given.page != nullptr)
       parent = new parent_link{*given.page, given.parent, std::move(given.parent_handle)};
     born_with = nullptr;
+    process_totals::of_process().leave_earlier_calls_to_parent();
     new (&pause_mutex) ordered_mutex{lock_rank::control_pause};
     watch_this_thread();
     for (control_host* each : all()) each->restart_in_child();
@@ -171,9 +172,18 @@ class control_host {
     pthread_setspecific(key, &key);
   }
 
+  static void note_exit() {
+    if (parent == nullptr || !parent->is_of_this_process()) return;
+    parent->note_exit();
+    // From any of those places, this thread may hold a lock of ours.
+    if (!this_thread().in_handler && !this_thread().serves_control && !inside_library())
+      process_totals::of_process().add_own_calls();
+  }
+
   static void prepare_for_forks() {
     repair_set::of_process();
     worker_list::of_process();
+    process_totals::of_process();
     of_this_fork();
     os::module_containing(&compart_module).pin();
     const key_opened open;
@@ -183,7 +193,7 @@ class control_host {
     }
     [[maybe_unused]] static const bool is_added =
         (process().forks->add({lock_rank::control, before_fork, after_fork_in_parent, after_fork_in_child}),
-         true);
+         std::atexit(note_exit) == 0);
   }
 
   static inline constinit ordered_mutex pause_mutex{lock_rank::control_pause};

@@ -45,6 +45,9 @@ inline void check_patch_name(const std::string& name) {
 // A name that starts with @ is in the abstract namespace, which needs no folder and leaves nothing behind.
 inline std::string default_socket(pid_t process) { return fmt::format("@compart-{}", process); }
 
+// A flag that means nothing to a socket. By it the command tells ours from a process's others, in /proc.
+inline constexpr int mark_of_control_socket = O_APPEND;
+
 struct socket_address {
   explicit socket_address(const std::string& place) {
     if (place.size() >= sizeof native.sun_path)
@@ -86,10 +89,19 @@ struct control_request {
   bool selective = false;
   // Names a change that a process passes on to its workers, until it tells them to keep or undo it.
   std::uint64_t change = 0;
+  std::string path{};     // of the file, for status
+  bool is_alone = false;  // a status that waits for no worker
+  // An earlier release would ignore these three, so with any of them the command has a prefix that it
+  // refuses.
+  bool is_dry_run = false, must_be_in_force = false;
+  std::int64_t trial = 0;  // in milliseconds
+
+  static constexpr std::string_view prefix = "conditional-";
+  [[nodiscard]] bool has_conditions() const { return is_dry_run || must_be_in_force || trial != 0; }
 
   [[nodiscard]] std::string first_line() const {
     return json_line({{"version", protocol_version},
-                      {"command", command},
+                      {"command", has_conditions() ? std::string{prefix} + command : command},
                       {"name", name},
                       {"signature", signature},
                       {"library", library},
@@ -97,6 +109,11 @@ struct control_request {
                       {"deadline", deadline},
                       {"selective", selective},
                       {"change", change},
+                      {"path", path},
+                      {"alone", is_alone},
+                      {"dry_run", is_dry_run},
+                      {"require_in_force", must_be_in_force},
+                      {"trial", trial},
                       {"size", file.size()}});
   }
 };
@@ -134,6 +151,13 @@ class request_reader {
       request.deadline = std::min(fields.value("deadline", request.deadline), longest_deadline);
       request.selective = fields.value("selective", false);
       request.change = fields.value("change", request.change);
+      request.path = fields.value("path", "");
+      request.is_alone = fields.value("alone", false);
+      request.is_dry_run = fields.value("dry_run", false);
+      request.must_be_in_force = fields.value("require_in_force", false);
+      request.trial = std::clamp<std::int64_t>(fields.value("trial", request.trial), 0, longest_deadline);
+      if (request.has_conditions() && request.command.starts_with(control_request::prefix))
+        request.command.erase(0, control_request::prefix.size());
       size_ = fields.contains("size") ? fields.at("size").get<std::size_t>() : 0;
     } catch (const nlohmann::json::exception&) {
       refuse("that is not a request of the compart command");

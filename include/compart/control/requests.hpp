@@ -27,6 +27,7 @@ inline control_request with_file(control_request asked, const std::string& given
   asked.file = content_of(path, asked.command == "harden");
   asked.name = patch_name_of(path);
   check_patch_name(asked.name);
+  asked.path = std::filesystem::absolute(path).lexically_normal().string().substr(0, 1'000);
   if (access((path + ".sig").c_str(), F_OK) == 0)
     asked.signature = read_file(path + ".sig", largest_signature);
   return asked;

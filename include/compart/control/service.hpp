@@ -100,7 +100,16 @@ class control_service {
     int ends[2] = {-1, -1};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return false;
     for (const int end : {0, 1}) alarm_[end] = kept_descriptor{ends[end]};
+    newest_alarm = alarm_[1].get();
+    identity_of_alarm = os::identity_of(newest_alarm);
     return true;
+  }
+
+  // From a thread of the program's, which may outlive any service.
+  static void wake() {
+    const os::errno_keeper keeper;
+    if (os::identity_of(newest_alarm) == identity_of_alarm)
+      syscall(SYS_sendto, newest_alarm.load(), "!", 1, MSG_NOSIGNAL | MSG_DONTWAIT, nullptr, 0);
   }
 
   void listen_at(const std::string& place) { sockets_.emplace_back(place, commands_, setup.users); }
@@ -127,19 +136,26 @@ class control_service {
     // Before the look, so that an end in between is not missed.
     const int parent = awaits_parent_ ? handle_of_parent() : -1;
     if (awaits_parent_ && setup.parent->has_parent_ended()) return take_over();
-    std::vector<pollfd> watched{
-        {alarm_[0].get(), POLLIN, 0}, {folder_ ? folder_->descriptor() : -1, POLLIN, 0}, {parent, POLLIN, 0}};
-    bool needs_clock = repair_set::of_process().collect() || may_be_left_alone_ ||
+    const bool keeps_history = commands_.catch_up(wake), is_on_trial = commands_.is_on_trial();
+    // The folder's changes wait for the end of a trial.
+    const bool watches_folder = folder_ && !is_on_trial;
+    std::vector<pollfd> watched{{alarm_[0].get(), POLLIN, 0},
+                                {watches_folder ? folder_->descriptor() : -1, POLLIN, 0},
+                                {parent, POLLIN, 0}};
+    bool needs_clock = repair_set::of_process().collect() || keeps_history || may_be_left_alone_ ||
                        (folder_ && folder_->needs_clock()) || watched[0].fd < 0 ||
                        (awaits_parent_ && watched[2].fd < 0);
     for (const control_socket& each : sockets_) {
       each.add_descriptors(watched);
       needs_clock |= each.needs_clock();
     }
-    poll(watched.data(), watched.size(), needs_clock ? tick_milliseconds : -1);
+    poll(watched.data(), watched.size(),
+         is_on_trial   ? tick_milliseconds / 10
+         : needs_clock ? tick_milliseconds
+                       : -1);
     if (char wake = 0; watched[0].revents != 0) recv(alarm_[0].get(), &wake, 1, MSG_DONTWAIT);
     if (is_stopping_ || watched[0].revents != 0) return;
-    if (folder_ && (watched[1].revents != 0 || folder_->is_behind())) folder_->catch_up();
+    if (watches_folder && (watched[1].revents != 0 || folder_->is_behind())) folder_->catch_up();
     for (control_socket& each : sockets_) each.catch_up();
   }
 
@@ -177,6 +193,8 @@ class control_service {
     if (!setup.folder.empty()) folder_.emplace(setup.folder, commands_);
   }
 
+  static inline constinit std::atomic<int> newest_alarm = -1;
+  static inline constinit os::file_identity identity_of_alarm;
   control_commands commands_;
   kept_descriptor alarm_[2];
   std::list<control_socket> sockets_;

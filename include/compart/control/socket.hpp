@@ -16,14 +16,13 @@ namespace compart::detail {
 class control_socket {
  public:
   // For operators.
-  control_socket(std::string place, const control_commands& commands, const admission& users)
+  control_socket(std::string place, control_commands& commands, const admission& users)
       : place_{std::move(place)}, commands_{commands}, users_{&users} {
     listen_again();
   }
 
   // For a worker's parent.
-  control_socket(const control_commands& commands, parent_link& parent)
-      : commands_{commands}, parent_{&parent} {
+  control_socket(control_commands& commands, parent_link& parent) : commands_{commands}, parent_{&parent} {
     listen_again();
   }
 
@@ -51,6 +50,7 @@ class control_socket {
         bind(made.get(), address.get(), address.size) != 0 || listen(made.get(), SOMAXCONN) != 0) {
       refuse("cannot listen on {:?}: {}", place_, last_error());
     }
+    if (parent_ == nullptr) fcntl(made.get(), F_SETFL, O_NONBLOCK | mark_of_control_socket);
     listener_ = std::move(made);
   }
 
@@ -145,7 +145,7 @@ class control_socket {
   }
 
   std::string place_;
-  const control_commands& commands_;
+  control_commands& commands_;
   const admission* users_ = nullptr;
   parent_link* parent_ = nullptr;
   kept_descriptor listener_;

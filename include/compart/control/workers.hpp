@@ -7,6 +7,7 @@
 
 #include <compart/control/client.hpp>
 #include <compart/control/lineage.hpp>
+#include <compart/os/task.hpp>
 #include <compart/runtime/lock_order.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -32,6 +33,13 @@ class worker {
     const bool is_awaited = reached == lineage_page::stage::unclaimed && os::now() - forked_at_ < patience;
     return !is_awaited && !page_.has_living_worker() &&
            page_.progress.compare_exchange_strong(reached, lineage_page::stage::given_up);
+  }
+
+  [[nodiscard]] bool is_alive() const { return page_.has_living_worker(); }
+
+  // It has ended, and not by exit.
+  [[nodiscard]] bool has_died() const {
+    return !is_alive() && !page_.has_called_exit && !os::task_facts{"/proc", number()}.runs_user_code();
   }
 
   // Nothing if it is gone. A request that `stands` is still served by a stopped worker when that goes on.

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <compart/compart.hpp>
+#include <compart/live/repair_set.hpp>
+
+// The counts of a process together with all its workers, living or not. A violation is counted there at once.
+// Calls are counted thread by thread, and each process adds its own when it is asked and when it exits.
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+class process_totals {
+ public:
+  // Throws std::runtime_error.
+  static process_totals& of_process() {
+    static auto& totals = *new process_totals;
+    return totals;
+  }
+
+  // In the child of a fork, which starts with its parent's counts.
+  void leave_earlier_calls_to_parent() {
+    const key_opened open;
+    for (std::size_t index = 0; index < most_libraries; ++index)
+      library_calls_[index] = sum_counters_alone(index, index + 1).calls;
+    for (auto& [name, each] : patch_counters()) each.added_to_totals = each.counts.sum();
+    owner_ = getpid();
+  }
+
+  void add_own_calls() {
+    if (owner_ != getpid()) return;
+    repair_set::of_process().inspect_counts([&] {
+      for (const library* each : wrapped_libraries()) {
+        const std::uint64_t calls = stats(each->name).calls;
+        family_totals::find(family_.libraries, each->name).calls +=
+            calls - std::exchange(library_calls_[each->compartment.index], calls);
+      }
+      for (auto& [name, each] : patch_counters()) {
+        const std::uint64_t calls = each.counts.sum();
+        family_totals::find(family_.patches, name).calls +=
+            calls - std::exchange(each.added_to_totals, calls);
+      }
+    });
+  }
+
+  struct calls_and_failures {
+    std::uint64_t calls = 0, failed = 0;
+  };
+
+  // Of all libraries if the name is empty.
+  [[nodiscard]] calls_and_failures of_library(std::string_view name) const {
+    const key_opened open;
+    calls_and_failures sum;
+    for (const family_totals::entry& each : family_.libraries) {
+      if (name.empty() || name == text_of(each.name))
+        sum = {sum.calls + each.calls, sum.failed + each.failed_calls};
+    }
+    return sum;
+  }
+
+  [[nodiscard]] std::uint64_t calls_to_patch(const std::string& name) const {
+    const key_opened open;
+    return family_totals::find(family_.patches, name).calls;
+  }
+
+  [[nodiscard]] std::uint64_t crashes() const {
+    const key_opened open;
+    return family_.crashes;
+  }
+
+  [[nodiscard]] nlohmann::json as_json() const {
+    const key_opened open;
+    nlohmann::json libraries = nlohmann::json::array();
+    std::uint64_t calls = 0, violations = 0;
+    for (const family_totals::entry& each : family_.libraries) {
+      calls += each.calls;
+      violations += each.violations;
+      if (each.key == 0) continue;
+      libraries.push_back({{"name", text_of(each.name)},
+                           {"calls", each.calls.load()},
+                           {"violations", each.violations.load()},
+                           {"failed_calls", each.failed_calls.load()}});
+    }
+    return {{"calls", calls}, {"violations", violations}, {"crashes", crashes()}, {"libraries", libraries}};
+  }
+
+  // The oldest first.
+  [[nodiscard]] nlohmann::json last_violations() const {
+    const key_opened open;
+    std::map<std::uint64_t, nlohmann::json> sorted;
+    for (const family_totals::violation& each : family_.last_violations) {
+      const std::uint64_t number = each.number;
+      const nlohmann::json shown{{"time", each.seconds},
+                                 {"pid", each.process},
+                                 {"library", text_of(each.library)},
+                                 {"function", text_of(each.function)},
+                                 {"description", text_of(each.description)}};
+      if (number != 0 && number == each.number) sorted[number] = shown;
+    }
+    nlohmann::json all = nlohmann::json::array();
+    for (const auto& [number, each] : sorted) all.push_back(each);
+    return all;
+  }
+
+ private:
+  static family_totals& share() {
+    const key_opened open;
+    violation_log& log = *process().violations;
+    if (family_totals* known = log.family) return *known;
+    const address_range pages = os::map_pages(0, round_up(sizeof(family_totals), arch::page_size),
+                                              os::read_write, MAP_SHARED | MAP_ANONYMOUS);
+    if (pages.size == 0 || !make_private_pages(pages))
+      refuse("there is no memory to share with workers. {}", os::advice_on_mapping());
+    auto& made = *reinterpret_cast<family_totals*>(pages.begin);
+    for (const library* each : wrapped_libraries()) {
+      family_totals::entry& counted = family_totals::find(made.libraries, each->name);
+      counted.violations = stats(each->name).violations;
+      counted.failed_calls = log.failed_calls[each->compartment.index].load();
+    }
+    return *(log.family = &made);
+  }
+
+  template <std::size_t Size>
+  static std::string text_of(const char (&field)[Size]) {
+    return {field, strnlen(field, Size)};
+  }
+
+  family_totals& family_ = share();
+  std::uint64_t library_calls_[most_libraries] = {};  // that are in the totals
+  pid_t owner_ = getpid();
+};
+
+}  // namespace compart::detail
+#pragma GCC visibility pop
