@@ -25,6 +25,19 @@ target_compile_definitions(compart_cli PRIVATE
   "COMPART_VERSION=\"${PROJECT_VERSION}\"" "COMPART_HELPER_DIR=\"${bin_to_helpers}\"")
 set_target_properties(compart_cli PROPERTIES OUTPUT_NAME compart RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
+# The command writes these from its own definitions.
+set(descriptions man:man/man1/compart.1 bash:bash-completion/completions/compart zsh:zsh/vendor-completions/_compart
+  fish:fish/vendor_completions.d/compart.fish)
+foreach(description IN LISTS descriptions)
+  string(REGEX MATCH "(.+):((.+)/.+)" unused "${description}")
+  set(file "${PROJECT_BINARY_DIR}/share/${CMAKE_MATCH_2}")
+  file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/share/${CMAKE_MATCH_3}")
+  add_custom_command(TARGET compart_cli POST_BUILD COMMAND compart_cli describe-itself ${CMAKE_MATCH_1} > "${file}")
+  if(COMPART_INSTALL)
+    install(FILES "${file}" DESTINATION "${CMAKE_INSTALL_DATADIR}/${CMAKE_MATCH_3}" COMPONENT programs)
+  endif()
+endforeach()
+
 add_executable(compart_probe probe/probe.cpp)
 target_link_libraries(compart_probe PRIVATE compart::zlib)
 # Its timings have to mean something in any build type.

@@ -3,13 +3,17 @@
 #include <CLI/CLI.hpp>
 
 #include "check.hpp"
+#include "command_line_help.hpp"
+#include "diff/options.hpp"
 #include "doctor.hpp"
 #include "examination.hpp"
+#include "ps.hpp"
 #include "remote.hpp"
 #include "run.hpp"
 #include "signing.hpp"
 #include "tools.hpp"
 #include "variants/variants.hpp"
+#include "wrap/options.hpp"
 
 namespace compart::cli {
 namespace {
@@ -26,7 +30,10 @@ struct command_line {
   variants_options building;
   std::string file, name, key, expires;
   std::vector<std::string> after_dashes;
-  bool as_json = false;
+  conditions provided;
+  diff::request diffing;
+  wrap::request drafting;
+  bool as_json = false, as_metrics = false;
 
   CLI::App* add_remote(const char* command, const char* help) {
     CLI::App* added = app.add_subcommand(command, help);
@@ -43,19 +50,63 @@ struct command_line {
     return added;
   }
 
-  void add_repairs() {
-    add_remote("status", "Show a process's libraries, patches, calls and violations")
-        ->callback([&] { show_status(where, as_json); })
+  void add_conditions(CLI::App* command) {
+    CLI::Option* dry_run =
+        command->add_flag("--dry-run", provided.is_dry_run,
+                          "Make every check, say what would change, and run none of the file's code");
+    command
+        ->add_option("--trial", provided.trial_seconds,
+                     "Have the process revert it if more calls fail or a worker dies in this time; it then "
+                     "exits with 1")
+        ->type_name("SECONDS")
+        ->check(CLI::Range(0.1, 86'400.0).description(""))
+        ->excludes(dry_run);
+  }
+
+  void add_listings() {
+    app.add_subcommand("ps", "List the processes that have a control server")
+        ->callback([&] { list_processes(as_json); })
         ->add_flag("--json", as_json, "Print JSON");
-    add_remote("apply", "Put a patch file in force, or update the patch that has its name")
-        ->callback([&] { cli::apply(where, file); })
+    CLI::App* command = add_remote("status", "Show a process's libraries, patches, calls and violations");
+    command->callback([&] {
+      show_status(where, as_json ? status_form::json : as_metrics ? status_form::metrics : status_form::text);
+    });
+    CLI::Option* json = command->add_flag("--json", as_json, "Print JSON");
+    command->add_flag("--prometheus", as_metrics, "Print metrics, as for node_exporter's textfile collector")
+        ->excludes(json);
+  }
+
+  // The build runs it.
+  void add_own_description() {
+    static const std::map<std::string, std::string (*)(const CLI::App&)> writers{
+        {"man", man_page}, {"bash", bash_completions}, {"zsh", zsh_completions}, {"fish", fish_completions}};
+    app.add_subcommand("describe-itself")
+        ->group("")
+        ->callback([&] { fmt::print("{}", writers.at(name)(app)); })
+        ->add_option("FORM", name)
+        ->required()
+        ->check(CLI::IsMember(writers));
+    for (const tool& each : tools) app.add_subcommand(each.command, each.summary);
+    diff::define_options(*app.get_subcommand("diff"), diffing, file);
+    wrap::define_options(*app.get_subcommand("wrap"), drafting);
+  }
+
+  void add_repairs() {
+    CLI::App* command =
+        add_remote("apply", "Put a patch file in force, or update the patch that has its name");
+    command->callback([&] { cli::apply(where, file, provided); });
+    command
         ->add_option("FILE", file,
                      "A .so from compart diff or compart_add_patch, or a .py; FILE.sig goes with it")
         ->required();
+    add_conditions(command);
+    command->add_flag("--require-in-force", provided.must_be_in_force,
+                      "Refuse a patch that would be skipped for its version");
 
-    CLI::App* command = add_for_library(
+    command = add_for_library(
         "upgrade", "Give new handles to another build of a library; open ones finish where they are");
-    command->callback([&] { upgrade(where, file, how); });
+    command->callback([&] { upgrade(where, file, how, provided); });
+    add_conditions(command);
     command->add_option("FILE", file, "The other build, with the same soname; FILE.sig goes with it")
         ->required();
     CLI::Option* only =
@@ -209,12 +260,13 @@ struct command_line {
     app.set_version_flag("--version", COMPART_VERSION);
     app.require_subcommand(1);
     add_doctor();
+    add_listings();
     add_repairs();
     add_run();
     add_check();
     add_variants();
     add_signing();
-    for (const tool& each : tools) app.add_subcommand(each.command, each.summary);
+    add_own_description();
     // CLI11 would split a word in brackets at its commas, so it does not see those of other programs.
     char** const dashes = std::find(argv, argv + argc, std::string_view{"--"});
     if (dashes != argv + argc &&

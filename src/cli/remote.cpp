@@ -1,12 +1,13 @@
 #include "remote.hpp"
 
 #include <cmath>
-#include <compart/control/client.hpp>
 #include <compart/control/requests.hpp>
+#include <compart/os/sync.hpp>
 #include <csignal>
-#include <fstream>
 
 #include "../preload/other_layout.hpp"
+#include "asking.hpp"
+#include "status_text.hpp"
 
 namespace compart::cli {
 namespace {
@@ -14,33 +15,58 @@ namespace {
 using detail::refuse;
 using nlohmann::json;
 
-// A process in a container names its socket for the number that it has there.
-std::string usual_socket(pid_t process) {
-  std::ifstream status{fmt::format("/proc/{}/status", process)};
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with("NSpid:")) process = std::stoi(line.substr(line.rfind('\t')));
-  }
-  return detail::default_socket(process);
-}
-
 json ask(const target& where, const detail::control_request& asked) {
-  if (kill(where.process, 0) != 0 && errno == ESRCH) refuse("there is no process {}", where.process);
-  const std::string place = where.socket.empty() ? usual_socket(where.process) : where.socket;
-  const detail::owned_descriptor link = detail::connect_to_server(place, where.process, 30);
-  if (!link.is_open()) {
+  const std::optional<process_facts> process = process_facts::of(where.process);
+  if (!process && kill(where.process, 0) != 0 && errno == ESRCH)
+    refuse("there is no process {}", where.process);
+  process_facts hidden;
+  hidden.id = hidden.own_id = where.process;
+  const std::optional<json> answer = ask_process(process.value_or(hidden), where.socket, asked, 30);
+  if (!answer) {
     refuse(
         "process {} has no control server at {:?}. It needs a compart::control_server or compart run "
         "--control; if that listens elsewhere, use --socket",
-        where.process, place);
+        where.process,
+        where.socket.empty() ? detail::default_socket(process.value_or(hidden).own_id) : where.socket);
   }
-  const std::optional<json> answer = detail::exchange(link, asked);
-  if (!answer) refuse("process {} did not answer. It may be stopped, or have ended", where.process);
   return *answer;
+}
+
+// The process decides by itself, whatever becomes of this command.
+void follow_trial(const target& where, const std::string& name) {
+  std::int64_t shown_at = -1;
+  for (json first;; detail::os::sleep_for(100 * detail::os::millisecond)) {
+    json trial;
+    try {
+      trial = ask(where, {.command = "status", .is_alone = true}).at("trial");
+    } catch (const std::runtime_error& error) {
+      refuse("the end of the trial of {:?} is unknown: {}", name, error.what());
+    }
+    if (first.is_null()) first = trial.at("id");
+    if (trial.at("id") != first)
+      refuse("the trial of {:?} has ended, and another has begun. See compart status", name);
+    if (trial.at("state") == "reverted") refuse("{:?} was reverted: {}", name, text_in(trial, "reason"));
+    if (trial.at("state") == "kept") return fmt::print("{:?} is kept: {}\n", name, text_in(trial, "reason"));
+    const std::int64_t left = (trial.at("milliseconds_left").get<std::int64_t>() + 999) / 1'000;
+    if (std::exchange(shown_at, left) == left || (left > 10 && left % 10 != 0)) continue;
+    fmt::print("on trial for {} s more: {} of {} calls have failed\n", left, text_in(trial, "failed_calls"),
+               text_in(trial, "calls"));
+    (void)std::fflush(stdout);
+  }
 }
 
 void change(const target& where, const detail::control_request& asked) try {
   fmt::print("{}\n", ask(where, asked).get<std::string>());
+  (void)std::fflush(stdout);
+  if (asked.trial != 0) follow_trial(where, asked.name);
 } catch (const std::runtime_error& error) {
+  if (asked.has_conditions() && std::string_view{error.what()}.starts_with("this process has no command")) {
+    refuse("process {} is from an earlier release of compart, which has no {}. Nothing was changed",
+           where.process,
+           asked.is_dry_run   ? "--dry-run"
+           : asked.trial != 0 ? "--trial"
+                              : "--require-in-force");
+  }
   // A program of layout 1 only says to install compart's programs, though they may be there for a later one.
   const bool lacks_helpers =
       std::string_view{error.what()}.find("COMPART_HELPER_DIR") != std::string_view::npos;
@@ -49,86 +75,33 @@ void change(const target& where, const detail::control_request& asked) try {
          detail::rebuild_or_keep);
 }
 
-std::string text_in(const json& object, const char* key) {
-  const json& value = object.at(key);
-  return value.is_string() ? value.get<std::string>() : value.dump();
-}
-
-void show_library(const json& library) {
-  const std::string version = text_in(library, "version");
-  fmt::print("library {}{}{}: {}, {} on a violation, {} calls, {} violations\n", text_in(library, "name"),
-             version.empty() ? "" : " ", version, text_in(library, "backend"),
-             text_in(library, "on_violation"), text_in(library, "calls"), text_in(library, "violations"));
-  for (const json& each : library.at("copies")) {
-    // A process of an earlier release does not say.
-    if (const auto retired = each.value("retired", 0U); retired != 0)
-      fmt::print("  sealed copies that finish their handles after a violation: {}\n", retired);
-  }
-  if (library.at("copies").size() == 1) return;
-  for (const json& each : library.at("copies")) {
-    fmt::print("  copy {} from {}: {}, {}{}\n", text_in(each, "version"),
-               each.at("upgrade").is_null() ? "the loader" : fmt::format("{:?}", text_in(each, "upgrade")),
-               text_in(each, "backend"),
-               each.at("takes_new_handles").get<bool>() ? "takes new handles"
-               : each.at("poisoned").get<bool>()        ? "its handles are poisoned"
-                                                        : "finishes its handles",
-               each.at("handles").is_null() ? "" : ", " + text_in(each, "handles") + " open");
-    for (const json& variant : each.at("variants")) {
-      fmt::print("    variant {:?}: {}\n", text_in(variant, "name"),
-                 variant.at("helper").is_null() ? "starts with the next call"
-                                                : "process " + text_in(variant, "helper"));
-    }
-  }
-}
-
-void show_worker(const json& worker) {
-  if (worker.contains("error"))
-    return fmt::print("worker {}: {}\n", text_in(worker, "pid"), text_in(worker, "error"));
-  std::vector<std::string> names;
-  for (const json& each : worker.at("patches")) names.push_back(fmt::format(", {:?}", text_in(each, "name")));
-  fmt::print("worker {}: {} calls, {} violations{}\n", text_in(worker, "pid"), text_in(worker, "calls"),
-             text_in(worker, "violations"), fmt::join(names, ""));
-  for (const json& each : worker.at("workers")) show_worker(each);
-}
-
-void send_file(const target& where, detail::control_request asked, const std::string& file) {
+void send_file(const target& where, detail::control_request asked, const std::string& file,
+               const conditions& provided = {}) {
+  asked.is_dry_run = provided.is_dry_run;
+  asked.must_be_in_force = provided.must_be_in_force;
+  asked.trial = std::llround(provided.trial_seconds * 1'000);
   change(where, detail::with_file(std::move(asked), file));
 }
 
 }  // namespace
 
-void show_status(const target& where, bool as_json) {
+void show_status(const target& where, status_form form) {
   const json status = ask(where, {.command = "status"});
-  if (as_json) return fmt::print("{}\n", status.dump(2));
-  fmt::print(
-      "process {}: {}, {}\n", where.process, text_in(status, "backend"),
-      status.at("signatures_required").get<bool>() ? "signed patches only" : "unsigned patches allowed");
-  if (const std::string build = text_in(status, "build_id"); !build.empty())
-    fmt::print("build ID {}\n", build);
-  for (const json& each : status.at("libraries")) show_library(each);
-  for (const json& each : status.at("patches")) {
-    const auto functions = each.at("functions").get<std::vector<std::string>>();
-    fmt::print("{} {:?} of {}{}: {}, sha256 {}\n", text_in(each, "kind"), text_in(each, "name"),
-               text_in(each, "library"),
-               functions.empty() ? "" : fmt::format(" ({})", fmt::join(functions, ", ")),
-               each.at("in_force").get<bool>() ? "in force" : "not in force for new handles",
-               text_in(each, "sha256"));
-  }
-  for (const json& each : status.at("unloading"))
-    fmt::print("unloading {:?} waits for {}\n", text_in(each, "name"), text_in(each, "waiting_for"));
-  for (const json& each : status.at("workers")) show_worker(each);
+  if (form == status_form::json) return fmt::print("{}\n", status.dump(2));
+  (form == status_form::metrics ? print_metrics : print_status)(where.process, status);
 }
 
-void apply(const target& where, const std::string& file) {
-  send_file(where, {.command = file.ends_with(".py") ? "apply-python" : "apply"}, file);
+void apply(const target& where, const std::string& file, const conditions& provided) {
+  send_file(where, {.command = file.ends_with(".py") ? "apply-python" : "apply"}, file, provided);
 }
 
-void upgrade(const target& where, const std::string& file, const upgrade_options& options) {
+void upgrade(const target& where, const std::string& file, const upgrade_options& options,
+             const conditions& provided) {
   const std::int64_t deadline =
       options.deadline_seconds >= 0 ? std::llround(options.deadline_seconds * 1'000) : -1;
   send_file(where,
             {.command = "upgrade", .library = options.library, .only = options.only, .deadline = deadline},
-            file);
+            file, provided);
 }
 
 void harden(const target& where, const std::string& folder, const upgrade_options& options) {

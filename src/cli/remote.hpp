@@ -21,9 +21,17 @@ struct upgrade_options {
   bool selective = false;
 };
 
-void show_status(const target& where, bool as_json);
-void apply(const target& where, const std::string& file);
-void upgrade(const target& where, const std::string& file, const upgrade_options& options);
+struct conditions {
+  bool is_dry_run = false, must_be_in_force = false;
+  double trial_seconds = 0;
+};
+
+enum class status_form { text, json, metrics };
+
+void show_status(const target& where, status_form form);
+void apply(const target& where, const std::string& file, const conditions& provided);
+void upgrade(const target& where, const std::string& file, const upgrade_options& options,
+             const conditions& provided);
 void harden(const target& where, const std::string& folder, const upgrade_options& options);
 void switch_backend(const target& where, const std::string& library, const std::string& backend);
 void revert(const target& where, const std::string& name);

@@ -6,25 +6,14 @@
 #include <filesystem>
 
 #include "cli/output_file.hpp"
-#include "differ.hpp"
+#include "options.hpp"
 
 int main(int argc, char** argv) try {
   constexpr int wrong_usage = 2;
   compart::diff::request asked;
   std::string output;
   CLI::App app{"Make a patch file from two builds of a program or a library", "compart diff"};
-  app.add_option("OLD", asked.old_build, "The build that is running, with its symbols or a debug file")
-      ->required();
-  app.add_option("NEW", asked.new_build, "The build that has the fix")->required();
-  app.add_option("-o,--output", output, "The patch file to write, for compart apply")
-      ->type_name("NAME.so")
-      ->required();
-  app.add_option("--only", asked.only, "Take just these functions, as from a build with UBSan")
-      ->type_name("FUNCTION");
-  app.add_option("--debug-dir", asked.debug_folder,
-                 "Look for separate debug files here, before /usr/lib/debug")
-      ->check(CLI::ExistingDirectory.description(""))
-      ->type_name("FOLDER");
+  compart::diff::define_options(app, asked, output);
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -42,6 +31,7 @@ int main(int argc, char** argv) try {
   for (const std::string& each : made.warnings) fmt::print(stderr, "compart: warning: {}.\n", each);
   return 0;
 } catch (const std::exception& error) {
-  fmt::print(stderr, "compart: {}.\n", error.what());
+  const std::string_view reason = error.what();
+  fmt::print(stderr, "compart: {}{}\n", reason, reason.ends_with('.') ? "" : ".");
   return EXIT_FAILURE;
 }
