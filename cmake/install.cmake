@@ -38,6 +38,8 @@ set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libboost-dev, libfmt-dev (>= 9), libunwind-dev")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libsodium-dev, nlohmann-json3-dev, zlib1g-dev")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS python3-dev)
+set(CPACK_PROJECT_CONFIG_FILE "${PROJECT_SOURCE_DIR}/cmake/debian/dependencies.cmake")
 # dpkg would remove an earlier release's helpers with the rest of it.
 foreach(script IN ITEMS preinst postinst postrm)
   configure_file(cmake/debian/${script}.in debian/${script} @ONLY)
