@@ -65,6 +65,11 @@ APART static long second(void) {
 #endif
 }
 
+APART static long second_and_stay(void) {
+  for (int turn = 0; turn < 1000; ++turn) second();
+  return pause();
+}
+
 const char* ask(const char* question) {
   ANSWER(metres, in_metres(0));
   ANSWER(slow_metres, in_metres(1));
@@ -77,5 +82,6 @@ const char* ask(const char* question) {
   ANSWER(overflow, crowded(one + 1));
   ANSWER(first, first());
   ANSWER(second, second());
+  ANSWER(second_and_stay, second_and_stay());
   return "unknown";
 }

@@ -28,7 +28,7 @@ class Gated(DiffCase):
         self.assertEqual(compart("apply", program.pid, self.patch), '"fix" applied\n')
         self.assertEqual((program("kept"), program("fresh"), program("opened")), ("30", "20", "402"))
         [shown] = status(program.pid)["patches"]
-        self.assertEqual((shown["library"], shown["in_force"]), ("meter", True))
+        self.assertEqual((shown["library"], shown["in_force"], shown["calls"]), ("meter", True, 3))
         compart("revert", program.pid, "fix")
         self.assertEqual((program("kept"), program("opened")), ("40", "2"))
         self.assertNotIn("violation", program.log)
@@ -92,6 +92,7 @@ class Gated(DiffCase):
         hook = self.write_patch("hook", f"COMPART_PATCH_AT(0x{start}, [](compart::registers& cpu) {{ cpu.rsi += 1; }});", OLD)
         compart("apply", program.pid, hook)
         self.assertEqual((program("fresh"), program("crash"), program("fresh")), ("11", "-1", "11"))
+        self.assertEqual(status(program.pid)["patches"][0]["calls"], 2)
         compart("revert", program.pid, "hook")
         self.assertEqual(program("fresh"), "10")
 

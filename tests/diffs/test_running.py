@@ -56,6 +56,14 @@ class Running(DiffCase):
         asked, unexpected = map(int, program("counts").split())
         self.assertEqual((asked > 10_000, unexpected, len(set(sizes))), (True, 0, 1))
 
+    def test_no_call_is_lost_from_the_count_of_many_threads(self):
+        program = self.start(self.old)
+        compart("apply", program.pid, self.patch("-DSECOND_ALONE"))
+        # Each stays, so there are more than have a slot of their own.
+        for _ in range(600):
+            program("&second_and_stay")
+        wait_until(lambda: status(program.pid)["patches"][0]["calls"] == 600 * 1000)
+
     def test_ubsan_checks_only_the_functions_that_are_named(self):
         program = self.start(self.old)
         expected = program("crowded"), program("overflow")
@@ -74,7 +82,9 @@ class Running(DiffCase):
         compart("apply", program.pid, self.patch("-DSECOND_ALONE", name="second"))
         self.assertEqual((program("first"), program("second")), ("1", "22"))
         compart("revert", program.pid, "second")
-        self.refused('it changes first, and so does "first"', "apply", program.pid, both)
+        for options in (["--dry-run"], []):
+            self.refused('it changes first, and so does "first"', "apply", program.pid, both, *options)
+        self.assertIn("would take the place of its namesake", compart("apply", program.pid, self.renamed(both, "first"), "--dry-run"))
         self.assertEqual((program("first"), program("second")), ("2", "11"))
         self.assertEqual(compart("apply", program.pid, self.renamed(both, "first")), '"first" updated\n')
         # The variable that the first fix brought has kept its value.

@@ -5,7 +5,7 @@ import shutil
 import zlib
 from pathlib import Path
 
-from rig.build import BUILD
+from rig.build import BUILD, system_zlib
 from support.driving import Case, run
 
 RELEASE = Path(os.environ["COMPART_RELEASE"])
@@ -47,6 +47,27 @@ class Installed(Case):
     def greet(self, backend):
         options = ["--preload", OLD / "greeter_preload.so", "--stats", self.folder / "stats"]
         return run(*on(backend), COMPART, "run", *options, "--", OLD / "greeted")
+
+    def test_the_old_command_drives_a_new_process(self):
+        old = RELEASE / "compart/bin/compart"
+        new = self.converse(*on("mprotect"), COMPART, "run", "--control", "--", BUILD / "tests/unmodified/forking")
+        new("fork")
+        self.assertIn("and the same in 1 worker", self.passed(old, "apply", new.pid, BUILD / "tests/patches/tenfold.so").stdout)
+        self.assertEqual(new("values"), "130 130")
+        self.assertIn('patch "tenfold" of zlib', self.passed(old, "status", new.pid).stdout)
+        self.passed(old, "upgrade", new.pid, "zlib", system_zlib())
+        self.passed(old, "revert", new.pid, "tenfold")
+        self.assertEqual(new("values"), "13 13")
+
+    def test_an_old_process_changes_nothing_for_what_it_lacks(self):
+        app = self.converse(*on("mprotect"), OLD / "app")
+        for options in (["--dry-run"], ["--trial", "1"], ["--require-in-force"]):
+            self.refused(f"earlier release of compart, which has no {options[0]}", "apply", app.pid, self.patch, *options)
+        self.refused("which has no --dry-run", "upgrade", app.pid, "zlib", system_zlib(), "--dry-run")
+        self.refused("earlier release", "status", app.pid, "--prometheus")
+        self.assertEqual(int(app("text")), CHECKSUM)
+        self.assertIn("It is from an earlier release", self.passed(COMPART, "status", app.pid).stdout)
+        self.assertRegex(self.passed(COMPART, "ps").stdout, rf"\n{app.pid} +0 +zlib ")
 
     def test_the_old_helpers_are_left_alone(self):
         self.assertIn("compart-python.so", self.old_helpers)

@@ -1,0 +1,66 @@
+"""compart ps, and reaching what it shows."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from rig.build import COMPART, compart, status
+from rig.server import children_of, wait_until
+from support.driving import run
+
+from .common import GOOD, Operating
+
+
+class Ps(Operating):
+    def test_workers_are_under_their_parent(self):
+        for variables in ([], [f"COMPART_CONTROL_SOCKET={self.folder}/a socket"]):
+            program = self.start(*variables)
+            workers = [int(program("fork")), int(program("fork"))]
+            program(">attack")
+            compart("apply", program.pid, GOOD)
+            shown = self.listed(program.pid)
+            self.assertEqual([each["pid"] for each in shown["workers"]], workers)
+            self.assertEqual((shown["violations"], shown["total_violations"]), (0, 1))
+            self.assertRegex(compart("ps"), rf"\n{program.pid} +1 +zlib [\d.]+ \(mprotect\) +good +\S+/service\n  {workers[0]} ")
+        self.assertEqual(shown["workers"][0]["state"], "through its parent")
+
+    def test_one_that_is_stopped_or_busy_is_marked(self):
+        stopped, busy, parent = self.start(), self.start(), self.start()
+        worker = int(parent("fork"))
+        parent(">good")
+        for pid in (stopped.pid, worker):
+            os.kill(pid, signal.SIGSTOP)
+            self.addCleanup(os.kill, pid, signal.SIGCONT)
+            wait_until(lambda pid=pid: ") T " in Path(f"/proc/{pid}/stat").read_text())
+        os.mkfifo(self.folder / "pipe")
+        (self.folder / "waits.py").write_text(f"open('{self.folder}/pipe').read()\n")
+        command = self.enterContext(subprocess.Popen([COMPART, "apply", str(busy.pid), self.folder / "waits.py"], stderr=subprocess.DEVNULL))
+        with (self.folder / "pipe").open("w"):
+            shown = {each["pid"]: each for each in json.loads(compart("ps", "--json"))["processes"]}
+        self.assertEqual([shown[each.pid]["state"] for each in (stopped, busy)], ["stopped", "slow"])
+        self.assertEqual((shown[parent.pid]["workers"][0]["state"], command.wait()), ("stopped", 1))
+
+    def test_it_sees_into_namespaces(self):
+        for more, variables in (([], []), (["--user", "--map-root-user"], []), (["--mount"], ["COMPART_CONTROL_SOCKET=/mnt/control"])):
+            with self.subTest(more):
+                inside = ["unshare", *more, "--pid", "--net", "--fork", "--kill-child"]
+                if "--mount" in more:
+                    inside += ["sh", "-c", 'mount -t tmpfs none /mnt && exec "$@"', "-"]
+                if (tried := run(*inside, "true")).returncode != 0:
+                    self.skipTest(tried.stderr)
+                program = self.start(*variables, prefix=inside)
+                [pid] = children_of(program.process.pid)
+                self.assertEqual((program.pid, self.listed(pid)["state"]), (1, "running"))
+                compart("apply", pid, GOOD)
+                self.assertEqual(status(pid)["patches"][0]["name"], "good")
+
+    def test_another_user_sees_none_of_it(self):
+        if os.geteuid() != 0:
+            self.skipTest("it needs root, to be another user")
+        program = self.start()
+        self.folder.chmod(0o755)
+        self.passed("cp", COMPART, self.folder)
+        listing = self.passed("setpriv", "--reuid=54321", "--regid=54321", "--clear-groups", self.folder / "compart", "ps")
+        self.assertEqual((f"\n{program.pid} " in listing.stdout, f"\n{program.pid} " in compart("ps")), (False, True))
