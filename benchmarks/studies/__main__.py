@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-from . import archives, by_name, compartments, diffs, flaws, growth, memcached, pictures, servers, variants
+from . import archives, by_name, compartments, diffs, flaws, growth, listing, memcached, pictures, servers, variants
 
 STUDIES = {
     "minizip": archives.study,
@@ -19,6 +19,7 @@ STUDIES = {
     "diff_fixes": diffs.libxml2,
     "diff_cycles": diffs.cycles,
     "diff_calls": diffs.calls,
+    "listing": listing.study,
     "flaws": flaws.study,
     "growth": growth.study,
 }

@@ -134,20 +134,25 @@ def cycles() -> Table:
 
 
 def write_patches(folder: Path) -> dict[str, Path]:
-    for name, flags in {"old": [], "fixed": ["-DFIXED"], "checked": ["-fsanitize=undefined"]}.items():
-        call("cc", "-O2", "-g", *flags, HERE / "called.c", "-o", folder / name)
+    for name, more in {"old": [], "fixed": ["-DFIXED"], "checked": ["-fsanitize=undefined"]}.items():
+        call("cc", "-O2", "-g", *more, HERE / "called.c", "-o", folder / name)
     compart("diff", folder / "old", folder / "fixed", "-o", folder / "diff.so")
     compart("diff", folder / "old", folder / "checked", "--only", "callee", "-o", folder / "ubsan.so")
     facts = call("readelf", "--notes", "--syms", folder / "old")
     [build_id], [address] = re.findall(r"Build ID: (\w+)", facts), re.findall(r": (\w+) .* callee$", facts, re.M)
-    hook = f'COMPART_PATCH_BUILD_ID("{build_id}"); COMPART_PATCH_AT(0x{address}, [](auto& cpu) {{ ++cpu.rdi; }});'
-    (folder / "hook.cpp").write_text(f"#include <compart/patch.hpp>\n{hook}\n")
-    flags = ["-std=c++20", "-O2", "-shared", "-fPIC", "-DCOMPART_DETAIL_PATCH_FILE", f"-I{HERE.parents[1]}/include"]
-    call("c++", *flags, folder / "hook.cpp", "-lfmt", "-lunwind", "-o", folder / "hook.so")
-    return {"a diff": folder / "diff.so", "--only, with UBSan": folder / "ubsan.so", "a hook": folder / "hook.so"}
-
-
-def time_with(program: Dialogue, patch: Path) -> float:
+    written = {
+        "hook": f"COMPART_PATCH_AT(0x{address}, [](auto& cpu) {{ ++cpu.rdi; }});",
+        "symbol": 'extern "C" long callee(long); COMPART_PATCH_SYMBOL(callee, [](auto next, long sum) { return next(sum); });',
+    }
+    flags = ["-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-DCOMPART_DETAIL_PATCH_FILE", f"-I{HERE.parents[1]}/include"]
+    for name, text in written.items():
+        (folder / "patch.cpp").write_text(f'#include <compart/patch.hpp>\nCOMPART_PATCH_BUILD_ID("{build_id}");\n{text}\n')
+        call("c++", *flags, folder / "patch.cpp", "-lfmt", "-lunwind", "-o", folder / f"{name}.so")
+    # The process takes it for one from an earlier release.
+    (folder / "uncounted.so").write_bytes((folder / "symbol.so").read_bytes().replace(b"patch_call_counts\0", b"patch_call_countz\0"))
+    names = {"a diff": "diff", "--only, with UBSan": "ubsan", "a hook": "hook", "a written patch": "symbol", "the same, not counted": "uncounted"}
+    return {label: folder / f"{name}.so" for label, name in names.items()}
+(program: Dialogue, patch: Path) -> float:
     compart("apply", program.pid, patch)
     nanoseconds = float(program("time"))
     compart("revert", program.pid, patch.stem)
@@ -160,7 +165,7 @@ def calls() -> Table:
         patches = write_patches(Path(folder))
         with Dialogue([*protected("mprotect", "--control"), Path(folder, "old")]) as program:
             runs = {name: partial(time_with, program, patch) for name, patch in patches.items()}
-            times = in_turns({"plain": lambda: float(program("time")), **runs}, 21)
+            times = in_turns({"plain": lambda: float(program("time")), **runs}, 41)
     for name in patches:
         added = statistics.median(a - b for a, b in zip(times[name], times["plain"], strict=True))
         table.add(name, Ratio(times[name], times["plain"]), f"{added:.2f}")
