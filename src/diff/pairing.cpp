@@ -85,8 +85,9 @@ pairing::pairing(const build& old, const build& next) {
   const auto with_users = [&](const named& each) {
     return fmt::format("{} {}", in_file(each), fmt::join(user_names(*each.owner), " "));
   };
+  // The name of a lambda's type holds its number, which may now be another's.
   const auto with_content = [&](const named& each) {
-    return each.owner->is == kind::constant
+    return each.owner->is == kind::constant && !has_lambda(each.name)
                ? fmt::format("{} {}", in_file(each), each.in->content(*each.owner))
                : "";
   };
