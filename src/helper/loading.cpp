@@ -22,7 +22,10 @@ word loading::load_file(const std::string& path) {
   const word module = ask_for(wire::service::load, text.address.bits);
   is_loading_ = false;
   if (module != 0) return module;
-  std::string reason = read_text(ask_for(wire::service::load_error), 4'096);
+  const word error = ask_for(wire::service::load_error);
+  // The loader's paths were read from the same heap.
+  forget_reads();
+  std::string reason = read_text(error, 4'096);
   if (reason.starts_with(path + ": ")) reason.erase(0, path.size() + 2);
   refuse("it cannot be loaded: {:?}", reason);
 }
