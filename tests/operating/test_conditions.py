@@ -15,13 +15,31 @@ class DryRun(Operating):
         program("fork")
         said = compart("apply", program.pid, GOOD, "--dry-run")
         self.assertRegex(said, r'^"good" would replace .*inflateGetHeader.* in zlib, and the same in 1 worker\n')
-        self.assertIn("would give new handles of zlib", compart("upgrade", program.pid, "zlib", system_zlib(), "--dry-run"))
+        self.assertIn(
+            "would give new handles of zlib", compart("upgrade", program.pid, "zlib", system_zlib(), "--dry-run")
+        )
         shown = status(program.pid)
         self.assertEqual((shown["patches"], len(shown["libraries"][0]["copies"])), ([], 1))
         self.assertNotIn("is loaded", program.log)
         compart("apply", program.pid, GOOD)
         self.assertIn("is loaded", program.log)
         self.assertIn("would change nothing", compart("apply", program.pid, GOOD, "--dry-run"))
+
+    def test_it_finds_a_library_that_the_file_needs_and_runs_none_of_that(self):
+        program, needed, source = self.start(), self.folder / "libneeded.so", self.folder / "needed.c"
+        source.write_text(
+            '#include <unistd.h>\n__attribute__((constructor)) void say() { write(2, "it has run\\n", 11); }'
+        )
+        self.passed("cc", "-shared", "-fPIC", source, "-o", needed)
+        patch = shutil.copy(GOOD, self.folder)
+        self.passed("patchelf", "--add-needed", needed, patch)
+        self.assertIn("would replace", compart("apply", program.pid, patch, "--dry-run"))
+        self.assertNotIn("it has run", program.log)
+        hidden = needed.rename(self.folder / "hidden")
+        self.refused("libneeded.so", "apply", program.pid, patch, "--dry-run")
+        hidden.rename(needed)
+        compart("apply", program.pid, patch)
+        self.assertIn("it has run", program.log)
 
     def test_it_refuses_what_apply_would(self):
         program = self.start()
@@ -53,7 +71,9 @@ class Skipped(Operating):
     def test_it_says_so_everywhere_or_is_refused(self):
         program = self.start()
         self.assertIn("would be skipped: it is for zlib 1.2.11", compart("apply", program.pid, SKIPPED, "--dry-run"))
-        self.refused("it would not be in force: it is for zlib 1.2.11", "apply", program.pid, SKIPPED, "--require-in-force")
+        self.refused(
+            "it would not be in force: it is for zlib 1.2.11", "apply", program.pid, SKIPPED, "--require-in-force"
+        )
         self.assertEqual(status(program.pid)["patches"], [])
         self.assertIn("It is kept, but is not in force", compart("apply", program.pid, SKIPPED))
         self.assertIn("SKIPPED: it is for zlib 1.2.11", compart("status", program.pid))
@@ -125,6 +145,10 @@ class WatchedFolder(Operating):
         watched.mkdir()
         compart("keygen", self.folder / "ops")
         compart("sign", "--key", self.folder / "ops.key", shutil.copy(BAD, watched))
-        program = self.start(f"COMPART_PATCH_DIR={watched}", f"COMPART_TRUSTED_KEYS={self.folder}/ops.pub", mode="abort")
-        self.assertRaisesRegex(EOFError, f'every start applies "bad" from the watched folder "{watched}"', program, "good")
+        program = self.start(
+            f"COMPART_PATCH_DIR={watched}", f"COMPART_TRUSTED_KEYS={self.folder}/ops.pub", mode="abort"
+        )
+        self.assertRaisesRegex(
+            EOFError, f'every start applies "bad" from the watched folder "{watched}"', program, "good"
+        )
         self.assertIn(f'loading "{watched}/bad.so"', program.log)

@@ -18,12 +18,12 @@ inline void check_is_described(const library& owner) {
     refuse("{} is gated by name, and another copy needs descriptions of its functions", owner.name);
 }
 
-inline void check_functions_of_build(const library& owner, code_image& code, bool is_isolated) {
+template <class Has>
+void check_functions_of_build(const library& owner, bool is_isolated, Has has) {
   for (const slot& each : slots_of(owner)) {
     // Where the first copy is in this process, it can answer for a function that needs no handle.
     const bool is_needed = each.original != nullptr && (is_isolated || has_handles(*each.type));
-    if (code.function(each.name) == nullptr && is_needed)
-      refuse("it lacks {}, which this process may need", each.name);
+    if (!has(each.name) && is_needed) refuse("it lacks {}, which this process may need", each.name);
   }
 }
 
@@ -55,8 +55,11 @@ struct build : build_identity {
       version = version_of(owner, code->module());
     }
     if (is_hardened()) choose_hardened_functions();
-    if (source != nullptr && !is_hardened())
-      check_functions_of_build(owner, remote != nullptr ? remote->library_code() : *code, remote != nullptr);
+    if (source != nullptr && !is_hardened()) {
+      check_functions_of_build(owner, remote != nullptr, [&](const char* name) {
+        return (remote != nullptr ? remote->library_code() : *code).function(name) != nullptr;
+      });
+    }
     copy = make_private<library_copy>();
     copy->compartment = compartment;
   }

@@ -79,16 +79,23 @@ class elf_file {
     });
   }
 
-  // Calls visit(name, symbol) for each function that the loader can find in it. That needs no sections.
+  // Calls visit(name, symbol) for each one that the loader can find in it. That needs no sections.
   template <class Visit>
-  void for_each_exported_function(Visit visit) const {
+  void for_each_export(Visit visit) const {
     const auto symbols = table(DT_SYMTAB), names = table(DT_STRTAB);
     const std::size_t count = hashed_symbols();
     for (std::size_t index = 1; index < count; ++index) {
       const auto symbol = item<Elf64_Sym>(symbols, index);
-      if (is_defined_function(symbol) && ELF64_ST_BIND(symbol.st_info) != STB_LOCAL)
+      if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_BIND(symbol.st_info) != STB_LOCAL)
         visit(text_at(names, symbol.st_name), symbol);
     }
+  }
+
+  template <class Visit>
+  void for_each_exported_function(Visit visit) const {
+    for_each_export([&](std::string_view name, const Elf64_Sym& symbol) {
+      if (is_defined_function(symbol)) visit(name, symbol);
+    });
   }
 
   // Calls visit(relocation, name, symbol) for each one that the loader applies, but for packed ones.
@@ -178,7 +185,7 @@ class elf_file {
   }
 
  private:
-  friend class inert_copy;
+  friend class unloadable_copy;
 
   [[nodiscard]] std::string_view dynamic_section() const {
     const auto found = std::ranges::find(segments_, Elf64_Word{PT_DYNAMIC}, &Elf64_Phdr::p_type);
