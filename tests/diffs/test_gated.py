@@ -69,7 +69,9 @@ class Gated(DiffCase):
             compart("backend", program.pid, "meter", BACKEND)
         compart("upgrade", program.pid, "meter", self.renamed(OLD, "same"))
         self.assertEqual(program("fresh"), "20")
-        self.assertIn('"fix" is not for that build', compart("upgrade", program.pid, "meter", self.renamed(NEW, "next")))
+        self.assertIn(
+            '"fix" is not for that build', compart("upgrade", program.pid, "meter", self.renamed(NEW, "next"))
+        )
         self.assertFalse(status(program.pid)["patches"][0]["in_force"])
         self.assertEqual(program("kept"), "30")
         compart("apply", program.pid, self.diff(NEW, OLD, name="back"))
@@ -86,10 +88,25 @@ class Gated(DiffCase):
         compart("revert", program.pid, "fix")
         self.refused("has been replaced", "apply", program.pid, self.patch)
 
+    def test_one_of_an_ungated_library_names_the_isolated_copies_that_load_it_too(self):
+        old, new = (self.build(name, ["running.c"], f"-D{name}", is_library=True) for name in ("OLD", "FIRST"))
+        needed, user = old.rename(old.with_name("libneeded.so")), shutil.copy(OLD, self.folder)
+        for each in (needed, new):
+            self.passed("patchelf", "--set-soname", "libneeded.so", each)
+        self.passed("patchelf", "--add-needed", needed, user)
+        program = self.metering(BACKEND, f"LD_PRELOAD={user}")
+        self.assertEqual(program("fresh"), "10")
+        said = compart("apply", program.pid, self.diff(needed, new))
+        self.assertEqual("does not reach the calls inside the isolated copy of meter" in said, IS_ISOLATED)
+
     def test_a_hook_runs_there_too(self):
         program = self.metering()
-        [start] = (each.split()[0] for each in self.passed("nm", OLD).stdout.splitlines() if each.endswith(" meter_add"))
-        hook = self.write_patch("hook", f"COMPART_PATCH_AT(0x{start}, [](compart::registers& cpu) {{ cpu.rsi += 1; }});", OLD)
+        [start] = (
+            each.split()[0] for each in self.passed("nm", OLD).stdout.splitlines() if each.endswith(" meter_add")
+        )
+        hook = self.write_patch(
+            "hook", f"COMPART_PATCH_AT(0x{start}, [](compart::registers& cpu) {{ cpu.rsi += 1; }});", OLD
+        )
         compart("apply", program.pid, hook)
         self.assertEqual((program("fresh"), program("crash"), program("fresh")), ("11", "-1", "11"))
         self.assertEqual(status(program.pid)["patches"][0]["calls"], 2)

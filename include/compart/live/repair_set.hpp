@@ -2,6 +2,7 @@
 
 #include <compart/live/dry_run.hpp>
 #include <compart/live/program_patches.hpp>
+#include <compart/live/reach.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -37,33 +38,7 @@ class repair_set {
     if (is_dry_run && is_known && skipped.empty() && !added->is_build())
       return "would change nothing, since it is in force already";
     if (is_dry_run) return rehearse(*added, wanted, updates, skipped);
-    const char* const usual_outcome = updates ? "updated" : "applied";
-    if (added->owner == nullptr) {
-      adopt(std::move(wanted), nullptr);
-      if (is_known) return "was in force already";
-      return added->code != nullptr ? usual_outcome + added->remarks + ungated_.settle(*added)
-                                    : usual_outcome;
-    }
-
-    live_library& target = state_of(*added->owner);
-    const std::string version_before = target.serving().version;
-    const bool was_in_force = is_known && target.is_in_force(*added);
-    adopt(std::move(wanted), added->owner);
-    if (deadline && pending_) {
-      pending_->deadlines[&target] = *deadline;
-    } else if (deadline) {
-      target.set_deadline(*deadline);
-    }
-
-    if (was_in_force) return "was in force already";
-    if (added->is == repair::kind::hardening) return describe_hardening(*target.hardened());
-    if (added->is == repair::kind::upgrade) return describe_upgrade(*added->owner, version_before);
-    if (added->code != nullptr) {
-      return usual_outcome + added->remarks + target.settle(*added) +
-             (target.is_in_force(*added) ? "" : "; new handles go to another build, which it is not for");
-    }
-    return skipped.empty() ? usual_outcome
-                           : fmt::format("skipped: {}. It is kept, but is not in force", skipped);
+    return put_in_force(added, std::move(wanted), {updates, is_known, skipped, deadline});
   }
 
   repair_pointer revert(const std::string& name) {
@@ -165,7 +140,7 @@ class repair_set {
   std::string caveat_for(std::string_view name) {
     const section locked;
     const auto found = find(repairs_, name);
-    return found != repairs_.end() && (*found)->owner != nullptr ? unreached(*(*found)->owner) : "";
+    return found != repairs_.end() ? unreached(**found) : "";
   }
 
   // For new handles.
@@ -254,6 +229,43 @@ class repair_set {
     }
   }
 
+  struct circumstances {
+    bool updates, is_known;
+    std::string skipped;
+    std::optional<os::nanoseconds> deadline;
+  };
+
+  std::string put_in_force(const repair_pointer& added, std::vector<repair_pointer> wanted,
+                           const circumstances& how) {
+    const char* const usual_outcome = how.updates ? "updated" : "applied";
+    if (added->owner == nullptr) {
+      adopt(std::move(wanted), nullptr);
+      if (how.is_known) return "was in force already";
+      return added->code != nullptr ? usual_outcome + added->remarks + ungated_.settle(*added)
+                                    : usual_outcome;
+    }
+
+    live_library& target = state_of(*added->owner);
+    const std::string version_before = target.serving().version;
+    const bool was_in_force = how.is_known && target.is_in_force(*added);
+    adopt(std::move(wanted), added->owner);
+    if (how.deadline && pending_) {
+      pending_->deadlines[&target] = *how.deadline;
+    } else if (how.deadline) {
+      target.set_deadline(*how.deadline);
+    }
+
+    if (was_in_force) return "was in force already";
+    if (added->is == repair::kind::hardening) return describe_hardening(*target.hardened());
+    if (added->is == repair::kind::upgrade) return describe_upgrade(*added->owner, version_before);
+    if (added->code != nullptr) {
+      return usual_outcome + added->remarks + target.settle(*added) +
+             (target.is_in_force(*added) ? "" : "; new handles go to another build, which it is not for");
+    }
+    return how.skipped.empty() ? usual_outcome
+                               : fmt::format("skipped: {}. It is kept, but is not in force", how.skipped);
+  }
+
   std::string rehearse(const repair& added, const std::vector<repair_pointer>& wanted, bool updates,
                        const std::string& skipped) {
     if (!skipped.empty() && added.code == nullptr)
@@ -315,24 +327,16 @@ class repair_set {
     return text;
   }
 
-  // An isolated library has its own copy of those that it calls.
-  std::string unreached(const library& changed) {
-    std::string text;
-    const std::vector<slot> slots = slots_of(changed);
+  std::string unreached(const repair& change) {
+    std::vector<std::string_view> names;
     for (library* each : wrapped_libraries()) {
-      if (each == &changed || state_of(*each).outermost().copy->compartment.remote == nullptr) continue;
-      bool calls_it = false;
-      os::dynamic_symbols{os::module_containing(each->compartment.code.data())}.for_each_import(
-          [&](const os::dynamic_symbols::import& imported) {
-            calls_it |= std::ranges::any_of(
-                slots, [&](const slot& wrapped) { return std::strcmp(wrapped.name, imported.name) == 0; });
-          });
-      if (calls_it)
-        text += fmt::format("{} {}",
-                            text.empty() ? "; it does not reach the calls inside the isolated copy of" : ",",
-                            each->name);
+      if (each != change.owner && state_of(*each).outermost().copy->compartment.remote != nullptr &&
+          uses_what_changes(os::module_containing(each->compartment.code.data()), change))
+        names.emplace_back(each->name);
     }
-    return text;
+    return names.empty() ? ""
+                         : fmt::format("; it does not reach the calls inside the isolated copy of {}",
+                                       fmt::join(names, ", "));
   }
 
   struct pending_change {
