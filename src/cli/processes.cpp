@@ -56,19 +56,14 @@ std::vector<std::string> marked_sockets(pid_t process) {
 }  // namespace
 
 std::optional<process_facts> process_facts::of(pid_t process) {
+  const detail::os::task_facts task{"/proc", process};
+  if (task.is_gone()) return std::nullopt;
   process_facts facts;
   facts.id = facts.own_id = process;
+  facts.parent = task.parent();
+  facts.is_stopped = task.is_stopped();
+  facts.is_fork = task.is_fork_without_exec();
   std::string line;
-  // The name before them may hold anything.
-  if (!std::getline(file_of(process, "stat"), line, '\0') || line.rfind(')') == std::string::npos)
-    return std::nullopt;
-  std::istringstream fields{line.substr(line.rfind(')') + 1)};
-  char state = 0;
-  long skipped = 0, flags = 0;
-  fields >> state >> facts.parent >> skipped >> skipped >> skipped >> skipped >> flags;
-  constexpr long forked_without_exec = 0x40;  // the kernel's PF_FORKNOEXEC
-  facts.is_stopped = state == 'T' || state == 't';
-  facts.is_fork = (flags & forked_without_exec) != 0;
   for (std::ifstream status = file_of(process, "status"); std::getline(status, line);) {
     if (line.starts_with("NSpid:")) facts.own_id = std::stoi(line.substr(line.rfind('\t')));
     if (line.starts_with("Uid:")) facts.user = static_cast<uid_t>(std::stoul(line.substr(line.find('\t'))));

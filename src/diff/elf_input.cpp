@@ -235,12 +235,6 @@ Elf64_Phdr elf_input::segment(Elf64_Word type) const {
   return found != segments.end() ? *found : Elf64_Phdr{};
 }
 
-address_range elf_input::extent() const {
-  const word first = detail::round_down(segment(PT_LOAD).p_vaddr, detail::arch::page_size);
-  word end = first;
-  for (const Elf64_Phdr& each : segments)
-    end = std::max(end, each.p_type == PT_LOAD ? each.p_vaddr + each.p_memsz : 0);
-  return {first, end - first};
-}
+address_range elf_input::extent() const { return detail::elf_file{content_, true}.extent(); }
 
 }  // namespace compart::diff

@@ -1,6 +1,6 @@
 #include "item.hpp"
 
-#include <cxxabi.h>
+#include <compart/os/demangled.hpp>
 
 namespace compart::diff {
 
@@ -10,11 +10,8 @@ bool by_address::operator()(const item* left, const item* right) const {
 
 std::string demangled(std::string_view name) {
   const std::string whole{name};
-  const std::unique_ptr<char, void (*)(void*)> plain{
-      name.starts_with("_Z") ? abi::__cxa_demangle(whole.c_str(), nullptr, nullptr, nullptr) : nullptr,
-      std::free};
   // A symbol may hold any bytes.
-  const std::string quoted = fmt::format("{:?}", plain != nullptr ? plain.get() : whole);
+  const std::string quoted = fmt::format("{:?}", detail::demangled{whole.c_str(), true}.c_str());
   return quoted.substr(1, quoted.size() - 2);
 }
 

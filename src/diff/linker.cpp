@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include <compart/os/hash.hpp>
+
 #include "conventions.hpp"
 #include "locator.hpp"
 #include "refusals.hpp"
@@ -24,13 +26,6 @@ bool starts_with_text(const build& in, const item& data) {
   return data.references.empty() && !in.text_at(data.range.begin).value_or("").empty();
 }
 
-// FNV-1a, since it is stored in files.
-word hash_of(std::string_view text) {
-  word hash = 0xCBF2'9CE4'8422'2325;
-  for (const char each : text) hash = (hash ^ static_cast<unsigned char>(each)) * 0x100'0000'01B3;
-  return hash;
-}
-
 word identity_of(const studied_build& in, const item& variable) {
   std::string facts =
       fmt::format("{} {} {} {}", stem_of(variable.symbol_name()), variable.symbols.front()->file,
@@ -39,7 +34,7 @@ word identity_of(const studied_build& in, const item& variable) {
   if (stem_of(variable.symbol_name()) != variable.symbol_name()) {
     for (const item* each : variable.users) facts += stem_of(each->symbol_name());
   }
-  return hash_of(facts);
+  return detail::hash_of(facts);
 }
 
 }  // namespace

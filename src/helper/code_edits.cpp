@@ -76,6 +76,10 @@ class helper_space final : public code_space {
   bool has_had_calls_;
 };
 
+std::string file_is_replaced(std::string_view library) {
+  return fmt::format("the file of {} has been replaced, and its isolated copy runs that build", library);
+}
+
 }  // namespace
 
 // A helper loads the library's file anew, and a package update may have replaced that.
@@ -92,9 +96,8 @@ os::nanoseconds program::edit_library(loading& talk, const patch_list& wanted, b
   helper_space space{talk, library_->in(talk).module, has_had_calls};
   if (wanted.empty() || has_own_build(talk)) return talk.peer->edited.set(space, wanted);
   if (has_had_calls && wanted.size() >= code_patches_.size() && talk.peer == current())
-    refuse("the file of {} has been replaced, and its isolated copy runs that build", library_name);
-  os::say("the file of {} has been replaced, and its isolated copy runs that build, without {:?}.",
-          library_name, wanted.front()->name);
+    refuse("{}", file_is_replaced(library_name));
+  os::say("{}, without {:?}.", file_is_replaced(library_name), wanted.front()->name);
   return 0;
 }
 
@@ -122,8 +125,7 @@ bool program::can_set(code_patch* const* patches, std::size_t count, os::line& p
   check_apart(list_of(patches, count), code_patches_);
   check_code_can_change();
   use_helper(true, [&](loading& talk) {
-    if (!has_own_build(talk))
-      refuse("the file of {} has been replaced, and its isolated copy runs that build", library_name);
+    if (!has_own_build(talk)) refuse("{}", file_is_replaced(library_name));
   });
   return true;
 } catch (const std::runtime_error& error) {

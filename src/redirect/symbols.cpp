@@ -12,8 +12,6 @@
 namespace compart::detail {
 namespace {
 
-os::elf_module program_module() { return os::module_containing(bytes_at(getauxval(AT_PHDR))); }
-
 // From the file, since the full symbol table is not loaded.
 address_range find_function(const std::string& name) {
   const owned_descriptor file{open("/proc/self/exe", O_RDONLY | O_CLOEXEC)};
@@ -31,13 +29,13 @@ address_range find_function(const std::string& name) {
     refuse("the program has no function {:?} in its symbol tables. It may be stripped, inlined, or an import",
            name);
   if (found.size() > 1) refuse("the program has {} functions named {}", found.size(), name);
-  return {program_module().base() + found.begin()->first, found.begin()->second};
+  return {os::program_module().base() + found.begin()->first, found.begin()->second};
 }
 
 // A page for code and one for the slot.
 address_range map_near_program() {
   constexpr std::size_t size = 2 * arch::page_size;
-  while (const word place = find_room_near(program_module().extent(), size)) {
+  while (const word place = find_room_near(os::program_module().extent(), size)) {
     const address_range pages = os::map_pages(place, size, os::read_write, os::private_pages);
     if (pages.size != 0) return pages;
     if (errno != EEXIST) break;
@@ -77,7 +75,7 @@ class symbol_site final : public redirect_site {
     edit_list list;
     list.add(place.begin, is_open ? first_bytes_ : plan_.jump, is_open ? plan_.jump : first_bytes_,
              {place.begin + 1, place.size - 1});
-    edit_list::checked(stop_and_write_edits<listed_threads>(list.order()), program_module().base());
+    edit_list::checked(stop_and_write_edits<listed_threads>(list.order()), os::program_module().base());
     code_claims::by_owner().erase(this);
     if (is_open)
       code_claims::by_owner().emplace(

@@ -118,7 +118,7 @@ inline nlohmann::json process_status() {
               {"libraries", libraries},
               {"patches", patches},
               {"unloading", unloading}};
-  status.update(origin_of(os::module_containing(bytes_at(getauxval(AT_PHDR)))));
+  status.update(origin_of(os::program_module()));
   return status;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cxxabi.h>
 #include <dlfcn.h>
 #include <link.h>
 
@@ -11,6 +10,7 @@
 
 #include <utility>
 
+#include <compart/os/demangled.hpp>
 #include <compart/os/dynamic_symbols.hpp>
 #include <compart/runtime/loaded_code.hpp>
 
@@ -19,33 +19,10 @@ namespace compart::detail {
 
 inline constexpr int most_frames = 48;
 
-// The name as the source has it, if malloc may be used.
-class demangled {
- public:
-  [[gnu::cold]] demangled(const char* name, bool may_allocate)
-      : name_{name},
-        plain_{may_allocate && std::strncmp(name, "_Z", 2) == 0
-                   ? abi::__cxa_demangle(name, nullptr, nullptr, nullptr)
-                   : nullptr} {}
-  demangled(const demangled&) = delete;
-  demangled& operator=(const demangled&) = delete;
-  ~demangled() { std::free(plain_); }
-
-  [[nodiscard]] const char* c_str() const { return plain_ != nullptr ? plain_ : name_; }
-
- private:
-  const char* name_;
-  char* plain_;
-};
-
 // Its callers' frames are printed while it may hold a lock.
 inline bool is_allocator(word function) {
-  for (const word each : {reinterpret_cast<word>(&malloc), reinterpret_cast<word>(&calloc),
-                          reinterpret_cast<word>(&realloc), reinterpret_cast<word>(&free),
-                          reinterpret_cast<word>(&aligned_alloc), reinterpret_cast<word>(&posix_memalign)}) {
-    if (each == function) return true;
-  }
-  return false;
+  const auto is = [&](auto* other) { return function == reinterpret_cast<word>(other); };
+  return is(&malloc) || is(&calloc) || is(&realloc) || is(&free) || is(&aligned_alloc) || is(&posix_memalign);
 }
 
 // A patch has no file that the unwinder could read. Null if no function that it exports has the address.

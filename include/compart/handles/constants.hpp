@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include <compart/handles/registry.hpp>
+#include <compart/os/hash.hpp>
 #include <compart/runtime/loaded_code.hpp>
 #include <compart/runtime/private_memory.hpp>
 
@@ -20,9 +21,7 @@ struct constant_copy : registry_entry {
 [[gnu::cold, gnu::noinline]] inline word lasting_copy(address_range bytes) {
   constexpr std::size_t most_bytes = std::size_t{4} << 20;
   if (bytes.size > most_bytes) return 0;
-  word hash = 0xCBF29CE484222325;  // FNV-1a
-  for (const std::byte each : std::span{bytes.data(), bytes.size})
-    hash = (hash ^ static_cast<word>(each)) * 0x100000001B3;
+  const word hash = hash_of({reinterpret_cast<const char*>(bytes.begin), bytes.size});
   if (const auto* known = static_cast<constant_copy*>(process().handles->find(hash, entry_tag::constant))) {
     const bool same =
         known->bytes.size == bytes.size && std::memcmp(known->bytes.data(), bytes.data(), bytes.size) == 0;

@@ -64,9 +64,7 @@ inline std::unique_ptr<code_editor> editor_for(const os::elf_module& module, con
 }
 
 // Empty if the program has none.
-inline std::string program_build_id() {
-  return build_id_of(os::module_containing(bytes_at(getauxval(AT_PHDR))));
-}
+inline std::string program_build_id() { return build_id_of(os::program_module()); }
 
 inline std::vector<os::elf_module> modules_with(const std::string& build_id) {
   std::vector<os::elf_module> found;

@@ -172,6 +172,8 @@ inline std::uint64_t modules_ever_loaded() {
   return found;
 }
 
+[[gnu::cold]] inline elf_module program_module() { return module_containing(bytes_at(getauxval(AT_PHDR))); }
+
 // False while another thread's dlopen is still filling it in, with its read-only pages open.
 inline bool is_relocated([[maybe_unused]] const elf_module& module) {
 #if __GLIBC_PREREQ(2, 35)

@@ -20,7 +20,8 @@ inline constinit std::atomic<log_format> chosen_log_format;
 [[gnu::cold]] inline bool logs_json() {
   if (chosen_log_format != log_format::unknown) return chosen_log_format == log_format::json;
   const char* set = secure_getenv(log_format_variable);
-  return set != nullptr && strcasecmp(set, "json") == 0;
+  const std::string_view name = trimmed(set != nullptr ? set : "");
+  return name.size() == 4 && strncasecmp(name.data(), "json", 4) == 0;
 }
 
 // Of the character that the text starts with. Zero if that is not UTF-8.

@@ -26,7 +26,8 @@ class task_facts {
     if (rest == nullptr) return;
     state_ = rest[2];
     rest += 3;
-    for (int field = 0; field < 6; ++field) flags_ = std::strtol(rest, &rest, 10);
+    parent_ = static_cast<pid_t>(std::strtol(rest, &rest, 10));
+    for (int field = 0; field < 5; ++field) flags_ = std::strtol(rest, &rest, 10);
   }
 
   [[nodiscard]] bool runs_user_code() const {
@@ -34,11 +35,17 @@ class task_facts {
   }
 
   [[nodiscard]] bool is_asleep() const { return state_ != 'R'; }
+  [[nodiscard]] bool is_gone() const { return state_ == 'X'; }
+  [[nodiscard]] bool is_stopped() const { return state_ == 'T' || state_ == 't'; }
+  [[nodiscard]] bool is_fork_without_exec() const { return (flags_ & forked_without_exec) != 0; }
+  [[nodiscard]] pid_t parent() const { return parent_; }
 
  private:
-  static constexpr long exiting = 0x4, io_worker = 0x10;  // the kernel's PF_ flags
+  // The kernel's PF_ flags.
+  static constexpr long exiting = 0x4, io_worker = 0x10, forked_without_exec = 0x40;
 
   char state_ = 'X';
+  pid_t parent_ = 0;
   long flags_ = 0;
 };
 

@@ -17,6 +17,16 @@
 #endif
 
 #pragma GCC visibility push(hidden)
+namespace compart::detail {
+
+inline std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+}  // namespace compart::detail
+
 namespace compart::detail::os {
 
 class errno_keeper {

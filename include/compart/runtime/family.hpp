@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include <compart/os/hash.hpp>
 #include <compart/os/text.hpp>
 
 #pragma GCC visibility push(hidden)
@@ -35,9 +36,7 @@ struct family_totals {
 
   // The last one takes all that have no room.
   [[gnu::cold]] static entry& find(std::span<entry> all, std::string_view name) {
-    std::uint64_t key = 1;
-    for (const char each : name) key = (key ^ static_cast<unsigned char>(each)) * 0x100'0000'01B3;
-    key |= 1;
+    const std::uint64_t key = hash_of(name) | 1;
     for (entry& each : all.first(all.size() - 1)) {
       std::uint64_t held = 0;
       if (each.key.compare_exchange_strong(held, key)) store(each.name, name);

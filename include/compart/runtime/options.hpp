@@ -31,12 +31,6 @@ inline const char* place_of(backend_kind isolating) {
   return isolating == backend_kind::sealed ? "a sealed compartment" : "a helper process";
 }
 
-inline std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
-
 // Takes the next item off a list with commas.
 inline std::string_view take_item(std::string_view& list) {
   const std::string_view item = list.substr(0, list.find(','));

@@ -55,7 +55,7 @@ struct library_options {
 [[gnu::cold]] inline os::log_format log_format_asked_for() {
   const char* set = secure_getenv(os::log_format_variable);
   const std::string_view name = trimmed(set != nullptr ? set : "");
-  if (same_name(name, "json")) return os::log_format::json;
+  if (os::logs_json()) return os::log_format::json;
   if (!name.empty() && !same_name(name, "text"))
     os::refuse_to_start("{} is neither text nor json.", os::log_format_variable);
   return os::log_format::text;
