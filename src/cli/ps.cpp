@@ -1,5 +1,6 @@
 #include "ps.hpp"
 
+#include <compart/control/client.hpp>
 #include <future>
 #include <map>
 #include <thread>
@@ -24,6 +25,10 @@ json fields_of(const json& objects, std::initializer_list<const char*> keys) {
   return all;
 }
 
+std::optional<json> summary_of_error(const std::exception& error) {
+  return json{{"state", "failed"}, {"error", error.what()}};
+}
+
 // What is shown of it, or nothing if it has no socket, or is not the caller's to ask.
 std::optional<json> summary_of(const process_facts& process) try {
   const std::optional<json> status = ask_process(process, "", {.command = "status", .is_alone = true}, 2);
@@ -37,13 +42,16 @@ std::optional<json> summary_of(const process_facts& process) try {
       {"violations", status->at("violations")},
       {"total_violations", status->contains("totals") ? status->at("totals").at("violations") : json()},
       {"trial", status->value("trial", json())}};
-} catch (const std::exception& error) {
-  const std::string_view reason = error.what();
+} catch (const detail::socket_of_another& error) {
   // A worker has its parent's variables.
-  if (process.is_fork && reason.find(" belongs to ") != std::string_view::npos) return std::nullopt;
-  if (reason.starts_with("only root") || reason.ends_with("not permitted") || reason.ends_with("denied"))
-    return std::nullopt;
-  return json{{"state", "failed"}, {"error", reason}};
+  return process.is_fork ? std::nullopt : summary_of_error(error);
+} catch (const std::system_error& error) {
+  const bool is_forbidden =
+      error.code() == std::errc::permission_denied || error.code() == std::errc::operation_not_permitted;
+  return is_forbidden ? std::nullopt : summary_of_error(error);
+} catch (const std::exception& error) {
+  // A server's refusal is only a text, in every release.
+  return std::string_view{error.what()}.starts_with("only root") ? std::nullopt : summary_of_error(error);
 }
 
 json processes_with_summaries() {

@@ -23,8 +23,9 @@ inline int connect_socket(const socket_address& address, time_t patience_seconds
 
 // Of what that has returned. Not open if nobody listens there.
 inline owned_descriptor checked_link(int link, const std::string& place) {
-  if (link < 0 && errno != ECONNREFUSED && errno != ENOENT)
-    refuse("cannot reach {:?}: {}", place, last_error());
+  const int error = errno;
+  if (link < 0 && error != ECONNREFUSED && error != ENOENT)
+    throw std::system_error{error, std::generic_category(), fmt::format("cannot reach {:?}", place)};
   return owned_descriptor{link};
 }
 
@@ -46,12 +47,19 @@ inline std::optional<pid_t> who_answers(const owned_descriptor& link) {
   return sender.pid;
 }
 
+struct socket_of_another : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
 // Anyone can take a name in the abstract namespace. Not open if nobody listens there.
 inline owned_descriptor connect_to_server(const std::string& place, pid_t process,
                                           const std::function<owned_descriptor()>& connect) {
   const auto require_process = [&](pid_t owner) {
-    if (owner == 0) refuse("{:?} belongs to a process outside this PID namespace, not to {}", place, process);
-    if (owner != process) refuse("{:?} belongs to process {}, not {}", place, owner, process);
+    if (owner == process) return;
+    throw socket_of_another{
+        owner == 0
+            ? fmt::format("{:?} belongs to a process outside this PID namespace, not to {}", place, process)
+            : fmt::format("{:?} belongs to process {}, not {}", place, owner, process)};
   };
   const auto connect_checked = [&] {
     owned_descriptor link = connect();
