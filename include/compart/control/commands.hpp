@@ -45,11 +45,11 @@ class control_commands {
     const bool leads = !from.is_parent;
     if (leads) randombytes_buf(&asked.change, sizeof asked.change);
     repair_set::of_process().begin_change(asked.change, asked.trial * os::millisecond);
-    std::optional<trial> tried;
+    std::unique_ptr<trial> tried;
     nlohmann::json failures;
     if (leads && asked.trial != 0) {
-      failures = recent_failures({.command = "failures", .deadline = asked.trial});
-      tried.emplace(asked, workers());
+      failures = recent_failures(asked.trial);
+      tried = std::make_unique<trial>(asked, workers());
     }
     std::string outcome;
     try {
@@ -64,14 +64,14 @@ class control_commands {
       if (leads) end_change(asked.change, false);
       throw;
     }
-    if (tried) return outcome + begin_trial(std::move(*tried), failures);
+    if (tried) return outcome + begin_trial(std::move(tried), failures);
     if (leads) end_change(asked.change, true);
     return outcome;
   }
 
   [[nodiscard]] nlohmann::json serve(control_request asked, const asker& from) {
     if (asked.command == "status") return status(asked);
-    if (from.is_parent && asked.command == "failures") return recent_failures(asked);
+    if (from.is_parent && asked.command == "failures") return recent_failures(asked.window);
     if (!from.is_parent || (asked.command != "keep" && asked.command != "undo"))
       return change(std::move(asked), from);
     end_change(asked.change, asked.command == "keep");
@@ -83,7 +83,7 @@ class control_commands {
   // Returns whether it needs the clock. Otherwise `wake` is called once it does.
   bool catch_up(void (*wake)()) {
     if (is_on_trial()) {
-      (void)recent_failures({.command = "failures", .deadline = 0});
+      (void)recent_failures(0);
       trial_->judge();
       if (!is_on_trial()) end_trial();
     }
@@ -117,22 +117,23 @@ class control_commands {
     return outcome + pass_on(asked, from);
   }
 
-  // Calls and failed calls by library, here and in the workers, in the last `deadline` milliseconds. It
+  // Calls and failed calls by library, here and in the workers, in the last `window` milliseconds. It
   // brings the totals up to date too.
-  [[nodiscard]] nlohmann::json recent_failures(const control_request& asked) const {
+  [[nodiscard]] nlohmann::json recent_failures(std::int64_t window) const {
     process_totals::of_process().add_own_calls();
     std::map<std::string, std::array<std::uint64_t, 2>> sums;
     const auto add = [&](const std::string& name, std::array<std::uint64_t, 2> more) {
       sums[name] = {sums[name][0] + more[0], sums[name][1] + more[1]};
     };
     for (const library* each : wrapped_libraries()) {
-      const calls_and_failures own = history_.lately(each->name, asked.deadline * os::millisecond);
+      const calls_and_failures own = history_.lately(each->name, window * os::millisecond);
       for (const char* name : {each->name, ""}) add(name, {own.calls, own.failed});
     }
     for (const std::shared_ptr<worker>& each : workers()) {
       try {
-        for (const auto& [name, more] :
-             each->ask(asked, 1).value_or(nlohmann::json::object()).get<decltype(sums)>())
+        for (const auto& [name, more] : each->ask({.command = "failures", .window = window}, 1)
+                                            .value_or(nlohmann::json::object())
+                                            .get<decltype(sums)>())
           add(name, more);
       } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its failures are in the totals
       }
@@ -141,12 +142,13 @@ class control_commands {
   }
 
   // Returns what to add to the outcome.
-  std::string begin_trial(trial tried, const nlohmann::json& failures) {
-    const repair_pointer changed = repair_set::of_process().named(tried.name);
+  std::string begin_trial(std::unique_ptr<trial> tried, const nlohmann::json& failures) {
+    const repair_pointer changed = repair_set::of_process().named(tried->name);
     const library* owner = changed != nullptr ? changed->owner : nullptr;
     const std::string name = owner != nullptr ? owner->name : "";
     const auto before = failures.value(name, std::array<std::uint64_t, 2>{});
-    trial_.emplace(std::move(tried)).begin(name, {before[0], before[1]});
+    trial_ = std::move(tried);
+    trial_->begin(name, {before[0], before[1]});
     const bool survives = owner != nullptr && owner->is_described && owner->compartment.fails_calls();
     if (survives || std::ranges::any_of(workers(), &worker::is_alive)) return "";
     return fmt::format("; warning: {}, and this process has no workers, so it cannot survive a bad patch",
@@ -249,13 +251,9 @@ class control_commands {
 
   static std::string switch_backend(const control_request& asked, const std::string& who) {
     try {
-      std::string outcome = repair_set::of_process().switch_backend(asked.library, asked.name);
-      const os::log_event event{"change"};
-      os::say("{} (for {})", outcome, who);
-      return outcome;
+      return log_line("change", "", repair_set::of_process().switch_backend(asked.library, asked.name), who);
     } catch (const std::runtime_error& error) {
-      const os::log_event event{"refusal"};
-      os::say("a change of back end was refused: {} (for {})", error.what(), who);
+      log_line("refusal", "", fmt::format("a change of back end was refused: {}", error.what()), who);
       refuse("cannot change the back end: {}", error.what());
     }
   }
@@ -263,9 +261,13 @@ class control_commands {
   // Returns the message.
   static std::string log(const char* kind, const std::string& name, const std::string& outcome,
                          const std::string& who, const std::string& sha256 = "") {
-    std::string message = fmt::format("{:?} {}", name, outcome);
+    return log_line(kind, name, fmt::format("{:?} {}", name, outcome), who, sha256);
+  }
+
+  static std::string log_line(const char* kind, const std::string& name, std::string message,
+                              const std::string& who, const std::string& sha256 = "") {
     const os::log_event event{kind};
-    event.add_field("name", name);
+    if (!name.empty()) event.add_field("name", name);
     event.add_field("for", who);
     if (!sha256.empty()) event.add_field("sha256", sha256);
     os::say("{} (for {}{}{})", message.substr(0, 700), who, sha256.empty() ? "" : "; sha256 ", sha256);
@@ -273,7 +275,7 @@ class control_commands {
   }
 
   setup setup_;
-  std::optional<trial> trial_;
+  std::unique_ptr<trial> trial_;
   failure_history history_;
 };
 

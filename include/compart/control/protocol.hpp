@@ -89,8 +89,9 @@ struct control_request {
   bool selective = false;
   // Names a change that a process passes on to its workers, until it tells them to keep or undo it.
   std::uint64_t change = 0;
-  std::string path{};     // of the file, for status
-  bool is_alone = false;  // a status that waits for no worker
+  std::string path{};       // of the file, for status
+  bool is_alone = false;    // a status that waits for no worker
+  std::int64_t window = 0;  // in milliseconds, for a parent that asks how many calls have failed lately
   // An earlier release would ignore these three, so with any of them the command has a prefix that it
   // refuses.
   bool is_dry_run = false, must_be_in_force = false;
@@ -111,6 +112,7 @@ struct control_request {
                       {"change", change},
                       {"path", path},
                       {"alone", is_alone},
+                      {"window", window},
                       {"dry_run", is_dry_run},
                       {"require_in_force", must_be_in_force},
                       {"trial", trial},
@@ -153,6 +155,7 @@ class request_reader {
       request.change = fields.value("change", request.change);
       request.path = fields.value("path", "");
       request.is_alone = fields.value("alone", false);
+      request.window = std::clamp<std::int64_t>(fields.value("window", request.window), 0, longest_deadline);
       request.is_dry_run = fields.value("dry_run", false);
       request.must_be_in_force = fields.value("require_in_force", false);
       request.trial = std::clamp<std::int64_t>(fields.value("trial", request.trial), 0, longest_deadline);

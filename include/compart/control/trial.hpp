@@ -25,21 +25,19 @@ class failure_history {
     violation_log& log = *process().violations;
     const os::nanoseconds now = os::now();
     log.on_next_failure = wake;
-    if (const std::uint64_t failed = counts_of(take_sample(false), "").failed;
-        std::exchange(failed_, failed) != failed)
+    if (const std::uint64_t failed = all_failed_calls(); std::exchange(failed_, failed) != failed)
       last_failure_ = now;
     while (!samples_.empty() && now - samples_.front().time > longest) samples_.pop_front();
     if (last_failure_ == 0 || now - last_failure_ > longest) return false;
     log.on_next_failure = nullptr;
-    if (samples_.empty() || now - samples_.back().time > os::second / 2)
-      samples_.push_back(take_sample(true));
+    if (samples_.empty() || now - samples_.back().time > os::second / 2) samples_.push_back(take_sample());
     return true;
   }
 
   // Since that long ago, or since the failures began. Of all libraries if the name is empty.
   [[nodiscard]] calls_and_failures lately(const std::string& library, os::nanoseconds span) const {
     if (samples_.empty()) return {};
-    const sample now = take_sample(true);
+    const sample now = take_sample();
     const auto after = std::ranges::upper_bound(samples_, now.time - span, {}, &sample::time);
     const calls_and_failures first = counts_of(after != samples_.begin() ? after[-1] : *after, library),
                              last = counts_of(now, library);
@@ -52,11 +50,18 @@ class failure_history {
     std::map<std::string, calls_and_failures> libraries;
   };
 
-  static sample take_sample(bool has_calls) {
+  static std::uint64_t all_failed_calls() {
+    const key_opened open;
+    std::uint64_t sum = 0;
+    for (const std::atomic<std::uint64_t>& each : process().violations->failed_calls) sum += each;
+    return sum;
+  }
+
+  static sample take_sample() {
     const key_opened open;
     sample made{os::now(), {}};
     for (const library* each : wrapped_libraries())
-      made.libraries[each->name] = {has_calls ? stats(each->name).calls : 0,
+      made.libraries[each->name] = {stats(each->name).calls,
                                     process().violations->failed_calls[each->compartment.index]};
     return made;
   }
@@ -71,7 +76,7 @@ class failure_history {
 
   std::deque<sample> samples_;
   // A worker starts with its parent's.
-  std::uint64_t failed_ = counts_of(take_sample(false), "").failed;
+  std::uint64_t failed_ = all_failed_calls();
   os::nanoseconds last_failure_ = 0;
 };
 
