@@ -137,8 +137,8 @@ void build::add_distances(word table, const std::map<word, anonymous_use>& start
 // Nothing says where it ends, so it is taken to go on until something else surely starts.
 std::size_t build::extent_of(std::map<word, anonymous_use>::const_iterator start,
                              const std::map<word, anonymous_use>& all) const {
-  const auto& [address, use] = *start;
-  if (!use.is_address_taken) return use.size;
+  const word address = start->first;
+  if (!start->second.is_address_taken) return start->second.size;
   word end = file.section_at(address)->range.end();
   const std::string_view bytes = file.bytes({address, end - address});
   const bool is_pointer = pointers_.contains(address);

@@ -62,23 +62,25 @@ bool differ_by_lines(const builds& both, std::span<const instruction> old,
 
 void comparison::update() {
   // A changed constant changes those that point to it, and then the code that uses them.
-  for (const bool is_code : {false, true}) {
-    for (std::size_t known = SIZE_MAX; known != differing_.size();) {
-      known = differing_.size();
-      for (const item& next : both_.next.items) {
-        if (next.is != (is_code ? kind::function : kind::constant) && (is_code || next.is != kind::variable))
-          continue;
-        for (const item* old : both_.pairs.partners_of(next)) {
-          if (differ(*old, next) || is_boilerplate(next)) continue;
-          if (is_code ? same_code(*old, next, false)
-                      : old->range.size == next.range.size && same_data(*old, next, SIZE_MAX))
-            continue;
-          differing_.emplace(old, &next);
-          has_changed_constants_ |= next.is == kind::constant;
-        }
-      }
-      if (is_code) break;
+  for (std::size_t known = SIZE_MAX; known != differing_.size();) {
+    known = differing_.size();
+    for (const item& next : both_.next.items) {
+      if (next.is == kind::constant || next.is == kind::variable) compare_with_partners(next);
     }
+  }
+  for (const item& next : both_.next.items) {
+    if (next.is == kind::function) compare_with_partners(next);
+  }
+}
+
+void comparison::compare_with_partners(const item& next) {
+  for (const item* old : both_.pairs.partners_of(next)) {
+    if (differ(*old, next) || is_boilerplate(next)) continue;
+    if (next.is == kind::function ? same_code(*old, next, false)
+                                  : old->range.size == next.range.size && same_data(*old, next, SIZE_MAX))
+      continue;
+    differing_.emplace(old, &next);
+    has_changed_constants_ |= next.is == kind::constant;
   }
 }
 

@@ -24,6 +24,7 @@ class comparison {
   }
 
  private:
+  void compare_with_partners(const item& next);
   [[nodiscard]] bool same_code(const item& old, const item& next, bool ignores_lines) const;
   [[nodiscard]] bool same_instruction(const item& old, const item& next, std::size_t position,
                                       bool ignores_lines) const;

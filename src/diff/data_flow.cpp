@@ -43,7 +43,8 @@ void data_flow::walk(const item& function, std::size_t start, register_set first
   for (std::vector<std::pair<std::size_t, register_set>> waiting{{start, first}}; !waiting.empty();) {
     auto [position, set] = waiting.back();
     waiting.pop_back();
-    if (position >= seen.size() || (set &= ~seen[position]) == 0) continue;
+    set &= position < seen.size() ? ~seen[position] : 0;
+    if (set == 0) continue;
     seen[position] |= set;
     set = step(function.code[position], set);
     for (const std::size_t each : successors(function, position)) waiting.emplace_back(each, set);

@@ -167,14 +167,7 @@ void debug_info::read(Dwarf_Die& entry, const scope& around, int& unnamed_types)
     stored_.insert(element_type_of(entry));
 
   if (is_record(tag) || tag == DW_TAG_enumeration_type || tag == DW_TAG_namespace) {
-    std::string name = name_of(entry);
-    const bool is_closure = name.empty() && is_record(tag) && around.is_in_function;
-    if (is_closure) name = fmt::format("{{unnamed type {}}}", ++unnamed_types);
-    if (tag != DW_TAG_namespace && !name.empty()) add_type(entry, around.prefix + name, around);
-    if (is_closure) types[around.prefix + name].is_closure = true;
-    within.prefix += name.empty() ? "" : name + "::";
-    within.is_in_function = false;
-    read_children(entry, within);
+    read_type_or_namespace(entry, around, unnamed_types);
   } else if (tag == DW_TAG_typedef) {
     if (std::optional<Dwarf_Die> type = type_of(entry);
         type && name_of(*type).empty() &&
@@ -191,6 +184,19 @@ void debug_info::read(Dwarf_Die& entry, const scope& around, int& unnamed_types)
     within.unit = 0;
     if (imported_.insert(unit->addr).second) read_children(*unit, within);
   }
+}
+
+void debug_info::read_type_or_namespace(Dwarf_Die& entry, const scope& around, int& unnamed_types) {
+  const int tag = dwarf_tag(&entry);
+  std::string name = name_of(entry);
+  const bool is_closure = name.empty() && is_record(tag) && around.is_in_function;
+  if (is_closure) name = fmt::format("{{unnamed type {}}}", ++unnamed_types);
+  if (tag != DW_TAG_namespace && !name.empty()) add_type(entry, around.prefix + name, around);
+  if (is_closure) types[around.prefix + name].is_closure = true;
+  scope within = around;
+  within.prefix += name.empty() ? "" : name + "::";
+  within.is_in_function = false;
+  read_children(entry, within);
 }
 
 void debug_info::read_function(Dwarf_Die& entry, scope within) {

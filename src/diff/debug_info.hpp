@@ -69,6 +69,7 @@ class debug_info {
 
   void read_children(Dwarf_Die parent, const scope& around);
   void read(Dwarf_Die& entry, const scope& around, int& unnamed_types);
+  void read_type_or_namespace(Dwarf_Die& entry, const scope& around, int& unnamed_types);
   void read_function(Dwarf_Die& entry, scope within);
   void read_variable(Dwarf_Die& entry, const scope& around);
   void add_type(Dwarf_Die& entry, const std::string& name, const scope& around);

@@ -32,9 +32,9 @@ class edit_planner {
   word old_body_of(const item& function) {
     if (const auto known = old_bodies_.find(&function); known != old_bodies_.end()) return known->second;
     old_bodies_[&function] = 0;
-    return old_bodies_[&function] = linked_.add_code(*entries_.at(&function).old_body, [&](const assembler::
-                                                                                               reference&
-                                                                                                   each) {
+    const std::optional<assembler>& moved = entries_.at(&function).old_body;
+    if (!moved) return 0;
+    return old_bodies_[&function] = linked_.add_code(*moved, [&](const assembler::reference& each) {
       const item* callee = each.is_branch ? both_.old.item_at(each.target) : nullptr;
       const word body = callee != nullptr && callee->range.begin == each.target && has_old_body(*callee)
                             ? old_body_of(*callee)

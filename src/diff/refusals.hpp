@@ -20,6 +20,7 @@ inline const char* way_out(const builds& both) {
                                   : "Write the fix so that it leaves that alone, or restart the program";
 }
 
+inline bool is_main(const item& function) { return function.symbol_name() == "main"; }
 bool may_never_return(const studied_build& in, const item& function);
 bool has_ubsan(const build& checked);
 

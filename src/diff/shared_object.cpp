@@ -204,7 +204,7 @@ std::string as_shared_object(patch_image image, const std::string& notes) {
   const Elf64_Phdr last = headers.back();
   const std::size_t size =
       notes.size() + note_of(plan::note_owner, 0, "").size() + (fixups.size() + count) * sizeof(plan::fixup);
-  for (const Elf64_Word type : {PT_LOAD, PT_NOTE})
+  for (const Elf64_Word type : std::array<Elf64_Word, 2>{PT_LOAD, PT_NOTE})
     headers.push_back({type, PF_R, last.p_offset + last.p_filesz, last.p_vaddr + last.p_memsz, 0, size, size,
                        type == PT_LOAD ? page_size : 4});
   for (const auto& [type, range] : named) {

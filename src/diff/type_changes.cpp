@@ -28,7 +28,7 @@ std::string change_of_enum(const type_layout& old, const type_layout& next) {
 
 // Empty if old data is read rightly by the new layout.
 std::string change_of_layout(const type_layout& old, const type_layout& next) {
-  const std::string resized =
+  std::string resized =
       old.size != next.size ? fmt::format("its size was {} bytes and is now {}", old.size, next.size) : "";
   if (old.tag == DW_TAG_enumeration_type && resized.empty()) return change_of_enum(old, next);
   for (const member& each : next.members) {
@@ -54,7 +54,8 @@ std::string change_of_type(const described_type& old, const described_type& next
     std::string found;
     for (const type_layout& after : next.layouts) {
       if (std::ranges::find(old.layouts, after) != old.layouts.end()) continue;
-      if ((found = change_of_layout(before, after)).empty()) break;
+      found = change_of_layout(before, after);
+      if (found.empty()) break;
     }
     if (!found.empty()) return found;
   }

@@ -190,6 +190,20 @@ class all_threads_stopped {
     return false;
   }
 
+  // Returns whether it has yet to stop in a safe place.
+  bool enlist(pid_t id) {
+    auto found = std::ranges::find(threads(), id, &thread::id);
+    const bool is_known = found != threads().end();
+    if (id == gettid() || (is_known && found->is_safe)) return false;
+    const activity found_as = Threads::activity_of(id);
+    if (found_as == activity::none) return false;
+    if ((!is_known && count_ == capacity_) || !has_handler_of_glibc()) return true;
+    if (!is_known) ++count_;
+    found->id = id;
+    found->due_as = found_as;
+    return true;
+  }
+
   pid_t stop_all() {
     // It grows, since a thousand threads need longer.
     os::nanoseconds patience = os::millisecond;
@@ -197,16 +211,7 @@ class all_threads_stopped {
     for (const os::nanoseconds limit = os::now() + os::second;; os::sleep_for(20 * os::microsecond)) {
       pid_t obstacle = 0;
       const bool is_listed = Threads::for_each([&](pid_t id) {
-        auto found = std::ranges::find(threads(), id, &thread::id);
-        const bool is_known = found != threads().end();
-        if (id == gettid() || (is_known && found->is_safe)) return;
-        const activity found_as = Threads::activity_of(id);
-        if (found_as == activity::none) return;
-        obstacle = id;
-        if ((!is_known && count_ == capacity_) || !has_handler_of_glibc()) return;
-        if (!is_known) ++count_;
-        found->id = id;
-        found->due_as = found_as;
+        if (enlist(id)) obstacle = id;
       });
       // One that wakes may take this thread's core, and leave it to one that has not been asked yet.
       for (const activity turn : {activity::busy, activity::asleep}) {
