@@ -23,7 +23,7 @@ word integer_from(const field& what, py::handle object) {
                                          : PyLong_AsUnsignedLongLong(object.ptr());
   if (PyErr_Occurred() != nullptr) throw py::error_already_set{};
   const auto fits = [&](bool is_signed) {
-    return extended(bits, {category::integer, is_signed, false, what.type.size}) == bits;
+    return extended(bits, {.is = category::integer, .is_signed = is_signed, .size = what.type.size}) == bits;
   };
   if (!fits(true) && !fits(false))
     throw py::value_error{fmt::format("{} does not fit in {} bytes", label(what).c_str(), what.type.size)};

@@ -21,19 +21,19 @@ consteval type_facts facts_of() {
   using enum type_facts::category;
   constexpr bool is_const = std::is_const_v<T>;
   if constexpr (std::is_void_v<T>) {
-    return {nothing, false, is_const, 0};
+    return {nothing, false, is_const};
   } else if constexpr (std::is_function_v<T>) {
     return {function};
   } else if constexpr (std::is_enum_v<T>) {
-    return {integer, std::is_signed_v<std::underlying_type_t<T>>, is_const, sizeof(T)};
+    return {integer, std::is_signed_v<std::underlying_type_t<T>>, is_const, false, sizeof(T)};
   } else if constexpr (std::is_arithmetic_v<T>) {
-    return {std::is_integral_v<T> ? integer : floating, std::is_signed_v<T>, is_const, sizeof(T)};
+    return {std::is_integral_v<T> ? integer : floating, std::is_signed_v<T>, is_const, false, sizeof(T)};
   } else if constexpr (std::is_pointer_v<T>) {
-    return {pointer, false, is_const, sizeof(void*)};
+    return {pointer, false, is_const, false, sizeof(void*)};
   } else if constexpr (requires { sizeof(T); }) {
-    return {aggregate, false, is_const, sizeof(T), std::is_arithmetic_v<std::remove_all_extents_t<T>>};
+    return {aggregate, false, is_const, std::is_arithmetic_v<std::remove_all_extents_t<T>>, sizeof(T)};
   } else {
-    return {incomplete, false, is_const, 0};
+    return {incomplete, false, is_const};
   }
 }
 

@@ -52,7 +52,7 @@ struct member_list {
         return false;
     }
     count -= shortest - 1;
-    items[count - 1].type = {type_facts::category::aggregate, false, false, (shortest + 1) * size};
+    items[count - 1].type = {.is = type_facts::category::aggregate, .size = (shortest + 1) * size};
     items[count - 1].unit = size;
     return true;
   }

@@ -19,8 +19,8 @@ struct type_facts {
 
   category is = category::nothing;
   bool is_signed = false, is_const = false;
-  std::uint32_t size = 0;
   bool is_numbers = false;  // an array of them
+  std::uint32_t size = 0;
 };
 
 // A parameter, a field of a struct, or a result. Parameters lie in an array of words.

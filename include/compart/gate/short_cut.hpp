@@ -153,7 +153,7 @@ class watched_structs {
 
   static bool moved_as_usual(const outline::cursor_place& cursor, const snapshot& seen) {
     const auto number = [&](const std::byte* bytes, std::size_t offset) {
-      return load_integer(bytes + offset, {type_facts::category::integer, false, false, cursor.number_size});
+      return load_integer(bytes + offset, {.is = type_facts::category::integer, .size = cursor.number_size});
     };
     const word start = load_word(seen.before + cursor.pointer),
                moved = load_word(seen.place + cursor.pointer) - start;
