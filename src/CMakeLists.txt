@@ -85,7 +85,7 @@ target_compile_definitions(compart_remote PRIVATE COMPART_DETAIL_MAY_ISOLATE)
 target_link_libraries(compart_remote PRIVATE compart::compart PkgConfig::SECCOMP)
 # With the other model a thread's first call would use malloc, perhaps in a signal handler.
 target_compile_options(compart_remote PRIVATE -O2 -ftls-model=initial-exec)
-set_target_properties(compart_remote PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
+set_target_properties(compart_remote PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 32)
 place_plug_in(remote)
 
 file(GLOB redirect_sources CONFIGURE_DEPENDS redirect/*.cpp redirect/x86_64/*.cpp)

@@ -20,7 +20,7 @@ file(GLOB test_sources CONFIGURE_DEPENDS
   *.cpp control/*.cpp fault/*.cpp gate/*.cpp heap/*.cpp helper/*.cpp live/*.cpp lock/*.cpp marshal/*.cpp runtime/*.cpp sealed/*.cpp table/*.cpp wrappers/*.cpp)
 add_executable(compart_tests ${test_sources})
 # Every file that includes a wrapper compiles the gate, so a few large files build much faster.
-set_target_properties(compart_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+set_target_properties(compart_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 19)
 # With _FORTIFY_SOURCE, longjmp aborts if it seems to go to a frame that is gone.
 target_compile_options(compart_tests PRIVATE -O1 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
 target_link_libraries(compart_tests PRIVATE test_main test_children compart::zlib compart::zstd

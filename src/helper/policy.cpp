@@ -21,7 +21,7 @@ constexpr const char* harmless =
 // For the descriptors that it has been given.
 constexpr const char* on_descriptors = "read, readv, pread64, write, writev, pwrite64, lseek, fstat, close";
 // The C library tries these, and does without.
-constexpr std::pair<const char*, unsigned> optional[] = {
+constexpr std::pair<const char*, unsigned> optional_calls[] = {
     {"clone3", ENOSYS},   {"ioctl", ENOTTY},  {"prctl", EINVAL},           {"prlimit64", EPERM},
     {"readlink", ENOENT}, {"access", ENOENT}, {"sched_getaffinity", EPERM}};
 
@@ -94,7 +94,7 @@ helper_policy make_policy(const std::string& more_calls, bool is_variant) {
   rules.add(SCMP_ACT_ALLOW, harmless);
   // Variants must draw the same numbers, or a hash table's order would differ between them.
   if (!is_variant) rules.add(SCMP_ACT_ALLOW, "getrandom");
-  for (const auto& [name, error] : optional) rules.add(SCMP_ACT_ERRNO(error), name);
+  for (const auto& [name, error] : optional_calls) rules.add(SCMP_ACT_ERRNO(error), name);
   // A rule cannot compare one argument twice, so the range is made of powers of two.
   for (word first = wire::descriptors::first_given; first < wire::descriptors::first_relayed; first *= 2) {
     rules.add(SCMP_ACT_ALLOW, on_descriptors, {masked(0, ~(first - 1), first)});
