@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -58,7 +59,11 @@ class Parsers:
         place = Path(tempfile.mkdtemp(dir=self.folder))
         call("strip", build, "-o", place / "libxml2.so.2")
         # Freed memory then holds the same in every run, for the flaws that read it.
-        variables = (f"LD_LIBRARY_PATH={place}", "XML_CATALOG_FILES=", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=165")
+        variables = (
+            f"LD_LIBRARY_PATH={place}",
+            "XML_CATALOG_FILES=",
+            "GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=165",
+        )
         return Dialogue(["env", *variables, *prefix, self.folder / "parsing", self.jobs])
 
     def answers_of(self, build: Path) -> list[str]:
@@ -72,13 +77,17 @@ class Parsers:
 def entries_of_changes(listing: str, build: Path) -> str:
     changed = listing.partition("changed functions:\n")[2].partition("\nnew ")[0].splitlines()
     names = {each.strip() for each in changed}
-    return " ".join({each.split()[0] for each in call("nm", "--defined-only", build).splitlines() if each.split()[2] in names})
+    return " ".join(
+        {each.split()[0] for each in call("nm", "--defined-only", build).splitlines() if each.split()[2] in names}
+    )
 
 
 def try_fix(parsers: Parsers, fix: Fix) -> list[object]:
     patch = parsers.folder / "fix.so"
     start = time.perf_counter()
-    made = subprocess.run([COMPART, "diff", fix.before, fix.after, "-o", patch], capture_output=True, text=True, check=False)
+    made = subprocess.run(
+        [COMPART, "diff", fix.before, fix.after, "-o", patch], capture_output=True, text=True, check=False
+    )
     seconds = f"{time.perf_counter() - start:.1f}"
     if made.returncode != 0:
         return [f"refused: {made.stderr.removeprefix('compart: ').partition('. ')[0]}", seconds, "", "", "", ""]
@@ -142,17 +151,38 @@ def write_patches(folder: Path) -> dict[str, Path]:
     [build_id], [address] = re.findall(r"Build ID: (\w+)", facts), re.findall(r": (\w+) .* callee$", facts, re.M)
     written = {
         "hook": f"COMPART_PATCH_AT(0x{address}, [](auto& cpu) {{ ++cpu.rdi; }});",
-        "symbol": 'extern "C" long callee(long); COMPART_PATCH_SYMBOL(callee, [](auto next, long sum) { return next(sum); });',
+        "symbol": 'extern "C" long callee(long);\n'
+        "COMPART_PATCH_SYMBOL(callee, [](auto next, long sum) { return next(sum); });",
     }
-    flags = ["-std=c++20", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-DCOMPART_DETAIL_PATCH_FILE", f"-I{HERE.parents[1]}/include"]
+    flags = [
+        "-std=c++20",
+        "-O2",
+        "-shared",
+        "-fPIC",
+        "-fvisibility=hidden",
+        "-DCOMPART_DETAIL_PATCH_FILE",
+        f"-I{HERE.parents[1]}/include",
+    ]
     for name, text in written.items():
-        (folder / "patch.cpp").write_text(f'#include <compart/patch.hpp>\nCOMPART_PATCH_BUILD_ID("{build_id}");\n{text}\n')
+        (folder / "patch.cpp").write_text(
+            f'#include <compart/patch.hpp>\nCOMPART_PATCH_BUILD_ID("{build_id}");\n{text}\n'
+        )
         call("c++", *flags, folder / "patch.cpp", "-lfmt", "-lunwind", "-o", folder / f"{name}.so")
     # The process takes it for one from an earlier release.
-    (folder / "uncounted.so").write_bytes((folder / "symbol.so").read_bytes().replace(b"patch_call_counts\0", b"patch_call_countz\0"))
-    names = {"a diff": "diff", "--only, with UBSan": "ubsan", "a hook": "hook", "a written patch": "symbol", "the same, not counted": "uncounted"}
+    (folder / "uncounted.so").write_bytes(
+        (folder / "symbol.so").read_bytes().replace(b"patch_call_counts\0", b"patch_call_countz\0")
+    )
+    names = {
+        "a diff": "diff",
+        "--only, with UBSan": "ubsan",
+        "a hook": "hook",
+        "a written patch": "symbol",
+        "the same, not counted": "uncounted",
+    }
     return {label: folder / f"{name}.so" for label, name in names.items()}
-(program: Dialogue, patch: Path) -> float:
+
+
+def time_with(program: Dialogue, patch: Path) -> float:
     compart("apply", program.pid, patch)
     nanoseconds = float(program("time"))
     compart("revert", program.pid, patch.stem)
@@ -164,8 +194,9 @@ def calls() -> Table:
     with tempfile.TemporaryDirectory() as folder:
         patches = write_patches(Path(folder))
         with Dialogue([*protected("mprotect", "--control"), Path(folder, "old")]) as program:
-            runs = {name: partial(time_with, program, patch) for name, patch in patches.items()}
-            times = in_turns({"plain": lambda: float(program("time")), **runs}, 41)
+            runs: dict[str, Callable[[], float]] = {"plain": lambda: float(program("time"))}
+            runs |= {name: partial(time_with, program, patch) for name, patch in patches.items()}
+            times = in_turns(runs, 41)
     for name in patches:
         added = statistics.median(a - b for a, b in zip(times[name], times["plain"], strict=True))
         table.add(name, Ratio(times[name], times["plain"]), f"{added:.2f}")

@@ -81,7 +81,7 @@ TEST_CASE("an operator applies a patch, sees it in the status, and takes it back
   });
   check_passed(end);
   CHECK(end.says("compart: \"my fix\" applied"));
-  CHECK(count_of(end.output, fmt::format(" (for user {}, process ", getuid())) == 2);
+  CHECK(count_of(end.output, fmt::format(" (for user {}, process ", getuid())) == 3);
   CHECK(end.says("it does not reach the calls inside the isolated copy of") == is_isolated());
   CHECK(count_of(end.output, "; sha256 ") == 2);
 }

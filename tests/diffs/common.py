@@ -51,7 +51,9 @@ class DiffCase(Case):
         source.write_text(f'#include <compart/patch.hpp>\nCOMPART_PATCH_BUILD_ID("{self.build_id(build)}");\n{text}\n')
         flags = "-std=c++20 -shared -fPIC -fvisibility=hidden -DCOMPART_DETAIL_PATCH_FILE".split()
         output = source.with_suffix(".so")
-        self.passed(os.environ.get("CXX", "c++"), *flags, f"-I{ROOT / 'include'}", source, "-lfmt", "-lunwind", "-o", output)
+        self.passed(
+            os.environ.get("CXX", "c++"), *flags, f"-I{ROOT / 'include'}", source, "-lfmt", "-lunwind", "-o", output
+        )
         return output
 
     def build_id(self, build):

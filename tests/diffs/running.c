@@ -66,7 +66,9 @@ APART static long second(void) {
 }
 
 APART static long second_and_stay(void) {
-  for (int turn = 0; turn < 1000; ++turn) second();
+  // Through a pointer, so that this stays the same when the callee's registers change.
+  long (*volatile const callee)(void) = second;
+  for (int turn = 0; turn < 1000; ++turn) callee();
   return pause();
 }
 

@@ -5,7 +5,9 @@ from rig.build import compart, status
 from .common import DiffCase
 
 SOURCES = ["fixes.c", "namesakes.c"]
-CHANGED = "inlined switched labelled unlikely text verdict fraction square compared summed tiny reshaped twins imported large"
+CHANGED = (
+    "inlined switched labelled unlikely text verdict fraction square compared summed tiny reshaped twins imported large"
+)
 CHANGED_IN_CPP = "area function thrown other_type cleaned"
 
 

@@ -29,7 +29,9 @@ class Hooks(DiffCase):
         return next(address for address, each in self.instructions(build, function) if re.search(text, each))
 
     def hook(self, name, build, address, body):
-        return self.write_patch(name, f"COMPART_PATCH_AT({address:#x}, [](compart::registers& cpu) {{ {body}; }});", build)
+        return self.write_patch(
+            name, f"COMPART_PATCH_AT({address:#x}, [](compart::registers& cpu) {{ {body}; }});", build
+        )
 
     def counting(self, name, build, addresses):
         hits = re.search(r"^(\w+) \w hits$", self.passed("nm", build).stdout, re.M)[1]

@@ -17,7 +17,10 @@ class Refusals(DiffCase):
         for compiler in ("gcc", "clang"):
             old = self.build("old", SOURCES, compiler=compiler)
             for macro, reason in [
-                ("NEW_MEMBER", "the layout of the type account has changed, and existing data has the old one: it has a new"),
+                (
+                    "NEW_MEMBER",
+                    "the layout of the type account has changed, and existing data has the old one: it has a new",
+                ),
                 ("SWAPPED_MEMBERS", "its member limit has moved"),
                 ("OTHER_MEMBER_TYPE", "its member rate was an integer of 4 bytes and is now a float of 4 bytes"),
                 ("NEW_ENUMERATOR", "active was 0 and is now 1"),
@@ -45,7 +48,9 @@ class Refusals(DiffCase):
         ]:
             with self.subTest(macro):
                 self.diff(old, self.build("new", SOURCES, f"-D{macro}"))
-                self.assertEqual((self.listed("changed functions"), bool(self.printed.stderr)), ([changed], "line" in changed))
+                self.assertEqual(
+                    (self.listed("changed functions"), bool(self.printed.stderr)), ([changed], "line" in changed)
+                )
 
     def test_a_variable_that_the_old_build_lacks_is_warned_of(self):
         for compiler in ("gcc", "clang"):

@@ -84,7 +84,10 @@ class Running(DiffCase):
         compart("revert", program.pid, "second")
         for options in (["--dry-run"], []):
             self.refused('it changes first, and so does "first"', "apply", program.pid, both, *options)
-        self.assertIn("would take the place of its namesake", compart("apply", program.pid, self.renamed(both, "first"), "--dry-run"))
+        self.assertIn(
+            "would take the place of its namesake",
+            compart("apply", program.pid, self.renamed(both, "first"), "--dry-run"),
+        )
         self.assertEqual((program("first"), program("second")), ("2", "11"))
         self.assertEqual(compart("apply", program.pid, self.renamed(both, "first")), '"first" updated\n')
         # The variable that the first fix brought has kept its value.

@@ -90,7 +90,8 @@ TEST_CASE("a bad patch file is refused with its cause before any of its code run
     EXPECT(says(with_replaced(good, {"getpid\0", 7}, {"getpix\0", 7}), "undefined symbol: getpix"));
     const std::string version = ZLIB_VERSION, others = "0.1," + std::string(version.size(), '9');
     EXPECT(refusal_of(with_replaced(file_content(patch_path("tenfold")), "0.1," + version, others)) ==
-           "skipped: it is for zlib " + others + ", and this process has " + version);
+           "skipped: it is for zlib " + others + ", and this process has " + version +
+               ". It is kept, but is not in force");
     EXPECT(unload_waits_for().empty() && !is_mapped() && patched_three() == 3);
     fmt::print("then the good one: ");
     apply_as("good", "additions");

@@ -21,6 +21,8 @@ class Operating(Case):
     def begin_trial(self, program, patch, seconds):
         """Returns the command, once the patch is in force."""
         words = [COMPART, "apply", str(program.pid), patch, "--trial", str(seconds)]
-        command = self.enterContext(subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True))
+        command = self.enterContext(
+            subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        )
         self.first_line = command.stdout.readline()
         return command

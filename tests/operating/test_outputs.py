@@ -26,7 +26,13 @@ class Outputs(Operating):
         place = self.folder / ODD
         place.mkdir()
         shutil.copy(system_zlib(), place)
-        words = ["env", "COMPART_ON_VIOLATION=fail", f"LD_LIBRARY_PATH={place}", *variables, *protected("mprotect", "--control")]
+        words = [
+            "env",
+            "COMPART_ON_VIOLATION=fail",
+            f"LD_LIBRARY_PATH={place}",
+            *variables,
+            *protected("mprotect", "--control"),
+        ]
         program = self.converse(*words, shutil.copy(HERE / "service", place))
         compart("apply", program.pid, shutil.copy(GOOD, place / 'say "hi"\\.so'))
         for each in ("good", "fork", ">attack", ">exit"):
@@ -36,10 +42,18 @@ class Outputs(Operating):
     def test_odd_names_stay_text(self):
         program = self.odd_service()
         path = f"{self.folder}/{ODD}/libz.so.1"
-        self.assertEqual([each["libraries"][0]["path"] for each in (status(program.pid), self.listed(program.pid))], [path] * 2)
-        for words in (["ps"], ["ps", "--json"], *(["status", program.pid, *each] for each in ([], ["--json"], ["--prometheus"]))):
+        self.assertEqual(
+            [each["libraries"][0]["path"] for each in (status(program.pid), self.listed(program.pid))], [path] * 2
+        )
+        for words in (
+            ["ps"],
+            ["ps", "--json"],
+            *(["status", program.pid, *each] for each in ([], ["--json"], ["--prometheus"])),
+        ):
             printed = compart(*words)
-            self.assertEqual(("\033" in printed, '"quoted"' in printed, "quoted" in printed), (False, False, True), words)
+            self.assertEqual(
+                ("\033" in printed, '"quoted"' in printed, "quoted" in printed), (False, False, True), words
+            )
         [row] = (each for each in compart("ps").splitlines() if each.startswith(f"{program.pid} "))
         self.assertTrue(row.endswith('name/service"'), row)
 
@@ -63,10 +77,18 @@ class Outputs(Operating):
         self.assertEqual((violation["library"], violation["function"]), ("zlib", "compress"))
         self.assertTrue(any(f"{ODD}/libz.so.1+0x" in each for each in violation["details"]), violation)
         wrong = run("env", "COMPART_LOG_FORMAT=xml", COMPART, "run", "--", "true")
-        self.assertEqual((wrong.returncode, wrong.stderr), (1, "compart: COMPART_LOG_FORMAT is neither text nor json.\n"))
+        self.assertEqual(
+            (wrong.returncode, wrong.stderr), (1, "compart: COMPART_LOG_FORMAT is neither text nor json.\n")
+        )
 
     def test_the_man_page_has_every_command_and_option(self):
-        page = self.passed("man", "--warnings", "--local-file", BUILD / "share/man/man1/compart.1", env={**os.environ, "LC_ALL": "C", "MANWIDTH": "400"})
+        page = self.passed(
+            "man",
+            "--warnings",
+            "--local-file",
+            BUILD / "share/man/man1/compart.1",
+            env={**os.environ, "LC_ALL": "C", "MANWIDTH": "400"},
+        )
         self.assertEqual(page.stderr, "")
         commands = re.findall(r"^  (\w+) ", compart("--help").partition("Subcommands:")[2], re.M)
         self.assertLessEqual({"ps", "diff", "wrap"}, set(commands))
@@ -79,7 +101,20 @@ class Outputs(Operating):
         program = self.start()
         script = 'source "$1"; shift; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _compart; echo "${COMPREPLY[@]}"'
         variables = {**os.environ, "PATH": f"{COMPART.parent}:{os.environ['PATH']}"}
-        for words, expected in ((["up"], "upgrade"), (["apply", "1", "--dr"], "--dry-run"), (["status", ""], str(program.pid))):
-            offered = self.passed("bash", "-c", script, "-", BUILD / "share/bash-completion/completions/compart", "compart", *words, env=variables)
+        for words, expected in (
+            (["up"], "upgrade"),
+            (["apply", "1", "--dr"], "--dry-run"),
+            (["status", ""], str(program.pid)),
+        ):
+            offered = self.passed(
+                "bash",
+                "-c",
+                script,
+                "-",
+                BUILD / "share/bash-completion/completions/compart",
+                "compart",
+                *words,
+                env=variables,
+            )
             self.assertIn(expected, offered.stdout.split())
         self.passed("zsh", "-n", BUILD / "share/zsh/vendor-completions/_compart")

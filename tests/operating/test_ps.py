@@ -23,7 +23,9 @@ class Ps(Operating):
             shown = self.listed(program.pid)
             self.assertEqual([each["pid"] for each in shown["workers"]], workers)
             self.assertEqual((shown["violations"], shown["total_violations"]), (0, 1))
-            self.assertRegex(compart("ps"), rf"\n{program.pid} +1 +zlib [\d.]+ \(mprotect\) +good +\S+/service\n  {workers[0]} ")
+            self.assertRegex(
+                compart("ps"), rf"\n{program.pid} +1 +zlib [\d.]+ \(mprotect\) +good +\S+/service\n  {workers[0]} "
+            )
         self.assertEqual(shown["workers"][0]["state"], "through its parent")
 
     def test_one_that_is_stopped_or_busy_is_marked(self):
@@ -36,14 +38,20 @@ class Ps(Operating):
             wait_until(lambda pid=pid: ") T " in Path(f"/proc/{pid}/stat").read_text())
         os.mkfifo(self.folder / "pipe")
         (self.folder / "waits.py").write_text(f"open('{self.folder}/pipe').read()\n")
-        command = self.enterContext(subprocess.Popen([COMPART, "apply", str(busy.pid), self.folder / "waits.py"], stderr=subprocess.DEVNULL))
+        command = self.enterContext(
+            subprocess.Popen([COMPART, "apply", str(busy.pid), self.folder / "waits.py"], stderr=subprocess.DEVNULL)
+        )
         with (self.folder / "pipe").open("w"):
             shown = {each["pid"]: each for each in json.loads(compart("ps", "--json"))["processes"]}
         self.assertEqual([shown[each.pid]["state"] for each in (stopped, busy)], ["stopped", "slow"])
         self.assertEqual((shown[parent.pid]["workers"][0]["state"], command.wait()), ("stopped", 1))
 
     def test_it_sees_into_namespaces(self):
-        for more, variables in (([], []), (["--user", "--map-root-user"], []), (["--mount"], ["COMPART_CONTROL_SOCKET=/mnt/control"])):
+        for more, variables in (
+            ([], []),
+            (["--user", "--map-root-user"], []),
+            (["--mount"], ["COMPART_CONTROL_SOCKET=/mnt/control"]),
+        ):
             with self.subTest(more):
                 inside = ["unshare", *more, "--pid", "--net", "--fork", "--kill-child"]
                 if "--mount" in more:
@@ -62,5 +70,7 @@ class Ps(Operating):
         program = self.start()
         self.folder.chmod(0o755)
         self.passed("cp", COMPART, self.folder)
-        listing = self.passed("setpriv", "--reuid=54321", "--regid=54321", "--clear-groups", self.folder / "compart", "ps")
+        listing = self.passed(
+            "setpriv", "--reuid=54321", "--regid=54321", "--clear-groups", self.folder / "compart", "ps"
+        )
         self.assertEqual((f"\n{program.pid} " in listing.stdout, f"\n{program.pid} " in compart("ps")), (False, True))

@@ -20,7 +20,18 @@ from support.driving import Case, run
 from .common import BAD, GOOD
 
 RUNBOOK = Path(__file__).parents[2] / "docs/runbook.md"
-CONTAINER = ["unshare", "--pid", "--net", "--fork", "--kill-child", "--mount-proc", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+CONTAINER = [
+    "unshare",
+    "--pid",
+    "--net",
+    "--fork",
+    "--kill-child",
+    "--mount-proc",
+    "sh",
+    "-c",
+    'ip link set lo up && exec "$@"',
+    "-",
+]
 OLD = ["env", f"LD_LIBRARY_PATH={OLD_ZLIB.parent}", "COMPART_ON_VIOLATION=fail"]
 
 
@@ -44,12 +55,23 @@ class Runbook(Case):
         contained = stack.enter_context(subprocess.Popen(words, stdout=subprocess.PIPE))
         stack.callback(contained.kill)
         contained.stdout.readline()
-        curl = ["nsenter", "--net", f"--target={children_of(contained.pid)[0]}", "curl", "-s", "--noproxy", "*", "--data-binary", "@-"]
+        curl = [
+            "nsenter",
+            "--net",
+            f"--target={children_of(contained.pid)[0]}",
+            "curl",
+            "-s",
+            "--noproxy",
+            "*",
+            "--data-binary",
+            "@-",
+        ]
         page = (nginx.folder / "www/8.txt").read_bytes()
         return canary.pid, {
             "canary": lambda: canary.ask("/inflate", PACKED_TEXT)[2] == TEXT,
             "nginx": lambda: gzip.decompress(nginx.ask("/8.txt")[2]) == page,
-            "contained": lambda: run(*curl, "http://127.0.0.1:8080/inflate", input=PACKED_TEXT, text=False).stdout == TEXT,
+            "contained": lambda: run(*curl, "http://127.0.0.1:8080/inflate", input=PACKED_TEXT, text=False).stdout
+            == TEXT,
         }
 
     def follow_it(self):
@@ -82,7 +104,11 @@ class Runbook(Case):
         self.assertIn('"first-try" was reverted', ended.stderr)
         self.assertEqual(ended.stdout.count('"fix" is kept'), 3)
         calls = [int(each) for each in re.findall(r"^\d+: (\d+) calls", ended.stdout, re.M)]
-        self.assertEqual([before < after for before, after in zip(calls[:3], calls[3:], strict=True)], [True] * 3, calls)
+        self.assertEqual(
+            [before < after for before, after in zip(calls[:3], calls[3:], strict=True)], [True] * 3, calls
+        )
         self.assertTrue(ended.stdout.endswith("none is left\n"), ended.stdout)
         self.assertGreater(to_bad_patch, 0)
-        self.assertEqual({name: count for (name, is_right), count in answers.items() if not is_right}, {"canary": to_bad_patch})
+        self.assertEqual(
+            {name: count for (name, is_right), count in answers.items() if not is_right}, {"canary": to_bad_patch}
+        )

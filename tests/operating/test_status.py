@@ -27,11 +27,15 @@ class Status(Operating):
         shown = status(program.pid)
         # The one that was killed had no time to add its calls.
         self.assertEqual((shown["format"], shown["violations"], shown["totals"]["violations"]), (1, 1, 9))
-        self.assertEqual(shown["totals"]["libraries"], [{"name": "zlib", "calls": 7, "violations": 9, "failed_calls": 9}])
+        self.assertEqual(
+            shown["totals"]["libraries"], [{"name": "zlib", "calls": 7, "violations": 9, "failed_calls": 9}]
+        )
         last = shown["last_violations"][-1]
         self.assertEqual((last["pid"], last["library"], last["function"]), (worker, "zlib", "compress"))
         self.assertAlmostEqual(last["time"], time.time(), delta=600)
-        self.assertRegex(compart("status", program.pid), rf"9 violations.*\n(.*\n){{8}}  \S+Z in process {worker}, zlib:compress: ")
+        self.assertRegex(
+            compart("status", program.pid), rf"9 violations.*\n(.*\n){{8}}  \S+Z in process {worker}, zlib:compress: "
+        )
 
     def test_nginxs_violations_add_up_across_a_reload(self):
         server = self.enterContext(Nginx())
@@ -82,10 +86,14 @@ class Status(Operating):
         self.assertTrue(status(program.pid)["libraries"][0]["replaced_on_disk"])
         (installed / "libz.so.1").unlink()
         os.rename(shutil.copy(file, installed / "libz.so.1"), file)
-        self.assertIn('\\nof\\x1b[31m libraries/libz.so.1.2.13", which has since been REPLACED', compart("status", program.pid))
+        self.assertIn(
+            '\\nof\\x1b[31m libraries/libz.so.1.2.13", which has since been REPLACED', compart("status", program.pid)
+        )
         compart("upgrade", program.pid, "zlib", system_zlib())
         [zlib] = status(program.pid)["libraries"]
-        self.assertEqual((os.path.realpath(zlib["path"]), zlib["replaced_on_disk"]), (os.path.realpath(system_zlib()), False))
+        self.assertEqual(
+            (os.path.realpath(zlib["path"]), zlib["replaced_on_disk"]), (os.path.realpath(system_zlib()), False)
+        )
 
     def test_a_backtrace_names_the_patch_and_what_addr2line_needs(self):
         program = self.start()
@@ -96,4 +104,6 @@ class Status(Operating):
         address = program.log.partition("(bad.so+")[2].partition(")")[0]
         self.assertRegex(self.passed("addr2line", "--exe", BAD, address).stdout, r"bad\.cpp:\d+")
         if not IS_ISOLATED:
-            self.assertIn(program.log.partition(") build ")[2].split()[0], self.passed("readelf", "--notes", BAD).stdout)
+            self.assertIn(
+                program.log.partition(") build ")[2].split()[0], self.passed("readelf", "--notes", BAD).stdout
+            )

@@ -5,7 +5,7 @@ import shutil
 import ssl
 from contextlib import closing
 
-from rig.build import compart, protected, status
+from rig.build import compart, status
 from rig.debian_builds import JOBS, build_flags, call, series_of
 from rig.load import Load
 from rig.server import children_of
@@ -14,15 +14,19 @@ from rig.web import Nginx
 from .suite import Suite
 
 
-
 class NginxDiff(Suite):
     def builds(self):
         source = shutil.copytree(self.source("nginx"), self.folder / "source")
         for each in series_of(source):
             call("patch", "--strip=1", "--input", each, folder=source)
         flags = build_flags(source)
-        options = [f"--with-cc-opt={flags['CFLAGS']} -fPIC {flags['CPPFLAGS']}", f"--with-ld-opt={flags['LDFLAGS']} -fPIC"]
-        options += "--with-compat --with-debug --with-threads --with-http_ssl_module --without-http_rewrite_module".split()
+        options = [
+            f"--with-cc-opt={flags['CFLAGS']} -fPIC {flags['CPPFLAGS']}",
+            f"--with-ld-opt={flags['LDFLAGS']} -fPIC",
+        ]
+        options += (
+            "--with-compat --with-debug --with-threads --with-http_ssl_module --without-http_rewrite_module".split()
+        )
         call("./configure", *options, folder=source)
         call("make", JOBS, folder=source)
         shutil.copy(source / "objs/nginx", self.folder / "old")

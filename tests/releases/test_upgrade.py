@@ -52,7 +52,9 @@ class Installed(Case):
         old = RELEASE / "compart/bin/compart"
         new = self.converse(*on("mprotect"), COMPART, "run", "--control", "--", BUILD / "tests/unmodified/forking")
         new("fork")
-        self.assertIn("and the same in 1 worker", self.passed(old, "apply", new.pid, BUILD / "tests/patches/tenfold.so").stdout)
+        self.assertIn(
+            "and the same in 1 worker", self.passed(old, "apply", new.pid, BUILD / "tests/patches/tenfold.so").stdout
+        )
         self.assertEqual(new("values"), "130 130")
         self.assertIn('patch "tenfold" of zlib', self.passed(old, "status", new.pid).stdout)
         self.passed(old, "upgrade", new.pid, "zlib", system_zlib())
@@ -62,7 +64,9 @@ class Installed(Case):
     def test_an_old_process_changes_nothing_for_what_it_lacks(self):
         app = self.converse(*on("mprotect"), OLD / "app")
         for options in (["--dry-run"], ["--trial", "1"], ["--require-in-force"]):
-            self.refused(f"earlier release of compart, which has no {options[0]}", "apply", app.pid, self.patch, *options)
+            self.refused(
+                f"earlier release of compart, which has no {options[0]}", "apply", app.pid, self.patch, *options
+            )
         self.refused("which has no --dry-run", "upgrade", app.pid, "zlib", system_zlib(), "--dry-run")
         self.refused("earlier release", "status", app.pid, "--prometheus")
         self.assertEqual(int(app("text")), CHECKSUM)
