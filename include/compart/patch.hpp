@@ -3,6 +3,7 @@
 // For a patch file: a shared object whose functions take the place of a library's. docs/repairing.md explains
 // it.
 
+#include <compart/arch/x86_64/keeping_call.hpp>
 #include <compart/arch/x86_64/registers.hpp>
 #include <compart/describe/patch_format.hpp>
 #include <compart/wrap.hpp>
@@ -71,21 +72,36 @@ consteval bool can_be_patched() {
   return true;
 }
 
-template <auto& Body, class Type>
+template <auto& Body, class Type, bool IsSymbol>
 struct patch_entry;
 
-template <auto& Body, class Result, class... Parameters>
-struct patch_entry<Body, Result(Parameters...)> {
+template <auto& Body, class Result, class... Parameters, bool IsSymbol>
+struct patch_entry<Body, Result(Parameters...), IsSymbol> {
   using pointer = Result (*)(Parameters...);
+  // A patch_link, whose entry may be assembly.
+  struct link {
+    std::conditional_t<IsSymbol, void (*)(), pointer> entry;
+    pointer next, instead;
+  };
+  static_assert(sizeof(link) == sizeof(patch_link<pointer>));
   static_assert(std::is_invocable_r_v<Result, decltype(Body), pointer, Parameters...>,
                 "compart: a patch takes (auto next, the function's parameters...) and returns its result");
 
-  template <patch_link<pointer>* Link>
+  template <link* Link>
   static Result run(Parameters... values) {
     if (__atomic_load_n(&compart_own_patch_services.retired, __ATOMIC_ACQUIRE)) [[unlikely]]
       return __atomic_load_n(&Link->instead, __ATOMIC_ACQUIRE)(std::forward<Parameters>(values)...);
     count_call();
     return Body(__atomic_load_n(&Link->next, __ATOMIC_ACQUIRE), std::forward<Parameters>(values)...);
+  }
+
+  template <link* Link>
+  static consteval auto entry() {
+    if constexpr (IsSymbol) {
+      return arch::call_keeping_registers<&run<Link>, Result(Parameters...)>;
+    } else {
+      return run<Link>;
+    }
   }
 };
 
@@ -146,7 +162,7 @@ template <std::uint64_t Address>
 
 #define COMPART_DETAIL_PATCH(name, ...)                        \
   static_assert(::compart::detail::can_be_patched<&::name>()); \
-  COMPART_DETAIL_PATCH_LINK(name, __VA_ARGS__)                 \
+  COMPART_DETAIL_PATCH_LINK(name, false, __VA_ARGS__)          \
   COMPART_DETAIL_PATCH_NOTE compart_note_##name =              \
       ::compart::detail::function_note(*::compart::detail::wrapper_of<&::name>::function)
 
@@ -155,20 +171,21 @@ template <std::uint64_t Address>
   _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wignored-attributes\"")   \
   static_assert(!::compart::detail::c_function<decltype(::name)>::is_variadic,                \
                 "compart: a function with variable arguments cannot be patched");             \
-  COMPART_DETAIL_PATCH_LINK(name, __VA_ARGS__)                                                \
+  COMPART_DETAIL_PATCH_LINK(name, ::compart::detail::patch_claim::type::kind ==               \
+                                  ::compart::detail::patch_claim::type::symbol, __VA_ARGS__)  \
   _Pragma("GCC diagnostic pop")                                                               \
   COMPART_DETAIL_PATCH_NOTE compart_note_##name = ::compart::detail::list_note(               \
       ::compart::detail::patch_claim::type::kind, ::compart::detail::program_name, #name)
 // clang-format on
 
-#define COMPART_DETAIL_PATCH_LINK(name, ...)                                                               \
-  namespace {                                                                                              \
-  auto compart_body_##name = __VA_ARGS__;                                                                  \
-  }                                                                                                        \
-  using compart_entry_##name = ::compart::detail::patch_entry<                                             \
-      compart_body_##name, ::compart::detail::c_function<std::remove_pointer_t<decltype(&::name)>>::type>; \
-  extern "C" {                                                                                             \
-  [[gnu::used,                                                                                             \
-    gnu::visibility("default")]] constinit ::compart::detail::patch_link<compart_entry_##name::pointer>    \
-      compart_patch_##name{compart_entry_##name::run<&compart_patch_##name>, nullptr, nullptr};            \
+#define COMPART_DETAIL_PATCH_LINK(name, is_symbol, ...)                                                   \
+  namespace {                                                                                             \
+  auto compart_body_##name = __VA_ARGS__;                                                                 \
+  }                                                                                                       \
+  using compart_entry_##name = ::compart::detail::patch_entry<                                            \
+      compart_body_##name, ::compart::detail::c_function<std::remove_pointer_t<decltype(&::name)>>::type, \
+      (is_symbol)>;                                                                                       \
+  extern "C" {                                                                                            \
+  [[gnu::used, gnu::visibility("default")]] constinit compart_entry_##name::link compart_patch_##name{    \
+      compart_entry_##name::entry<&compart_patch_##name>(), nullptr, nullptr};                            \
   }

@@ -105,6 +105,19 @@ class Running(DiffCase):
             self.assertEqual(program("second"), expected)
             compart("revert", program.pid, first.stem)
 
+    def test_a_written_patch_keeps_the_registers_that_old_callers_rely_on(self):
+        program = self.converse(*protected(BACKEND, "--control"), self.old)
+        text = """
+            extern "C" int scaled(int, int, int, int, int, int, int);
+            COMPART_PATCH_SYMBOL(scaled, [](auto next, auto... values) {
+              fprintf(stderr, "%.1f and %d\\n", 0.5, (values, ...));
+              return next(values...);
+            });"""
+        expected = program("crowded")
+        compart("apply", program.pid, self.write_patch("loud", text, self.old))
+        self.assertEqual(program("crowded"), expected)
+        self.assertIn("0.5 and 6\n", program.log)
+
     def test_it_is_signed_and_watched(self):
         patch, watched = self.patch("-DSECOND_ALONE"), self.folder / "watched"
         watched.mkdir()
