@@ -78,7 +78,8 @@ void change(const target& where, const detail::control_request& asked) try {
 void send_file(const target& where, detail::control_request asked, const std::string& file,
                const conditions& provided = {}) {
   asked.is_dry_run = provided.is_dry_run;
-  asked.must_be_in_force = provided.must_be_in_force;
+  // A patch that is skipped would pass any trial.
+  asked.must_be_in_force = provided.must_be_in_force || provided.trial_seconds != 0;
   asked.trial = std::llround(provided.trial_seconds * 1'000);
   change(where, detail::with_file(std::move(asked), file));
 }

@@ -59,6 +59,12 @@ static void serve(FILE* in, FILE* out) {
       pass_on(line + 1, out);
     } else if (strcmp(line, "exit\n") == 0) {
       exit(0);
+    } else if (strcmp(line, "_exit\n") == 0) {
+      _exit(0);
+    } else if (strcmp(line, "give up\n") == 0) {
+      _Exit(1);
+    } else if (strcmp(line, "exec\n") == 0) {
+      execlp("sleep", "sleep", "1", NULL);
     } else if (strcmp(line, "die\n") == 0) {
       (void)raise(SIGKILL);
     } else {

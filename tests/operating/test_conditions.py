@@ -14,7 +14,7 @@ class DryRun(Operating):
         program = self.start()
         program("fork")
         said = compart("apply", program.pid, GOOD, "--dry-run")
-        self.assertRegex(said, r'^"good" would replace .*inflateGetHeader.* in zlib, and the same in 1 worker\n')
+        self.assertRegex(said, r'^"good" would replace .*inflateGetHeader.* in zlib\. The checks gave the same in 1 worker\n')
         self.assertIn(
             "would give new handles of zlib", compart("upgrade", program.pid, "zlib", system_zlib(), "--dry-run")
         )
@@ -74,6 +74,7 @@ class Skipped(Operating):
         self.refused(
             "it would not be in force: it is for zlib 1.2.11", "apply", program.pid, SKIPPED, "--require-in-force"
         )
+        self.refused("it would not be in force", "apply", program.pid, SKIPPED, "--trial", "1")
         self.assertEqual(status(program.pid)["patches"], [])
         self.assertIn("It is kept, but is not in force", compart("apply", program.pid, SKIPPED))
         self.assertIn("SKIPPED: it is for zlib 1.2.11", compart("status", program.pid))
@@ -105,21 +106,31 @@ class Trial(Operating):
 
     def test_a_workers_death_reverts_it_and_its_exit_does_not(self):
         program = self.start(mode="abort")
-        for patch, ending, expected in ((BAD, ">good", 1), (GOOD, ">die", 1), (GOOD, ">exit", 0)):
+        deaths = [(BAD, ">good", 1), (GOOD, ">die", 1), (GOOD, ">give up", 1)]
+        for patch, ending, expected in (*deaths, (GOOD, ">exit", 0), (GOOD, ">_exit", 0), (GOOD, ">exec", 0)):
             program("fork")
             program(">good")
             command = self.begin_trial(program, patch, 600 if expected else 2)
             self.assertEqual(program(ending), "ended")
             self.assertEqual(("a worker died" in command.stdout.read(), command.wait()), (expected == 1, expected))
-        self.assertEqual(self.names(program), ["good"])
+            self.assertEqual(self.names(program), [] if expected else ["good"])
+            if not expected:
+                compart("revert", program.pid, "good")
 
     def test_an_attack_that_goes_on_does_not_revert_a_good_patch(self):
         program = self.start()
-        for _ in range(500):
-            program("good")
+        self.try_patches_under_attack(program, program)
+
+    def test_nor_does_it_where_each_request_has_a_worker_of_its_own(self):
+        program = self.start()
+        self.try_patches_under_attack(program, lambda asked: [program(each) for each in ("fork", f">{asked}", ">_exit")])
+
+    def try_patches_under_attack(self, program, request):
+        for _ in range(100):
+            request("good")
 
         def attack():
-            return [program(each) for each in ("attack", *["good"] * 4)]
+            return [request(each) for each in ("attack", *["good"] * 4)]
 
         # The process compares with the time before, so there has to be some.
         limit = time.monotonic() + 1.5

@@ -48,7 +48,7 @@ class control_commands {
     std::unique_ptr<trial> tried;
     nlohmann::json failures;
     if (leads && asked.trial != 0) {
-      failures = recent_failures(asked.trial);
+      failures = recent_failures(asked.trial, leads);
       tried = std::make_unique<trial>(asked, workers());
     }
     std::string outcome;
@@ -106,7 +106,9 @@ class control_commands {
         refuse("worker {} refused, so all went back: {}", each->number(), error.what());
       }
     }
-    return reached == 0 ? "" : fmt::format(", and the same in {} worker{}", reached, reached == 1 ? "" : "s");
+    if (reached == 0) return "";
+    return fmt::format("{} the same in {} worker{}", asked.is_dry_run ? ". The checks gave" : ", and",
+                       reached, reached == 1 ? "" : "s");
   }
 
   [[nodiscard]] std::string dry_run(const control_request& asked, const asker& from) const {
@@ -118,16 +120,20 @@ class control_commands {
   }
 
   // Calls and failed calls by library, here and in the workers, in the last `window` milliseconds. It
-  // brings the totals up to date too.
-  [[nodiscard]] nlohmann::json recent_failures(std::int64_t window) const {
-    process_totals::of_process().add_own_calls();
+  // brings the totals up to date too. Only the process that `leads` adds the workers that have ended.
+  [[nodiscard]] nlohmann::json recent_failures(std::int64_t window, bool leads = false) const {
+    process_totals& totals = process_totals::of_process();
+    totals.add_own_calls();
     std::map<std::string, std::array<std::uint64_t, 2>> sums;
     const auto add = [&](const std::string& name, std::array<std::uint64_t, 2> more) {
       sums[name] = {sums[name][0] + more[0], sums[name][1] + more[1]};
     };
     for (const library* each : wrapped_libraries()) {
       const calls_and_failures own = history_.lately(each->name, window * os::millisecond);
-      for (const char* name : {each->name, ""}) add(name, {own.calls, own.failed});
+      const calls_and_failures ended =
+          totals.of_ended_workers(each->name, leads ? window * os::millisecond : 0);
+      for (const char* name : {each->name, ""})
+        add(name, {own.calls + ended.calls, own.failed + ended.failed});
     }
     for (const std::shared_ptr<worker>& each : workers()) {
       try {

@@ -172,13 +172,17 @@ class control_host {
     pthread_setspecific(key, &key);
   }
 
-  static void note_exit() {
+  static void note_exit(bool is_orderly) {
     if (parent == nullptr || !parent->is_of_this_process()) return;
-    parent->note_exit();
-    // From any of those places, this thread may hold a lock of ours.
-    if (!this_thread().in_handler && !this_thread().serves_control && !inside_library())
-      process_totals::of_process().add_own_calls();
+    if (is_orderly) parent->note_orderly_exit();
+    // From any of those places, this thread may hold a lock that counting needs.
+    const thread_slot& thread = this_thread();
+    if (!thread.in_handler && !thread.dying && thread.held_locks == 0 && !thread.serves_control &&
+        !inside_library())
+      process_totals::of_process().add_last_calls();
   }
+
+  static void note_orderly_exit() { note_exit(true); }
 
   static void prepare_for_forks() {
     repair_set::of_process();
@@ -189,11 +193,12 @@ class control_host {
     const key_opened open;
     if (library_registry& registry = *process().libraries; registry.pause_control == nullptr) {
       registry.resume_control = resume_all;
+      registry.note_exit = note_exit;
       registry.pause_control = pause_all;
     }
     [[maybe_unused]] static const bool is_added =
         (process().forks->add({lock_rank::control, before_fork, after_fork_in_parent, after_fork_in_child}),
-         std::atexit(note_exit) == 0);
+         std::atexit(note_orderly_exit) == 0 && std::at_quick_exit(note_orderly_exit) == 0);
   }
 
   static inline constinit ordered_mutex pause_mutex{lock_rank::control_pause};

@@ -54,7 +54,7 @@ struct lineage_page {
   // the thread that forked, and one by the control server's.
   pthread_mutex_t signs_of_life[2];
   std::atomic<stage> progress;
-  std::atomic<bool> has_called_exit;
+  std::atomic<bool> has_exited_in_order;
   std::atomic<pid_t> worker;  // as it sees itself, for messages
   std::atomic<std::uint64_t> socket_number;
   std::atomic<uid_t> parents_user;
@@ -83,7 +83,7 @@ class parent_link {
   // A child that was not made by fork() has this object, and not the page.
   [[nodiscard]] bool is_of_this_process() const { return getpid() == worker_; }
 
-  void note_exit() { page_.has_called_exit = true; }
+  void note_orderly_exit() { page_.has_exited_in_order = true; }
 
   // These two are for the control server's thread.
   void begin_serving() {

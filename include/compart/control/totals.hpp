@@ -19,23 +19,33 @@ class process_totals {
     return totals;
   }
 
+  static constexpr os::nanoseconds longest_history = 60 * os::second;
+
+  struct calls_and_failures {
+    std::uint64_t calls = 0, failed = 0;
+  };
+
   // In the child of a fork, which starts with its parent's counts.
   void leave_earlier_calls_to_parent() {
     const key_opened open;
-    for (std::size_t index = 0; index < most_libraries; ++index)
+    for (std::size_t index = 0; index < most_libraries; ++index) {
       library_calls_[index] = sum_counters_alone(index, index + 1).calls;
+      at_fork_[index] = {library_calls_[index], process().violations->failed_calls[index]};
+    }
     for (auto& [name, each] : patch_counters()) each.added_to_totals = each.counts.sum();
     owner_ = getpid();
+    forked_at_ = os::now();
   }
 
+  // It does not allocate, since _exit may be called where malloc may not.
   void add_own_calls() {
     if (owner_ != getpid()) return;
     repair_set::of_process().inspect_counts([&] {
-      for (const library* each : wrapped_libraries()) {
-        const std::uint64_t calls = stats(each->name).calls;
-        family_totals::find(family_.libraries, each->name).calls +=
-            calls - std::exchange(library_calls_[each->compartment.index], calls);
-      }
+      for_each_library([&](const library& each, std::size_t index) {
+        const std::uint64_t calls = sum_counters(index, index + 1).calls;
+        family_totals::find(family_.libraries, each.name).calls +=
+            calls - std::exchange(library_calls_[index], calls);
+      });
       for (auto& [name, each] : patch_counters()) {
         const std::uint64_t calls = each.counts.sum();
         family_totals::find(family_.patches, name).calls +=
@@ -44,9 +54,44 @@ class process_totals {
     });
   }
 
-  struct calls_and_failures {
-    std::uint64_t calls = 0, failed = 0;
-  };
+  // As a worker exits. Where each request has a worker of its own, these are all that a trial can compare
+  // with.
+  void add_last_calls() {
+    add_own_calls();
+    const os::nanoseconds now = os::now();
+    if (now - std::exchange(forked_at_, now - 2 * longest_history) > longest_history) return;
+    for_each_library([&](const library& each, std::size_t index) {
+      if (library_calls_[index] == at_fork_[index].calls) return;
+      family_totals::finished_work& added =
+          family_.last_works[family_.works_listed++ % std::size(family_.last_works)];
+      added.ended_at = 0;
+      added.library_key = family_totals::key_of(each.name);
+      added.calls = library_calls_[index] - at_fork_[index].calls;
+      added.failed_calls = process().violations->failed_calls[index] - at_fork_[index].failed;
+      added.ended_at = now;
+    });
+  }
+
+  // Since that long ago, or since the failures began.
+  [[nodiscard]] calls_and_failures of_ended_workers(std::string_view library, os::nanoseconds span) const {
+    const key_opened open;
+    const auto add_up = [&](os::nanoseconds since, auto add) {
+      for (const family_totals::finished_work& each : family_.last_works) {
+        if (each.library_key == family_totals::key_of(library) && each.ended_at >= since) add(each);
+      }
+    };
+    os::nanoseconds first_failure = os::never;
+    add_up(std::max<os::nanoseconds>(os::now() - std::min(span, longest_history), 1),
+           [&](const family_totals::finished_work& each) {
+             if (each.failed_calls != 0)
+               first_failure = std::min<os::nanoseconds>(first_failure, each.ended_at);
+           });
+    calls_and_failures sum;
+    add_up(first_failure, [&](const family_totals::finished_work& each) {
+      sum = {sum.calls + each.calls, sum.failed + each.failed_calls};
+    });
+    return sum;
+  }
 
   // Of all libraries if the name is empty.
   [[nodiscard]] calls_and_failures of_library(std::string_view name) const {
@@ -104,6 +149,14 @@ class process_totals {
   }
 
  private:
+  template <class Visit>
+  static void for_each_library(Visit visit) {
+    const key_opened open;
+    const os::locked lock{process().libraries->mutex};
+    for (const library* each = process().libraries->first; each != nullptr; each = each->next)
+      visit(*each, each->compartment.index);
+  }
+
   static family_totals& share() {
     const key_opened open;
     violation_log& log = *process().violations;
@@ -128,6 +181,8 @@ class process_totals {
 
   family_totals& family_ = share();
   std::uint64_t library_calls_[most_libraries] = {};  // that are in the totals
+  calls_and_failures at_fork_[most_libraries];
+  os::nanoseconds forked_at_ = 0;
   pid_t owner_ = getpid();
 };
 

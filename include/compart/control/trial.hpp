@@ -17,7 +17,7 @@ using calls_and_failures = process_totals::calls_and_failures;
 // sleeps.
 class failure_history {
  public:
-  static constexpr os::nanoseconds longest = 60 * os::second;
+  static constexpr os::nanoseconds longest = process_totals::longest_history;
 
   // Returns whether it needs the clock. Otherwise `wake` is called at the next failure.
   bool catch_up(void (*wake)()) {
@@ -108,12 +108,17 @@ class trial {
   void judge() {
     const process_totals& totals = process_totals::of_process();
     const calls_and_failures now = totals.of_library(library), start = at_start_[library];
-    since_ = {now.calls - start.calls, now.failed - start.failed};
+    since_.failed = now.failed - start.failed;
+    // A killed worker has added its failures, and not its calls.
+    since_.calls = std::max(now.calls - start.calls, since_.failed);
     const os::nanoseconds passed = os::now() - began_;
     // An attack comes in bursts, so a moment says little.
     const bool has_seen_enough = before_.failed == 0 || passed >= std::min(length_, os::second);
-    if (totals.crashes() != crashes_ || std::ranges::any_of(workers_, &worker::has_died)) {
-      end(state::reverted, "a worker died");
+    const pid_t dead = find_dead_worker();
+    if (totals.crashes() != crashes_) {
+      end(state::reverted, "a worker died of a crash");
+    } else if (dead != 0) {
+      end(state::reverted, fmt::format("a worker died (process {})", dead));
     } else if (has_seen_enough && is_worse()) {
       end(state::reverted, comparison());
     } else if (passed >= length_) {
@@ -148,6 +153,17 @@ class trial {
   state is = state::running;
 
  private:
+  // Zero if there is none. One that has left is forgotten, since what it has become may end in any way.
+  pid_t find_dead_worker() {
+    pid_t dead = 0;
+    workers_.remove_if([&](const std::shared_ptr<worker>& each) {
+      const worker::fate found = each->present_fate();
+      if (found == worker::fate::has_died) dead = each->number();
+      return found != worker::fate::lives;
+    });
+    return dead;
+  }
+
   // By more than chance and a changing mix of requests explain: half as many again, and three standard
   // deviations.
   [[nodiscard]] bool is_worse() const {

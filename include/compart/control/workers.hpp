@@ -37,9 +37,12 @@ class worker {
 
   [[nodiscard]] bool is_alive() const { return page_.has_living_worker(); }
 
-  // It has ended, and not by exit.
-  [[nodiscard]] bool has_died() const {
-    return !is_alive() && !page_.has_called_exit && !os::task_facts{"/proc", number()}.runs_user_code();
+  enum class fate : std::uint8_t { lives, has_left, has_died };  // it leaves by exit or by exec
+
+  [[nodiscard]] fate present_fate() const {
+    if (is_alive()) return fate::lives;
+    return page_.has_exited_in_order || os::task_facts{"/proc", number()}.runs_user_code() ? fate::has_left
+                                                                                           : fate::has_died;
   }
 
   // Nothing if it is gone. A request that `stands` is still served by a stopped worker when that goes on.

@@ -29,6 +29,14 @@ struct family_totals {
     char library[40], function[96], description[320];
   };
 
+  // What a short-lived worker did with one library.
+  struct finished_work {
+    std::atomic<std::int64_t> ended_at;  // zero while it is being written
+    count library_key, calls, failed_calls;
+  };
+
+  static std::uint64_t key_of(std::string_view name) { return hash_of(name) | 1; }
+
   template <std::size_t Size>
   static void store(char (&to)[Size], std::string_view text) {
     to[text.copy(to, Size - 1)] = '\0';
@@ -36,7 +44,7 @@ struct family_totals {
 
   // The last one takes all that have no room.
   [[gnu::cold]] static entry& find(std::span<entry> all, std::string_view name) {
-    const std::uint64_t key = hash_of(name) | 1;
+    const std::uint64_t key = key_of(name);
     for (entry& each : all.first(all.size() - 1)) {
       std::uint64_t held = 0;
       if (each.key.compare_exchange_strong(held, key)) store(each.name, name);
@@ -60,8 +68,9 @@ struct family_totals {
   }
 
   entry libraries[64], patches[256];
-  count crashes, violations_listed;
+  count crashes, violations_listed, works_listed;
   violation last_violations[10];
+  finished_work last_works[1'024];
 };
 
 }  // namespace compart::detail

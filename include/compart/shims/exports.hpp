@@ -1,11 +1,12 @@
 #pragma once
 
 #include <compart/shims/confinement.hpp>
+#include <compart/shims/exits.hpp>
 #include <compart/shims/older_signals.hpp>
 #include <compart/shims/signals.hpp>
 #include <compart/shims/timers.hpp>
 
-// ThreadSanitizer calls sigaltstack before it can run instrumented code.
+// ThreadSanitizer calls sigaltstack before it can run instrumented code, and sets the status in its _exit.
 #if defined(__has_feature)
 #if __has_feature(thread_sanitizer)
 #define COMPART_DETAIL_HAS_TSAN
@@ -37,6 +38,8 @@
   shim(sigblock, compart_sigblock)                                   \
   shim(sigsetmask, compart_sigsetmask)                               \
   shim(timer_create, compart_timer_create)                           \
+  COMPART_DETAIL_UNLESS_TSAN(shim(_exit, compart_posix_exit))        \
+  COMPART_DETAIL_UNLESS_TSAN(shim(_Exit, compart_c_exit))            \
   shim(chroot, compart_chroot)                                       \
   shim(unshare, compart_unshare)                                     \
   shim(setns, compart_setns)                                         \

@@ -128,6 +128,7 @@ inline bool owns_runtime() { return &this_thread() == &own_thread_slot; }
         "this program is linked statically, so it has no libraries to wrap. Link it dynamically.");
   }
   resolve_signal_functions();
+  next_immediate_exit = find_next_definition("_exit");
   next_definition<void>(next_prctl, "prctl");
   os::with_module_list_locked(create_or_join_runtime);
   if (!owns_runtime()) return;

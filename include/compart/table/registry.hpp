@@ -32,6 +32,7 @@ struct library_registry {
   // Of the first control server. It stops its thread if `why` says so, and returns whether it did.
   std::atomic<bool (*)(pause_reason why)> pause_control;
   void (*resume_control)(pause_reason);
+  std::atomic<void (*)(bool is_orderly)> note_exit;
   std::atomic<std::size_t> copies_made;
   std::atomic<word> said[256];  // what has been said about a module
   std::atomic<std::uint64_t> modules_seen;
