@@ -11,14 +11,14 @@ from rig.server import children_of, wait_until
 from rig.web import Nginx
 from support.driving import BACKEND, IS_ISOLATED
 
-from .common import BAD, GOOD, Operating
+from .common import BAD, GOOD, HERE, Operating
 
 
 class Status(Operating):
     def test_totals_outlast_the_workers(self):
         program = self.start()
         self.assertEqual((program("attack"), program("good")), ("0", "1"))
-        for ending in (">exit", ">die"):
+        for ending in (">exit", ">_exit", ">die"):
             worker = int(program("fork"))
             self.assertEqual([program(">attack") for _ in range(4)], ["0"] * 4)
             self.assertEqual(program(ending), "ended")
@@ -26,15 +26,15 @@ class Status(Operating):
         program(">good")
         shown = status(program.pid)
         # The one that was killed had no time to add its calls.
-        self.assertEqual((shown["format"], shown["violations"], shown["totals"]["violations"]), (1, 1, 9))
+        self.assertEqual((shown["format"], shown["violations"], shown["totals"]["violations"]), (1, 1, 13))
         self.assertEqual(
-            shown["totals"]["libraries"], [{"name": "zlib", "calls": 7, "violations": 9, "failed_calls": 9}]
+            shown["totals"]["libraries"], [{"name": "zlib", "calls": 11, "violations": 13, "failed_calls": 13}]
         )
         last = shown["last_violations"][-1]
         self.assertEqual((last["pid"], last["library"], last["function"]), (worker, "zlib", "compress"))
         self.assertAlmostEqual(last["time"], time.time(), delta=600)
         self.assertRegex(
-            compart("status", program.pid), rf"9 violations.*\n(.*\n){{8}}  \S+Z in process {worker}, zlib:compress: "
+            compart("status", program.pid), rf"13 violations.*\n(.*\n){{9}}  \S+Z in process {worker}, zlib:compress: "
         )
 
     def test_nginxs_violations_add_up_across_a_reload(self):
@@ -104,6 +104,7 @@ class Status(Operating):
         address = program.log.partition("(bad.so+")[2].partition(")")[0]
         self.assertRegex(self.passed("addr2line", "--exe", BAD, address).stdout, r"bad\.cpp:\d+")
         if not IS_ISOLATED:
+            self.assertIn(f"({HERE.resolve()}/service+0x", program.log)
             self.assertIn(
                 program.log.partition(") build ")[2].split()[0], self.passed("readelf", "--notes", BAD).stdout
             )

@@ -44,7 +44,11 @@ inline bool is_allocator(word function) {
   const char* patch = listed != nullptr ? listed->name : nullptr;
   // A diff has been linked for its place, and its addresses are the new build's.
   const word base = patch != nullptr ? module.extent().begin : module.base();
-  line.add("({}+{:#x})", patch != nullptr ? patch : module.path(), address - base);
+  // A server may have changed its title, or been started by a bare name.
+  char program[256] = {};
+  const ssize_t size = module.is_executable() ? readlink("/proc/self/exe", program, sizeof program) : -1;
+  const bool is_whole = size > 0 && static_cast<std::size_t>(size) < sizeof program;
+  line.add("({}+{:#x})", patch != nullptr ? patch : is_whole ? program : module.path(), address - base);
   const char* heading = " build ";
   for (const std::byte each : module.find_note("GNU", NT_GNU_BUILD_ID).content)
     line.add("{}{:02x}", std::exchange(heading, ""), static_cast<unsigned>(each));
