@@ -46,6 +46,20 @@ std::string for_zsh(std::string_view text) {
   return CLI::detail::find_and_replace(with_escapes(text, "[]:", "\\"), "'", "'\\''");
 }
 
+std::string environment_section() {
+  constexpr std::pair<const char*, const char*> variables[] = {
+      {"COMPART_BACKEND", "auto, or a list of pkey, mprotect, sealed, process and none"},
+      {"COMPART_ON_VIOLATION", "abort, fail or log"},
+      {"COMPART_LOG_FORMAT", "text or json"},
+      {"COMPART_CONTROL_SOCKET", "Where the control server listens: a path, @NAME, or off"},
+      {"COMPART_PATCH_DIR", "A folder whose signed files the process keeps in force"},
+      {"COMPART_TRUSTED_KEYS", "A file of public keys, after which only signed files load"}};
+  std::string text =
+      ".SH ENVIRONMENT\nThe protected process reads these. The reference in the manual has all the others.\n";
+  for (const auto& [name, meaning] : variables) text += fmt::format(".TP\n.B {}\n{}.\n", name, roff(meaning));
+  return text;
+}
+
 constexpr const char* list_of_processes = "compart ps 2>/dev/null | awk 'NR > 1 { print $1 }'";
 
 }  // namespace
@@ -59,6 +73,7 @@ std::string man_page(const CLI::App& app) {
     text += ".SS compart " + command->get_name();
     for (const CLI::Option* each : options_of(*command, true))
       text += each->get_required() ? " " + each->get_name() : " [" + each->get_name() + "]";
+    if (command->get_allow_extras()) text += " \\-\\- COMMAND...";
     text += fmt::format("\n{}.\n", roff(command->get_description()));
     if (!command->get_footer().empty()) text += fmt::format(".PP\n{}\n", roff(command->get_footer()));
     for (const CLI::Option* each : options_of(*command, true))
@@ -71,29 +86,46 @@ std::string man_page(const CLI::App& app) {
   }
   return text +
          ".SH EXIT STATUS\n0 on success, 1 on a refusal or a failure, and 2 on wrong usage.\n.B compart "
-         "run\nexits as its program does.\n";
+         "run\nexits as its program does.\n" +
+         environment_section();
 }
 
 std::string bash_completions(const CLI::App& app) {
   std::string names, cases;
   for (const CLI::App* command : commands_of(app)) {
-    std::vector<std::string> options{"--help"};
-    for (const CLI::Option* each : options_of(*command, false))
+    std::vector<std::string> options{"--help"}, with_values;
+    for (const CLI::Option* each : options_of(*command, false)) {
       std::ranges::copy(spellings_of(*each), std::back_inserter(options));
+      if (!value_of(*each).empty()) std::ranges::copy(spellings_of(*each), std::back_inserter(with_values));
+    }
     names += " " + command->get_name();
-    cases += fmt::format("    {}) options='{}' takes_process={} ;;\n", command->get_name(),
-                         fmt::join(options, " "), takes_process(*command) ? 1 : 0);
+    cases +=
+        fmt::format("    {}) options='{}' with_values='{}' takes_process={} ;;\n", command->get_name(),
+                    fmt::join(options, " "), fmt::join(with_values, " "), takes_process(*command) ? 1 : 0);
   }
   return fmt::format(R"sh(_compart() {{
-  local typed=${{COMP_WORDS[COMP_CWORD]}} options='' takes_process=0 words=''
+  local typed=${{COMP_WORDS[COMP_CWORD]}} options='' with_values='' takes_process=0 words='' given=() at
   case ${{COMP_WORDS[1]}} in
 {}  esac
+  for ((at = 2; at < COMP_CWORD; ++at)); do
+    if [[ ${{COMP_WORDS[at]}} == -- ]]; then
+      ((at + 1 < COMP_CWORD)) || mapfile -t COMPREPLY < <(compgen -c -- "$typed")
+      return
+    elif [[ " $with_values " == *" ${{COMP_WORDS[at]}} "* ]]; then
+      ((++at < COMP_CWORD)) || return
+    elif [[ ${{COMP_WORDS[at]}} != -* ]]; then
+      given+=("${{COMP_WORDS[at]}}")
+    fi
+  done
   if ((COMP_CWORD == 1)); then
     words='--help --version{}'
   elif [[ $typed == -* ]]; then
     words=$options
-  elif ((COMP_CWORD == 2 && takes_process)); then
+  elif ((takes_process && ${{#given[@]}} == 0)); then
     words=$({})
+  elif [[ ${{COMP_WORDS[1]}} == revert ]]; then
+    # compgen would expand what is in a name, so only plain ones are offered.
+    words=$(compart status "${{given[0]}}" 2>/dev/null | sed -nE 's/^\w+ "([[:alnum:]_+-]+)" of .*/\1/p')
   fi
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$typed")
 }}

@@ -131,7 +131,7 @@ struct command_line {
     add_for_library("backend",
                     "Give a library's new handles to the sealed or process back end, or take that back")
         ->callback([&] { switch_backend(where, how.library, name); })
-        ->add_option("BACKEND", name, "process, or the one that the library started with")
+        ->add_option("BACKEND", name, "sealed, process, or the one that the library started with")
         ->required();
     add_remote("revert", "Take a patch, an upgrade or a hardening back")
         ->callback([&] { revert(where, name); })

@@ -99,12 +99,16 @@ class Outputs(Operating):
 
     def test_completions(self):
         program = self.start()
+        compart("apply", program.pid, GOOD)
         script = 'source "$1"; shift; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _compart; echo "${COMPREPLY[@]}"'
         variables = {**os.environ, "PATH": f"{COMPART.parent}:{os.environ['PATH']}"}
         for words, expected in (
             (["up"], "upgrade"),
             (["apply", "1", "--dr"], "--dry-run"),
             (["status", ""], str(program.pid)),
+            (["apply", "--trial", "5", "--require-in-force", ""], str(program.pid)),
+            (["revert", str(program.pid), ""], "good"),
+            (["run", "--control", "--", "ech"], "echo"),
         ):
             offered = self.passed(
                 "bash",
