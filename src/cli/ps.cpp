@@ -25,7 +25,10 @@ json fields_of(const json& objects, std::initializer_list<const char*> keys) {
   return all;
 }
 
-std::optional<json> summary_of_error(const std::exception& error) {
+bool is_callers_concern(const process_facts& process) { return geteuid() == 0 || geteuid() == process.user; }
+
+std::optional<json> summary_of_error(const process_facts& process, const std::exception& error) {
+  if (!is_callers_concern(process)) return std::nullopt;
   return json{{"state", "failed"}, {"error", error.what()}};
 }
 
@@ -44,14 +47,15 @@ std::optional<json> summary_of(const process_facts& process) try {
       {"trial", status->value("trial", json())}};
 } catch (const detail::socket_of_another& error) {
   // A worker has its parent's variables.
-  return process.is_fork ? std::nullopt : summary_of_error(error);
+  return process.is_fork ? std::nullopt : summary_of_error(process, error);
 } catch (const std::system_error& error) {
   const bool is_forbidden =
       error.code() == std::errc::permission_denied || error.code() == std::errc::operation_not_permitted;
-  return is_forbidden ? std::nullopt : summary_of_error(error);
+  return is_forbidden ? std::nullopt : summary_of_error(process, error);
 } catch (const std::exception& error) {
   // A server's refusal is only a text, in every release.
-  return std::string_view{error.what()}.starts_with("only root") ? std::nullopt : summary_of_error(error);
+  return std::string_view{error.what()}.starts_with("only root") ? std::nullopt
+                                                                 : summary_of_error(process, error);
 }
 
 json processes_with_summaries() {
@@ -69,7 +73,7 @@ json processes_with_summaries() {
     std::optional<json> summary;
     if (!each.is_stopped && answers[each.id].wait_until(deadline) == std::future_status::ready) {
       summary = answers[each.id].get();
-    } else if (geteuid() == 0 || geteuid() == each.user) {
+    } else if (is_callers_concern(each)) {
       summary = json{{"state", each.is_stopped ? "stopped" : "slow"}};
     }
     if (summary) shown[each.id] = *summary;

@@ -94,6 +94,9 @@ void print_status(pid_t process, const json& status) {
   fmt::print(
       "process {}: {}, {}\n", process, text_in(status, "backend"),
       status.at("signatures_required").get<bool>() ? "signed patches only" : "unsigned patches allowed");
+  if (status.at("pid") != process)
+    fmt::print("It is process {} in its own PID namespace, and the PIDs below are from there.\n",
+               text_in(status, "pid"));
   if (const std::string build = text_in(status, "build_id"); !build.empty())
     fmt::print("build ID {}\n", build);
   if (status.contains("path")) fmt::print("program {}{}\n", quoted_in(status, "path"), note_on_file(status));

@@ -292,7 +292,7 @@ TEST_CASE("another user is refused", "[once][fork]") {
     if (int status = 0; fork() != 0) return EXPECT(wait(&status) > 0 && status == 0);
     const compart::detail::owned_descriptor link{socket(AF_UNIX, SOCK_STREAM, 0)};
     EXPECT(setuid(54'321) == 0 && connect(link.get(), address.get(), address.size) == 0);
-    _exit(answer_on(link).find("only root and user 0") != std::string::npos ? 0 : 1);
+    _exit(answer_on(link).find("only root may control this process") != std::string::npos ? 0 : 1);
   }));
 }
 

@@ -61,6 +61,7 @@ class Ps(Operating):
                 program = self.start(*variables, prefix=inside)
                 [pid] = children_of(program.process.pid)
                 self.assertEqual((program.pid, self.listed(pid)["state"]), (1, "running"))
+                self.assertIn("It is process 1 in its own PID namespace", compart("status", pid))
                 compart("apply", pid, GOOD)
                 self.assertEqual(status(pid)["patches"][0]["name"], "good")
 
@@ -68,9 +69,12 @@ class Ps(Operating):
         if os.geteuid() != 0:
             self.skipTest("it needs root, to be another user")
         program = self.start()
+        inside = ["unshare", "--pid", "--net", "--fork", "--kill-child"]
+        if run(*inside, "true").returncode == 0:
+            self.start(prefix=inside)
         self.folder.chmod(0o755)
         self.passed("cp", COMPART, self.folder)
         listing = self.passed(
             "setpriv", "--reuid=54321", "--regid=54321", "--clear-groups", self.folder / "compart", "ps"
         )
-        self.assertEqual((f"\n{program.pid} " in listing.stdout, f"\n{program.pid} " in compart("ps")), (False, True))
+        self.assertEqual((listing.stdout.splitlines()[1:], f"\n{program.pid} " in compart("ps")), ([], True))

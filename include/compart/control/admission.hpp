@@ -57,7 +57,8 @@ class admission {
     if (peer.uid != 0 && !user)
       return "only root may control this process, since it has more rights than its present user";
     if (peer.uid != 0 && peer.uid != user)
-      return fmt::format("only root and user {} may control this process{}", user.value_or(0),
+      return fmt::format("only root{} may control this process{}",
+                         user != 0U ? fmt::format(" and user {}", user.value_or(0)) : "",
                          unmapped_ ? ", as its user namespace numbers them" : "");
     if (peer.uid != unmapped_ || is_closed_to_others(place, peer.uid)) return "";
     return fmt::format(
