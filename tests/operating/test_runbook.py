@@ -107,7 +107,8 @@ class Runbook(Case):
         self.assertEqual(
             [before < after for before, after in zip(calls[:3], calls[3:], strict=True)], [True] * 3, calls
         )
-        self.assertTrue(ended.stdout.endswith("none is left\n"), ended.stdout)
+        self.assertTrue("\nnone is left\n" in ended.stdout, ended.stdout)
+        self.assertEqual(ended.stdout.count('"fix" reverted'), 3)
         self.assertGreater(to_bad_patch, 0)
         self.assertEqual(
             {name: count for (name, is_right), count in answers.items() if not is_right}, {"canary": to_bad_patch}
