@@ -19,7 +19,10 @@ class DiffCase(Case):
         """A library is NAME/libfixed.so."""
         output = self.folder / name / ("libfixed.so" if is_library else "program")
         output.parent.mkdir(exist_ok=True)
-        kind = ["-shared", "-fPIC", "-Wl,-soname,libfixed.so"] if is_library else ["-xc", HERE / "driver.c"]
+        kind = ["-shared", "-fPIC", "-Wl,-soname,libfixed.so"] if is_library else [output.parent / "driver.o"]
+        if not is_library:
+            c_flags = (each for each in flags if not str(each).startswith("-std=c++"))
+            self.passed(C_COMPILERS[compiler], "-g", "-O2", *c_flags, "-c", HERE / "driver.c", "-o", *kind)
         driver = (CXX_COMPILERS if sources[0].endswith(".cpp") else C_COMPILERS)[compiler]
         self.passed(driver, "-g", "-O2", *flags, *(HERE / each for each in sources), *kind, "-o", output)
         return output
