@@ -14,6 +14,7 @@
 #include <span>
 
 #include "wire/code_edits.hpp"
+#include "x86_64/signal_frame.hpp"
 
 // A helper uses this too, so it neither throws nor needs the C++ library.
 
@@ -175,7 +176,14 @@ class all_threads_stopped {
     return after != unsafe_.begin() && after[-1].contains(address);
   }
 
-  // If it was in a signal handler of its own, the place that it will return to is on its stack.
+  static bool is_in_signal_frame(word place) {
+    word segments = 0;
+    read_memory(place + arch::segments_after_instruction, std::as_writable_bytes(std::span{&segments, 1}));
+    return arch::are_saved_segments(segments);
+  }
+
+  // No call returns into an unsafe range, but a signal handler of its own may. Data may have such a value
+  // too.
   [[nodiscard]] bool has_unsafe_return(const thread& other) const {
     word values[arch::page_size / sizeof(word)];
     for (word from = round_down(other.stack, sizeof(word));
@@ -183,8 +191,9 @@ class all_threads_stopped {
       const std::size_t size = read_memory(
           from, std::as_writable_bytes(std::span{values}).first(round_up(from + 1, arch::page_size) - from));
       if (size == 0) return false;
-      if (std::any_of(values, values + size / sizeof(word), [&](word each) { return is_unsafe(each); }))
-        return true;
+      for (std::size_t index = 0; index < size / sizeof(word); ++index) {
+        if (is_unsafe(values[index]) && is_in_signal_frame(from + index * sizeof(word))) return true;
+      }
       from += size;
     }
     return false;
@@ -205,7 +214,7 @@ class all_threads_stopped {
   }
 
   pid_t stop_all() {
-    // It grows, since a thousand threads need longer.
+    // It grows, since a thousand threads need longer. For one in an unsafe place, that would not help.
     os::nanoseconds patience = os::millisecond;
     // Until a look at the list finds only threads that were still before it began.
     for (const os::nanoseconds limit = os::now() + os::second;; os::sleep_for(20 * os::microsecond)) {
@@ -222,12 +231,12 @@ class all_threads_stopped {
       if (!is_listed) obstacle = gettid();
       if (obstacle == 0 || os::now() > limit) return obstacle;
       if (time_held() < patience) continue;
-      patience += patience / 2;
+      if (!std::exchange(has_met_unsafe_thread_, false)) patience += patience / 2;
       wait_for_slow_threads(limit);
     }
   }
 
-  void advance(thread& other) const {
+  void advance(thread& other) {
     other.due_as = activity::none;
     if (other.state == thread::running) {
       siginfo_t info{};
@@ -243,6 +252,7 @@ class all_threads_stopped {
       other.is_safe =
           !is_unsafe(other.instruction) && !(Threads::can_read_stacks && has_unsafe_return(other));
       if (other.is_safe) return;
+      has_met_unsafe_thread_ = true;
       other.state = thread::released;
       wake_released();
     }
@@ -256,6 +266,7 @@ class all_threads_stopped {
   std::size_t count_ = 0, capacity_ = spare_records;
   pid_t obstacle_ = gettid();
   os::nanoseconds longest_hold_ = 0;
+  bool has_met_unsafe_thread_ = false;
 };
 
 }  // namespace compart::detail

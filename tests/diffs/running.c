@@ -1,6 +1,7 @@
 // Functions that are running while they are replaced. FIRST and SECOND are two separate fixes.
 
 #include <limits.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -72,6 +73,24 @@ APART static long second_and_stay(void) {
   return pause();
 }
 
+static long wait_to_go_on(void) {
+  for (is_waiting = 1; !may_go_on;) usleep(1000);
+  return 0;
+}
+static void wait_in_handler(int number) { (void)number, wait_to_go_on(); }
+
+// Each comes back into its first five bytes, which is what a jump usually takes.
+#define FIVE_BYTES_ON "nop; nop; nop; mov $" EITHER("1", "2") ",%eax;"
+__attribute__((naked)) APART static long trapping(void) { __asm__("nop; int3;" FIVE_BYTES_ON "ret"); }
+__attribute__((naked)) APART static long calling(__attribute__((unused)) long (*callee)(void)) {
+  __asm__("push %rbx; call *%rdi;" FIVE_BYTES_ON "pop %rbx; ret");
+}
+
+static long keep_address(void) {
+  volatile const long kept[] = {(long)trapping + 1, 0, 0};
+  return wait_to_go_on() + kept[2] + 1;
+}
+
 const char* ask(const char* question) {
   ANSWER(metres, in_metres(0));
   ANSWER(slow_metres, in_metres(1));
@@ -85,5 +104,8 @@ const char* ask(const char* question) {
   ANSWER(first, first());
   ANSWER(second, second());
   ANSWER(second_and_stay, second_and_stay());
+  ANSWER(in_handler, (signal(SIGTRAP, wait_in_handler), trapping()));
+  ANSWER(in_call, calling(wait_to_go_on));
+  ANSWER(keep_address, keep_address());
   return "unknown";
 }

@@ -32,6 +32,18 @@ class Running(DiffCase):
                 answers = {program("go_on"), program.process.stdout.readline().strip()}
                 self.assertEqual(answers, {"1", expected})
 
+    def test_only_a_thread_that_will_come_back_into_a_jump_holds_it_up(self):
+        patch = self.patch("-DFIXED")
+        for question, is_in_the_way in (("in_handler", True), ("in_call", False), ("keep_address", False)):
+            with self.subTest(question), self.start(self.old) as program:
+                program(f"&{question}")
+                wait_until(lambda: program("is_waiting") == "1")
+                if is_in_the_way:
+                    self.refused("did not stop at a safe point", "apply", program.pid, patch)
+                else:
+                    compart("apply", program.pid, patch)
+                self.assertEqual({program("go_on"), program.process.stdout.readline().strip()}, {"1"})
+
     def test_a_loop_that_never_ends_is_named_and_gets_the_new_callees(self):
         program, patch = self.start(self.old), self.patch("-DFIXED")
         self.assertEqual(compart("apply", program.pid, patch), '"fix" applied\n')
