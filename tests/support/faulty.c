@@ -188,6 +188,16 @@ int faulty_visit_then_peek(faulty_visitor visit, void* user, faulty_address addr
   return faulty_peek(address);
 }
 
+int faulty_use_hooks(faulty_allocator allocate, faulty_releaser release, void* user, int count,
+                     faulty_address peeked) {
+  void* blocks[32];
+  for (int round = 0; round < 2; ++round) {
+    for (int index = 0; index < count; ++index) blocks[index] = allocate(user, (size_t)index + 1);
+    for (int index = 0; index < count; ++index) release(user, blocks[index]);
+  }
+  return peeked != 0 ? faulty_peek(peeked) : 0;
+}
+
 static faulty_visitor remembered;
 
 int faulty_remember(faulty_visitor visit) {

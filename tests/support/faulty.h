@@ -51,6 +51,12 @@ faulty_address faulty_allocate(size_t size);
 faulty_address faulty_resize(faulty_address block, size_t size);
 int faulty_release(faulty_address block);
 int faulty_use_heap(unsigned seed, int steps);
+/* Twice, it allocates up to 32 blocks of 1, 2, 3... bytes and frees them. Then it peeks, unless that is at
+ * zero. */
+typedef void* (*faulty_allocator)(void* user, size_t size);
+typedef void (*faulty_releaser)(void* user, void* block);
+int faulty_use_hooks(faulty_allocator allocate, faulty_releaser release, void* user, int count,
+                     faulty_address peeked);
 
 /* It holds a file, a large block and some small ones, all touched. */
 typedef struct faulty_session faulty_session;

@@ -10,6 +10,8 @@ COMPART_LIBRARY(faulty, "libfaulty.so");
 COMPART_CALLBACK(faulty, visitor, faulty_visitor, (user_data)(in(length_at(2)))(value), cannot_fail);
 COMPART_CALLBACK(faulty, lister,  faulty_lister,  (array_of(c_string, null_ended)), cannot_fail);
 COMPART_CALLBACK(faulty, mixer,   faulty_mixer,   (value)(value)(value)(value)(value)(value)(value)(value)(value), cannot_fail);
+COMPART_CALLBACK(faulty, allocator, faulty_allocator, (user_data)(value), returns(allocation(length_at(1))).fails_with(nullptr));
+COMPART_CALLBACK(faulty, releaser,  faulty_releaser,  (user_data)(deallocation), cannot_fail);
 COMPART_CALLBACK(faulty, bail,    faulty_bail,    (value), never_returns);
 
 COMPART_STRUCT(faulty, stream, faulty_stream,
@@ -64,6 +66,7 @@ COMPART_WRAP(faulty, faulty_visit,           (callback(visitor))(user_data)(in(l
 COMPART_WRAP(faulty, faulty_visit_first,     (callback(visitor))(in(length_at(2)))(value)(in(length_at(4)))(value), fails_with(-1));
 COMPART_WRAP(faulty, faulty_visit_at,        (callback(visitor))(user_data)(value)(value),   fails_with(-1));
 COMPART_WRAP(faulty, faulty_visit_then_peek, (callback(visitor))(user_data)(value),          fails_with(-1));
+COMPART_WRAP(faulty, faulty_use_hooks,       (callback(allocator))(callback(releaser))(user_data)(value)(value), fails_with(-1));
 COMPART_WRAP(faulty, faulty_visit_in_thread, (callback(visitor))(user_data),                 fails_with(-1));
 COMPART_WRAP(faulty, faulty_remember,        (callback(visitor)),                            fails_with(-1));
 COMPART_WRAP(faulty, faulty_visit_remembered, (),                                            fails_with(-1));

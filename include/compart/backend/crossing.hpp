@@ -70,8 +70,10 @@ inline void do_outside(void* pointer) {
   with_guard(asked.frame, [&] { asked.work(asked.argument); });
 }
 
-// Opening the pages between two libraries would take four system calls, so that waits until it is needed.
-inline inside leave_for_other_library() {
+enum class outside_code : std::uint8_t { application, other_library, allocator_hook };
+
+// Opening the pages for a moment would take two system calls, so that waits until it is needed.
+inline inside leave_pages_locked() {
   thread_slot& thread = this_thread();
   if (uses_keys() || thread.library != inside::call ||
       in_safe(address_of(thread.innermost->stacks.application)))
@@ -81,15 +83,16 @@ inline inside leave_for_other_library() {
 }
 
 // The gate in reverse: runs `work` for a library, with the application's rights and on its stack.
-[[gnu::noinline]] inline void run_outside(void (*work)(void*), void* argument, bool is_for_library = false) {
-  const inside was = is_for_library ? leave_for_other_library() : unlock();
+[[gnu::noinline]] inline void run_outside(void (*work)(void*), void* argument,
+                                          outside_code runs = outside_code::application) {
+  const inside was = runs != outside_code::application ? leave_pages_locked() : unlock();
   level& frame = innermost_level();
   if (frame.depth == 0) {
     // A thread that the library started has no other stack.
     work(argument);
   } else {
     outside_work request{work, argument, frame};
-    frame.calls_library = is_for_library;
+    frame.calls_library = runs == outside_code::other_library;
     // A call by name has not left its caller's stack.
     frame.is_by_name() ? do_outside(&request)
                        : arch::compart_call_application(&frame.stacks, do_outside, &request);

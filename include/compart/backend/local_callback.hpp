@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/single_threaded.h>
+
 #include <compart/backend/crossing.hpp>
 #include <compart/backend/local_memory.hpp>
 #include <compart/marshal/callback.hpp>
@@ -39,12 +41,39 @@ inline void serve_callback(void* pointer) {
   ledger.memory = nullptr;
 }
 
+// Most allocator hooks never touch SAFE. With a second thread, one might wait for a lock whose holder waits
+// for the pages.
+inline bool may_stay_locked_for(std::size_t stub) {
+  if (uses_keys() || !uses_page_lock() || this_thread().holds != 0) return false;
+  const callback_registry& registry = *process().callbacks;
+  return stub < registry.count && !registry.entries[stub].needs_safe &&
+         is_allocator_hook(*registry.entries[stub].type) &&
+         (__libc_single_threaded != 0 || process().threads->sole_thread_for != nullptr);
+}
+
+// The first touch of SAFE opens the pages. That is a fault, so a hook that needs them gets them from then on.
+inline void serve_hook_with_pages_locked(void* pointer) {
+  const int earlier_error = errno;
+  serve_callback(pointer);
+  const bool is_locked = this_thread().library == inside::between;
+  const bool may_have_met_lock = is_locked && errno == EFAULT && earlier_error != EFAULT;
+  if (is_locked && !may_have_met_lock) return;
+  process().callbacks->entries[static_cast<callback_request*>(pointer)->stub].needs_safe = true;
+  if (!may_have_met_lock) return;
+  os::say(
+      "a system call in an allocator hook of {} failed with EFAULT while SAFE was locked. If it takes SAFE "
+      "memory, put a compart::safe_access round it.",
+      site_of(this_thread().innermost).library);
+}
+
 extern "C" [[gnu::used]] inline void compart_dispatch_callback(std::size_t stub,
                                                                const arch::incoming_arguments* incoming,
                                                                arch::result_registers* result) {
   callback_request request{stub, incoming, {}};
   if (inside_library()) {
-    run_outside(serve_callback, &request);
+    may_stay_locked_for(stub)
+        ? run_outside(serve_hook_with_pages_locked, &request, outside_code::allocator_hook)
+        : run_outside(serve_callback, &request);
   } else {
     // The application itself may call what it finds in a struct during a callback.
     open_key();

@@ -130,7 +130,8 @@ inline result_words proceed(level& frame, const continuation& call, const word* 
   return with_format_applied(function.type, arguments, [&](const word* formatted) {
     result_words result{};
     auto make = [&] { result = begin_call(function, formatted, caller::library); };
-    run_outside([](void* pointer) { (*static_cast<decltype(make)*>(pointer))(); }, &make, true);
+    run_outside([](void* pointer) { (*static_cast<decltype(make)*>(pointer))(); }, &make,
+                outside_code::other_library);
     return result;
   });
 }

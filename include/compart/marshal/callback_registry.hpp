@@ -28,7 +28,10 @@ struct callback_registry {
     word function, stub;
     const signature* type;
     method_facts method;
+    bool needs_safe;  // it is an allocator hook that has been seen to
   };
+
+  callback_registry() {}  // NOLINT(modernize-use-equals-default): that would be deleted
 
   template <class Match>
   const entry* find(Match match) const {
@@ -59,7 +62,7 @@ struct callback_registry {
     for (const field& item : type.parameters)
       has_resizing_hook = has_resizing_hook ||
                           (item.means.is == kind::deallocation && type.result.means.is == kind::allocation);
-    entries[index] = {function, numbered_stub(index), &type, method};
+    entries[index] = {function, numbered_stub(index), &type, method, false};
     count.store(index + 1, std::memory_order_release);
     return entries[index];
   }
@@ -67,7 +70,10 @@ struct callback_registry {
   ordered_mutex mutex{lock_rank::callbacks};
   std::atomic<bool> has_resizing_hook;
   std::atomic<std::size_t> count;
-  entry entries[arch::callback_stub_count];
+  // In a union, so that no constructor faults their pages in. They are zero already.
+  union {
+    entry entries[arch::callback_stub_count];
+  };
 };
 
 }  // namespace compart::detail

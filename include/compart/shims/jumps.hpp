@@ -99,6 +99,7 @@ inline void watched_exit(int status) {
     return this_thread().innermost != nullptr && this_thread().innermost->is_by_name();
   };
   if (is_in_named_call()) regain_rights();
+  open_pages_between();
   reinterpret_cast<void (*)(int)>(static_cast<void*>(real_exit))(status);
 }
 
