@@ -98,29 +98,7 @@ target_link_libraries(compart_redirect PRIVATE compart::compart PkgConfig::UNWIN
 set_target_properties(compart_redirect PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 place_plug_in(redirect)
 
-foreach(wrapper IN ITEMS zlib zstd minizip png expat stb_image jpeg webp lzma brotli)
-  if(compart_${wrapper}_FOUND)
-    list(APPEND preloaded_headers compart/${wrapper}.hpp)
-    list(APPEND preloaded_targets compart::${wrapper})
-  endif()
-endforeach()
-compart_add_preload(compart_preload HEADERS ${preloaded_headers} LIBRARIES ${preloaded_targets})
-target_sources(compart_preload PRIVATE preload/children.cpp preload/gates.cpp preload/notice.cpp preload/openssl.cpp
-  preload/start.cpp preload/users.cpp)
-set_target_properties(compart_preload PROPERTIES UNITY_BUILD ON)
-# Most programs have no C++ library, and loading the whole of one would take a megabyte of each.
-target_compile_options(compart_preload PRIVATE -O2 -ffunction-sections -fdata-sections -fno-sanitize=all)
-target_compile_definitions(compart_preload PRIVATE FMT_HEADER_ONLY)
-target_link_options(compart_preload PRIVATE -fno-sanitize=all -static-libstdc++ LINKER:--as-needed,--gc-sections,--exclude-libs,ALL)
-# Its relocations are a fifth of it. A linker may know this option before the loader does.
-include(CheckSourceRuns)
-set(CMAKE_REQUIRED_LINK_OPTIONS -pie LINKER:--fatal-warnings,-z,pack-relative-relocs)
-check_source_runs(C "static int zero, *volatile place = &zero; int main(void) { return *place; }" COMPART_PACKS_RELOCATIONS)
-unset(CMAKE_REQUIRED_LINK_OPTIONS)
-if(COMPART_PACKS_RELOCATIONS)
-  target_link_options(compart_preload PRIVATE LINKER:-z,pack-relative-relocs)
-endif()
-place_plug_in(preload)
+include(preload/preload.cmake)
 
 add_library(compart_control MODULE control/plugin.cpp)
 target_link_libraries(compart_control PRIVATE compart::control)

@@ -130,9 +130,9 @@ std::string json_of(const signature& type, int depth) {
 }  // namespace
 
 int main() {
-  for (const wrapped_function* each : functions_of_module()) {
+  for (const listed_function& each : functions_of_module()) {
     fmt::print(R"({{"soname":"{}","name":"{}","signature":{}}})"
                "\n",
-               each->declared_in->soname, each->site.function, json_of(each->type, 0));
+               each.declared_in->soname, each.name, json_of(each.function->type, 0));
   }
 }

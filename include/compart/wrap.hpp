@@ -188,16 +188,18 @@
 #define COMPART_DETAIL_FIXED_COUNT(parameters) COMPART_DETAIL_ARITY(parameters)
 #define COMPART_DETAIL_FIXED_HEAD(name, count) \
   COMPART_DETAIL_RESULT(name) compart_gate_##name(BOOST_PP_ENUM(count, COMPART_DETAIL_PARAMETER, name))
-#define COMPART_DETAIL_FIXED_BODY(name, count) \
-  return COMPART_DETAIL_PASS(name)(compart_##name##_function BOOST_PP_ENUM_TRAILING_PARAMS(count, a));
+#define COMPART_DETAIL_FIXED_BODY(name, count)                \
+  return COMPART_DETAIL_PASS(name)(compart_##name##_function, \
+                                   compart_##name##_binding BOOST_PP_ENUM_TRAILING_PARAMS(count, a));
 
 #define COMPART_DETAIL_VARIADIC_COUNT(parameters) BOOST_PP_DEC(BOOST_PP_SEQ_SIZE(parameters))
 #define COMPART_DETAIL_VARIADIC_HEAD(name, count) \
   COMPART_DETAIL_RESULT(name) compart_gate_##name(BOOST_PP_ENUM(count, COMPART_DETAIL_PARAMETER, name), ...)
-#define COMPART_DETAIL_VARIADIC_BODY(name, count)                                                     \
-  ::compart::detail::variable_arguments rest;                                                         \
-  va_start(rest.list, BOOST_PP_CAT(a, BOOST_PP_DEC(count)));                                          \
-  return COMPART_DETAIL_PASS(name)(compart_##name##_function BOOST_PP_ENUM_TRAILING_PARAMS(count, a), \
+#define COMPART_DETAIL_VARIADIC_BODY(name, count)                                                    \
+  ::compart::detail::variable_arguments rest;                                                        \
+  va_start(rest.list, BOOST_PP_CAT(a, BOOST_PP_DEC(count)));                                         \
+  return COMPART_DETAIL_PASS(name)(compart_##name##_function,                                        \
+                                   compart_##name##_binding BOOST_PP_ENUM_TRAILING_PARAMS(count, a), \
                                    +rest.list);
 
 // Nothing else names the function, so a misspelt one is one error.
@@ -222,9 +224,10 @@
                                      &compart_##name##_binding},                                    \
                                     &compart_gate_##name,                                           \
                                     second_address};                                                \
-      [[gnu::used, gnu::retain,                                                                     \
-        gnu::section("compart_functions")]] static const ::compart::detail::wrapped_function* const \
-          compart_##name##_listed = &compart_##name##_function;                                     \
+      [[gnu::used, gnu::retain, gnu::aligned(8),                                                    \
+        gnu::section("compart_functions")]] static constexpr ::compart::detail::listed_function     \
+          compart_##name##_listed{&compart_##name##_function, &compart_library, #name,              \
+                                  ::compart::detail::os::symbol_hash(#name)};                       \
       inline constexpr auto compart_##name##_way =                                                  \
           ::compart::detail::short_cut_of(compart_##name##_function.type);                          \
       extern "C" [[gnu::used]] inline FORM##_HEAD(name, count){FORM##_BODY(name, count)})

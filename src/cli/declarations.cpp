@@ -35,10 +35,11 @@ class module_data {
     return found != relocated_.end() ? found->second : value_at<Elf64_Addr>(address);
   }
 
-  [[nodiscard]] std::vector<Elf64_Addr> pointers_in(std::string_view section_name) const {
+  [[nodiscard]] std::vector<Elf64_Addr> pointers_in(std::string_view section_name,
+                                                    std::size_t spacing) const {
     const Elf64_Shdr section = module_.elf().section_named(section_name);
     std::vector<Elf64_Addr> pointers;
-    for (std::size_t offset = 0; offset < section.sh_size; offset += sizeof(Elf64_Addr))
+    for (std::size_t offset = 0; offset < section.sh_size; offset += spacing)
       pointers.push_back(pointer_at(section.sh_addr + offset));
     return pointers;
   }
@@ -88,12 +89,12 @@ std::vector<declared_library> libraries_declared_in(const module_file& module) {
   };
   // Each source file that includes a wrapper repeats its pointers.
   std::map<Elf64_Addr, declared_library> by_address;
-  for (const Elf64_Addr each : data.pointers_in("compart_libraries")) {
+  for (const Elf64_Addr each : data.pointers_in("compart_libraries", sizeof(Elf64_Addr))) {
     // The application's patchable functions have no soname.
     if (const char* soname = data.text_at(each + offsetof(library_declaration, soname)))
       by_address[each] = {name_at(each + offsetof(library_declaration, name)), soname};
   }
-  for (const Elf64_Addr each : data.pointers_in("compart_functions")) {
+  for (const Elf64_Addr each : data.pointers_in("compart_functions", sizeof(detail::listed_function))) {
     const auto library = by_address.find(data.pointer_at(each + offsetof(wrapped_function, declared_in)));
     if (library == by_address.end()) continue;
     const Elf64_Addr gate = each + sizeof(wrapped_function), symbol = gate + sizeof(Elf64_Addr);

@@ -1,3 +1,4 @@
+import re
 import shutil
 import signal
 import sys
@@ -26,6 +27,21 @@ class Run(Case):
         maps = self.passed(*RUN, "cat", "/proc/self/maps").stdout
         self.assertIn("compart-preload.so", maps)
         self.assertNotRegex(maps, r"lib(z|zstd|png16|expat|minizip|crypto|sodium|stdc\+\+)\.so")
+
+    def test_only_the_descriptions_in_use_take_memory_and_none_can_be_written(self):
+        [library] = BUILD.glob("libexec/compart/*/compart-preload.so")
+        if ".deferred.zlib" not in self.passed("readelf", "--sections", "--wide", library).stdout:
+            self.skipTest("this linker cannot defer relocations")
+
+        def kibibytes(modules, rights, figure):
+            script = f"import {modules}; print(open('/proc/self/smaps').read())"
+            maps = self.passed(*RUN, sys.executable, "-c", script).stdout
+            return sum(map(int, re.findall(rf" {rights} .*compart-preload.so\n(?:.*\n)*?{figure}: +(\d+)", maps)))
+
+        usual, with_lzma = (kibibytes(each, "r--p", "Anonymous") for each in ("sys", "lzma"))
+        self.assertLess(usual, 400)
+        self.assertGreater(with_lzma, usual + 100)
+        self.assertLess(kibibytes("lzma", "rw-p", "Size"), 64)
 
     def test_liblzma_is_gated_only_once_the_program_itself_has_it(self):
         gate = protected(BACKEND, "--stats", self.folder / "stats")

@@ -36,7 +36,7 @@ std::set<std::string> declared_functions(const std::string& soname, std::vector<
 std::string unwrapped_among(const std::set<std::string>& names) {
   std::string missing;
   for (const std::string& name : names) {
-    const auto is_it = [&](const auto* wrapped) { return name == wrapped->site.function; };
+    const auto is_it = [&](const auto& wrapped) { return name == wrapped.name; };
     if (std::ranges::none_of(compart::detail::functions_of_module(), is_it)) missing += name + " ";
   }
   return missing;

@@ -11,6 +11,12 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail::os {
 
+constexpr Elf32_Word symbol_hash(const char* name) {
+  Elf32_Word hash = 5381;
+  for (; *name != '\0'; ++name) hash = hash * 33 + static_cast<unsigned char>(*name);
+  return hash;
+}
+
 // What a module exports and imports.
 class dynamic_symbols {
  public:
@@ -32,6 +38,14 @@ class dynamic_symbols {
         name, [&](const Elf64_Sym& each) { found = found == nullptr || is_old(*found) ? &each : found; },
         type);
     return found;
+  }
+
+  // By the hash table's Bloom filter, which rules most names out at once.
+  [[nodiscard]] bool may_export(Elf32_Word hash) const {
+    if (gnu_hash_ == nullptr) return true;
+    const word bits = word{1} << hash % 64 | word{1} << (hash >> gnu_hash_[3]) % 64;
+    const auto* filter = reinterpret_cast<const word*>(gnu_hash_ + 4);
+    return gnu_hash_[0] != 0 && (filter[hash / 64 & (gnu_hash_[2] - 1)] & bits) == bits;
   }
 
   // Each version of it.
@@ -159,7 +173,7 @@ class dynamic_symbols {
     module_writer writer{module_};
     for_each_import([&](const import& imported) {
       for (const substitute& each : substitutes) {
-        if (!imported.is_own && std::strcmp(imported.name, each.name) == 0)
+        if (!imported.is_own && *imported.name == *each.name && std::strcmp(imported.name, each.name) == 0)
           writer.store(imported.slot, each.function);
       }
     });
@@ -218,9 +232,8 @@ class dynamic_symbols {
   // One chain of the GNU hash table, or every symbol of a module that has only the classic table.
   [[nodiscard]] indices candidates(const char* name) const {
     if (gnu_hash_ == nullptr) return {0, classic_hash_ != nullptr ? classic_hash_[1] : 0};
-    Elf32_Word hash = 5381;
-    for (; *name != '\0'; ++name) hash = hash * 33 + static_cast<unsigned char>(*name);
-    const std::size_t first = gnu_hash_[0] == 0 ? 0 : gnu_buckets()[hash % gnu_hash_[0]];
+    const Elf32_Word hash = symbol_hash(name);
+    const std::size_t first = !may_export(hash) ? 0 : gnu_buckets()[hash % gnu_hash_[0]];
     return first != 0 ? chain_from(first) : indices{};
   }
 

@@ -23,9 +23,7 @@ namespace compart::detail {
 [[gnu::cold]] inline bool is_named(const library_declaration& declared, const char* wanted) {
   return same_name(declared.name, wanted) ||
          (declared.soname != nullptr && os::file_name(declared.soname) == wanted) ||
-         std::ranges::any_of(functions_of_module(), [&](const wrapped_function* each) {
-           return each->declared_in == &declared && std::strcmp(each->site.function, wanted) == 0;
-         });
+         is_described(declared, wanted);
 }
 
 // Visits the module's imports that lead to one of our gates, or will when they are first called.
@@ -38,9 +36,10 @@ void for_each_import_of_gate(const os::elf_module& module, Visit visit) {
     const word gate = gates.address_for(*symbol);
     const bool is_unbound =
         arch::may_be_lazy(*imported.relocation) && module.extent().contains(*imported.slot);
-    if ((is_unbound || *imported.slot == gate) &&
-        std::ranges::any_of(functions_of_module(),
-                            [&](const wrapped_function* each) { return each->gate() == gate; }))
+    const auto is_it = [&, hash = os::symbol_hash(imported.name)](const listed_function& each) {
+      return each.hash == hash && std::strcmp(each.name, imported.name) == 0;
+    };
+    if ((is_unbound || *imported.slot == gate) && std::ranges::any_of(functions_of_module(), is_it))
       visit(imported, gate);
   });
 }
@@ -68,16 +67,18 @@ void for_each_import_of_gate(const os::elf_module& module, Visit visit) {
   if (page_of(module) != nullptr || is_loaded_by_compart(module)) return false;
   const os::dynamic_symbols symbols{module};
   bool found = false;
-  for (const wrapped_function* each : functions_of_module()) {
-    const library_declaration& declared = *each->declared_in;
-    if (declared.soname == nullptr || symbols.exported_function(each->site.function) == nullptr) continue;
+  for (const listed_function& each : functions_of_module()) {
+    const library_declaration& declared = *each.declared_in;
+    if (!symbols.may_export(each.hash) || declared.soname == nullptr ||
+        symbols.exported_function(each.name) == nullptr)
+      continue;
     const compartment* home = *declared.home;
     if (home != nullptr ? home->code.begin == module.extent().begin
                         : symbols.soname() == os::file_name(declared.soname))
       continue;
     found = true;
     if (symbols.soname() != os::file_name(declared.soname) && is_gated_by_option(symbols.soname())) continue;
-    report_copy({declared.name, declared.soname, false}, each->site.function, module.path(), module.base(),
+    report_copy({declared.name, declared.soname, false}, each.name, module.path(), module.base(),
                 "has a definition of its own", "Use a build that is linked to the shared library");
   }
   return found;

@@ -31,14 +31,22 @@ struct loaded_code_registry;
 struct library_declaration;
 struct wrapped_function;
 
-// Every COMPART_LIBRARY and COMPART_WRAP adds a pointer to one of these sections, so the lists are whole
+// All that is read of a wrapped function until its library is bound.
+struct listed_function {
+  const wrapped_function* function;
+  const library_declaration* declared_in;
+  const char* name;
+  std::uint32_t hash;  // of the name, as DT_GNU_HASH has it
+};
+
+// Every COMPART_LIBRARY and COMPART_WRAP adds an entry to one of these sections, so the lists are whole
 // before any constructor runs. Each file that includes a wrapper repeats its pointers.
 extern "C" {
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
 [[gnu::weak, gnu::visibility("hidden")]] extern const library_declaration* const __start_compart_libraries[];
 [[gnu::weak, gnu::visibility("hidden")]] extern const library_declaration* const __stop_compart_libraries[];
-[[gnu::weak, gnu::visibility("hidden")]] extern const wrapped_function* const __start_compart_functions[];
-[[gnu::weak, gnu::visibility("hidden")]] extern const wrapped_function* const __stop_compart_functions[];
+[[gnu::weak, gnu::visibility("hidden")]] extern const listed_function __start_compart_functions[];
+[[gnu::weak, gnu::visibility("hidden")]] extern const listed_function __stop_compart_functions[];
 // NOLINTEND(bugprone-reserved-identifier)
 }
 
@@ -94,8 +102,8 @@ struct alignas(arch::page_size) module_page {
   const settings* settings_in_code = &compart_settings;
   const library_declaration* const* first_declared = __start_compart_libraries;
   const library_declaration* const* last_declared = __stop_compart_libraries;
-  const wrapped_function* const* first_described = __start_compart_functions;
-  const wrapped_function* const* last_described = __stop_compart_functions;
+  const listed_function* first_described = __start_compart_functions;
+  const listed_function* last_described = __stop_compart_functions;
 };
 
 extern "C" {

@@ -6,6 +6,7 @@
 #include <span>
 
 #include <compart/gate/short_cut.hpp>
+#include <compart/os/deferred_relocations.hpp>
 #include <compart/shared.hpp>
 #include <compart/shims/library_imports.hpp>
 #include <compart/start/hardening.hpp>
@@ -151,11 +152,15 @@ inline constexpr bool is_preload = false;
   if (os::line problem;
       isolates(backend_for(declared)) && start_remote_services(backend_for(declared), problem) == nullptr)
     refuse_isolation(declared, problem);
-  const auto is_wanted = [&](const wrapped_function* each) {
-    return each->declared_in == &declared && each->bound->owner == nullptr;
+  const auto is_wanted = [&](const listed_function& each) {
+    return each.declared_in == &declared && each.function->bound->owner == nullptr;
   };
 
   const os::locked lock{process().libraries->mutex};
+  const auto functions = functions_of_module();
+  for (const listed_function& each : functions) {
+    if (each.declared_in == &declared) os::finish_relocating(each.function);
+  }
   library& owner = register_library(declared, code);
   const bool is_new = owner.current == nullptr;
   const bool gains_descriptions = !is_new && !owner.is_described && is_described(declared);
@@ -163,26 +168,23 @@ inline constexpr bool is_preload = false;
     bind_to_itself(os::dynamic_symbols{os::module_containing(code.data())});
   const os::read_only_data_opened writable;
   *declared.home = &owner.compartment;
-  const auto functions = functions_of_module();
   table_draft draft{owner,
                     static_cast<std::size_t>(std::count_if(functions.begin(), functions.end(), is_wanted))};
-  for (const wrapped_function* each : functions) {
-    if (is_wanted(each)) each->bound->index = find_or_add_slot(draft, owner, *each);
+  // Only the whole path brings settings to another copy.
+  bool has_settings = false;
+  for (const listed_function& each : functions) {
+    if (is_wanted(each)) each.function->bound->index = find_or_add_slot(draft, owner, *each.function);
+    has_settings |= each.declared_in == &declared && each.function->type.sets != setting_scope::none;
   }
   draft.publish();
-  // Only the whole path brings settings to another copy.
-  const bool has_settings =
-      std::any_of(functions.begin(), functions.end(), [&](const wrapped_function* each) {
-        return each->declared_in == &declared && each->type.sets != setting_scope::none;
-      });
-  for (const wrapped_function* each : functions) {
+  for (const listed_function& each : functions) {
     if (!is_wanted(each)) continue;
-    each->bound->function = each;
-    each->bound->slot_offset = table::offset_of(each->bound->index);
-    each->bound->counter_offset =
-        offsetof(level, counters) + owner.compartment.index * sizeof(library_counters);
-    each->bound->owner = &owner;
-    each->bound->cross = has_settings ? nullptr : crossing_for(owner.compartment, each->type);
+    binding& bound = *each.function->bound;
+    bound.function = each.function;
+    bound.slot_offset = table::offset_of(bound.index);
+    bound.counter_offset = offsetof(level, counters) + owner.compartment.index * sizeof(library_counters);
+    bound.owner = &owner;
+    bound.cross = has_settings ? nullptr : crossing_for(owner.compartment, each.function->type);
   }
   gate_exports(owner, !is_preload);
   return is_new;
@@ -192,8 +194,9 @@ inline constexpr bool is_preload = false;
   const os::elf_module self = os::module_containing(&compart_module);
   const os::dynamic_symbols own_exports{self};
   const os::locked lock{process().libraries->mutex};
-  for (const wrapped_function* each : functions_of_module()) {
-    if (each->bound->owner != nullptr) check_own_definition(*each, self, own_exports);
+  for (const listed_function& each : functions_of_module()) {
+    if (*each.declared_in->home != nullptr && each.function->bound->owner != nullptr)
+      check_own_definition(*each.function, self, own_exports);
   }
 }
 
@@ -235,8 +238,16 @@ inline constinit std::atomic<bool> module_is_bound;
 }
 #endif
 
+[[gnu::cold, gnu::noinline]] inline void bind_for_call_of(const wrapped_function& function) {
+  for (const listed_function& each : functions_of_module()) {
+    if (each.function == &function) return bind_module(each.declared_in);
+  }
+}
+
 inline library& library_of(const wrapped_function& function) {
-  if (function.bound->owner.load(std::memory_order_acquire) == nullptr) bind_module(function.declared_in);
+  if (os::awaits_relocation(function.bound) ||
+      function.bound->owner.load(std::memory_order_acquire) == nullptr)
+    bind_for_call_of(function);
   return *function.bound->owner.load(std::memory_order_acquire);
 }
 

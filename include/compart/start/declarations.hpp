@@ -31,7 +31,7 @@ inline bool is_patch(const os::elf_module& module) {
   return reinterpret_cast<const module_page*>(note.content.data() + distance);
 }
 
-inline std::span<const wrapped_function* const> functions_of_module() {
+inline std::span<const listed_function> functions_of_module() {
   return {__start_compart_functions, __stop_compart_functions};
 }
 
@@ -42,9 +42,8 @@ inline std::span<const library_declaration* const> libraries_of(const module_pag
 // By this module.
 [[gnu::cold]] inline bool is_described(const library_declaration& declared, const char* function = nullptr) {
   const auto functions = functions_of_module();
-  return std::any_of(functions.begin(), functions.end(), [&](const wrapped_function* each) {
-    return each->declared_in == &declared &&
-           (function == nullptr || std::strcmp(each->site.function, function) == 0);
+  return std::any_of(functions.begin(), functions.end(), [&](const listed_function& each) {
+    return each.declared_in == &declared && (function == nullptr || std::strcmp(each.name, function) == 0);
   });
 }
 
@@ -66,7 +65,7 @@ inline std::string_view gated_sonames() {
   return std::ranges::any_of(libraries_of(module), [&](const library_declaration* declared) {
     return declared->soname != nullptr &&
            std::none_of(module.first_described, module.last_described,
-                        [&](const wrapped_function* each) { return each->declared_in == declared; });
+                        [&](const listed_function& each) { return each.declared_in == declared; });
   });
 }
 

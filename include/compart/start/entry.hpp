@@ -53,19 +53,20 @@ consteval short_cut short_cut_of(const signature& type) {
 }
 
 template <class Result, short_cut Way, class... Parameters>
-[[gnu::always_inline]] inline Result pass_gate(const wrapped_function& function, Parameters... values) {
+[[gnu::always_inline]] inline Result pass_gate(const wrapped_function& function, const binding& bound,
+                                               Parameters... values) {
   constexpr std::size_t least = Way != short_cut::never ? arch::short_cut_arguments : 1;
   const word arguments[std::max(sizeof...(values), least)] = {to_word(values)...};
   if constexpr (Way == short_cut::never) {
     return from_result<Result>(call(function, arguments));
   } else {
     const auto& [a0, a1, a2, a3, a4] = arguments;
-    const crossing cross = function.bound->cross.load(std::memory_order_acquire);
+    const crossing cross = bound.cross.load(std::memory_order_acquire);
     if (cross != nullptr && Way == short_cut::watching)
-      return from_result<Result>({cross_watching(a0, a1, a2, a3, a4, function.bound), 0});
+      return from_result<Result>({cross_watching(a0, a1, a2, a3, a4, &bound), 0});
     if (cross != nullptr &&
         !((std::is_pointer_v<Parameters> && process().safe.contains(to_word(values))) || ...)) [[likely]]
-      return from_result<Result>({cross(a0, a1, a2, a3, a4, function.bound).result, 0});
+      return from_result<Result>({cross(a0, a1, a2, a3, a4, &bound).result, 0});
     return from_result<Result>({call_without_short_cut(a0, a1, a2, a3, a4, &function), 0});
   }
 }
