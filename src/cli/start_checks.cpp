@@ -1,8 +1,7 @@
 #include "start_checks.hpp"
 
-#include <compart/live/elf_file.hpp>
-
 #include "../preload/obstacles.hpp"
+#include "module_file.hpp"
 
 namespace compart::cli {
 
@@ -23,10 +22,9 @@ std::string obstacle_to_preloading(const std::string& path) {
 
 // The loader only warns of a preload library that it cannot use, and runs the program all the same.
 std::filesystem::path checked_preload(const std::filesystem::path& file, bool has_gates) {
-  const std::string content = detail::read_file(file, std::size_t{1} << 30);
   try {
     bool is_preload = !has_gates;
-    detail::elf_file{content}.for_each_function(
+    module_file{file}.elf().for_each_exported_function(
         [&](std::string_view name, const Elf64_Sym&) { is_preload |= name == "compart_catch_up"; });
     if (!is_preload) detail::refuse("it was not built by compart_add_preload");
   } catch (const std::runtime_error& error) {

@@ -20,7 +20,8 @@ namespace compart::detail {
   const word key = (place ^ address_of(site.function) << 17) * 0x9E3779B97F4A7C15 | 1;
   for (std::size_t tries = 0; tries < std::size(places); ++tries) {
     word held = 0;
-    if (places[((key >> 32) + tries) % std::size(places)].compare_exchange_strong(held, key)) return true;
+    if (std::atomic_ref{places[((key >> 32) + tries) % std::size(places)]}.compare_exchange_strong(held, key))
+      return true;
     if (held == key) return false;
   }
   return process().violations->limiter.admits();

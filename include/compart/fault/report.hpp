@@ -53,7 +53,8 @@ struct guard_label {
 struct violation_log {
   report_limiter limiter;
   violation_hook hook;
-  std::atomic<word> places[4096];  // a hash set of those that `log` mode has reported
+  // A hash set of those that `log` mode has reported. Constructing atomics would fault its pages in.
+  word places[4096];
   std::atomic<std::size_t> guard_count;
   guard_label* guards;  // the first copy maps them
   // Null except under compart check. They return unless they have found a mistake.

@@ -20,6 +20,8 @@ struct loaded_code_registry {
     const char* name;  // for backtraces; null for a library's first copy
   };
 
+  loaded_code_registry() {}  // NOLINT(modernize-use-equals-default): that would be deleted
+
   // Null if the address is in none.
   entry* containing(word address) {
     return count.load(std::memory_order_relaxed) != 0 ? search(address) : nullptr;
@@ -45,7 +47,10 @@ struct loaded_code_registry {
 
   std::atomic<std::size_t> count, loads;
   std::atomic<std::size_t> constant_bytes;  // copied out of them
-  entry entries[1024];
+  // In a union, so that no constructor faults their pages in. They are zero already.
+  union {
+    entry entries[1024];
+  };
 
  private:
   [[gnu::noinline]] entry* search(word address) {

@@ -24,7 +24,7 @@ inline bool make_private_pages(address_range pages) {
 // since a call has to return while others still run.
 inline address_range map_private(std::size_t size) {
   const address_range pages = os::map_guarded(size);
-  if (!make_private_pages(pages))
+  if (process().anchor.key_bits != 0 && !make_private_pages(pages))
     os::die("pkey_mprotect failed ({}). Raise vm.max_map_count.", os::error_name(errno));
   os::search_for_pointers(pages);
   return pages;
