@@ -54,7 +54,7 @@ channel_line& helper_process::add_line(patience& wait) {
   if (ask_manager(wait, wire::service::start_worker, index, stack_size_of_worker(index)) != 0)
     throw breach{violation_kind::crash,
                  "its helper cannot start another thread. COMPART_MEMORY_LIMIT or RLIMIT_AS may be too low"};
-  channel_line& added = channels_.emplace_back(*this, shared.channels[index], channels_.front().spinner);
+  channel_line& added = channels_.emplace_back(*this, shared.channels[index], freedom_);
   channel_count_ = index + 1;
   return added;
 }
@@ -64,6 +64,7 @@ void channel_line::send(const wire::message& message, patience& wait) {
   is_busy.store(true, std::memory_order_relaxed);
   ++sent;
   wait.interruptions_seen = this_thread().interruptions;
+  pace.prepare(peer_.process_id);
   link_.to_helper.post(message);
 }
 
@@ -71,7 +72,8 @@ void channel_line::receive(wire::message& message, patience& wait) {
   // Reading the clock would show in a short call, so a quick answer is charged a flat rate.
   constexpr os::nanoseconds flat_rate = 250;
   wait.time_left -= flat_rate;
-  if (!spinner.spin_briefly(link_.to_application, seen_) || wait.time_left < 0) sleep_until_news(wait);
+  if (!pace.spins || !wire::spinner::spin_briefly(link_.to_application, seen_) || wait.time_left < 0)
+    sleep_until_news(wait);
   link_.to_application.take(seen_, message);
   is_busy.store(false, std::memory_order_relaxed);
   if (message.says == wire::verb::died) throw peer_.cause_of_death(true);
@@ -82,19 +84,30 @@ void channel_line::receive(wire::message& message, patience& wait) {
   if (message.detail != 0 && wait.is_for_application) peer_.files.raise_here(message.detail);
 }
 
+void channel_line::take_saved(wire::saved_callbacks& into) {
+  into.count = std::min<word>(__atomic_load_n(&link_.saved.count, __ATOMIC_RELAXED), std::size(into.all));
+  if (into.count == 0) return;
+  std::copy_n(link_.saved.all, into.count, into.all);
+  link_.saved.count = 0;
+}
+
 // A helper that is killed cannot say so, and a thread to watch it would be one more for the application.
 void channel_line::sleep_until_news(patience& wait) {
   wire::mailbox& box = link_.to_application;
   const os::nanoseconds start = os::now();
-  bool has_news = wait.time_left >= 0 && spinner.spin(box, seen_);
+  bool has_news = wait.time_left >= 0 && pace.spins && pace.spinner.spin(box, seen_);
   os::nanoseconds waited = os::running_time_since(start, 0);
   while (!has_news) {
     if (waited >= wait.time_left)
       throw breach{violation_kind::time_limit,
                    fmt::format("it passed the time limit of {} ms", wait.limit / os::millisecond)};
-    waited += sleep_once(std::clamp(waited / 4, os::millisecond, 50 * os::millisecond), wait);
+    // A timer that is due before the kernel's next tick has to be programmed, which costs as much as a
+    // switch.
+    const os::nanoseconds shortest = pace.spins ? os::millisecond : 5 * os::millisecond;
+    waited += sleep_once(std::clamp(waited / 4, shortest, 50 * os::millisecond), wait);
     has_news = box.has_news(seen_);
     if (has_news) break;
+    if (waited > 20 * os::millisecond) pace.let_go(peer_.process_id);
     if ((peer_.is_over() || peer_.has_exited()) && !box.has_news(seen_)) throw peer_.cause_of_death(false);
     // It is probably blocked in a read, where the plain library could be interrupted or cancelled.
     if (wait.is_for_application && wait.interruptions_seen != this_thread().interruptions) interrupt(wait);

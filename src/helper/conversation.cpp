@@ -1,5 +1,7 @@
 #include "conversation.hpp"
 
+#include <compart/marshal/function.hpp>
+
 namespace compart::detail::remote {
 
 conversation::conversation(std::shared_ptr<helper> other, os::nanoseconds time_limit)
@@ -62,6 +64,21 @@ line& conversation::find_line() {
   return added;
 }
 
+void conversation::serve_saved_callbacks(line& used, const wire::message& later) {
+  wire::saved_callbacks saved;
+  used.take_saved(saved);
+  if (saved.count == 0) return;
+  if (services_open_ != 0) bad_result("it spoke out of turn");
+  has_returned_ = later.says == wire::verb::returned;
+  for (const wire::saved_callbacks::callback& each : std::span{saved.all, saved.count}) {
+    wire::message call{wire::verb::callback, 0, later.error_number, each.stub, 0, {}};
+    std::ranges::copy(each.values, call.values);
+    if (!may_be_saved(call)) bad_result("it spoke out of turn");
+    on_callback(call);
+  }
+  has_returned_ = false;
+}
+
 // No frame from here to a callback may own anything, since the callback may leave by longjmp.
 void conversation::exchange(wire::message& message) {
   line& used = own_line();
@@ -70,10 +87,13 @@ void conversation::exchange(wire::message& message) {
   for (;;) {
     if (peer->is_over()) throw peer->cause_of_death(false);
     used.take_turn(message, wait_);
+    serve_saved_callbacks(used, message);
     if (message.says == wire::verb::returned) return;
     forget_reads();
     if (message.says == wire::verb::callback && services_open_ == 0) {
+      const bool is_saved_from_now = may_be_saved(message);
       on_callback(message);
+      if (is_saved_from_now) message.subject |= wire::may_be_saved;
     } else if (message.says == wire::verb::system_call) {
       on_system_call(message);
       message.count = 1;
@@ -94,8 +114,22 @@ word conversation::ask_for(wire::service asked, word a, word b, word c) {
   return request.values[0];
 }
 
+bool conversation::may_be_saved(const wire::message& callback) const {
+  const callback_registry& registry = *process().callbacks;
+  if (callback.subject >= registry.count || peer->is_variant() || peer->lifetime->checked != nullptr)
+    return false;
+  const signature& type = *registry.entries[callback.subject].type;
+  // A handle may be gone by then.
+  const auto needs_library = [](const field& item) {
+    return item.means.is != kind::user_data && item.means.is != kind::deallocation;
+  };
+  return frees_blocks(type) && type.result.type.is == type_facts::category::nothing &&
+         type.parameters.count <= wire::saved_callbacks::most_arguments &&
+         !type.parameters.any(needs_library);
+}
+
 void conversation::unwind() {
-  if (peer->is_over()) return;
+  if (peer->is_over() || has_returned_) return;
   wire::message request{wire::verb::unwind, 0, 0, 0, open_call_, {}};
   services_open_ = 1;
   exchange(request);

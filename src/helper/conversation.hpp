@@ -83,12 +83,15 @@ class conversation {
   using page = std::array<std::byte, arch::page_size>;
 
   line& find_line();
+  [[nodiscard]] bool may_be_saved(const wire::message& callback) const;
+  void serve_saved_callbacks(line& used, const wire::message& later);
   const page& page_at(word address);
   word leave_to_helper(const wire::message& call);
   void relay_output(wire::message& message);
 
   word open_call_ = 0;  // the number of the last call that was sent
   unsigned services_open_ = 0;
+  bool has_returned_ = false;  // though its saved callbacks are still being served
   call_map<word, page> pages_;
 };
 

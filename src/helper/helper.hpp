@@ -10,6 +10,7 @@
 #include "policy.hpp"
 #include "redirect/edited_module.hpp"
 #include "region.hpp"
+#include "spare_blocks.hpp"
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -131,6 +132,7 @@ class helper {
   std::map<word, loaded_image> images;
   edited_module edited;
   counted_calls counted;
+  spare_blocks spares;
   // These are zero until it has been found. The first needs that mutex too.
   std::atomic<word>& address_of_symbol(std::size_t index) {
     return index < std::size(first_addresses_) ? first_addresses_[index] : later_addresses_[index];

@@ -106,14 +106,16 @@ helper_process::helper_process(const char* library_name, const helper_policy& po
   shared.arena_size = arena.memory.capacity();
   shared.zero_copy_size = buffers.is_open() && is_variant() ? sizeof(wire::profile) : zero_copy_size_;
   shared.memory_limit = static_cast<word>(process().helper_mebibytes) << 20;
-  shared.has_other_cores = has_other_cores();
   shared.is_variant = is_variant();
   shared.is_checked = part.is_checked;
   const std::vector<sock_filter> filter = policy.compiled();
   shared.policy_size = static_cast<std::uint16_t>(filter.size());
   std::ranges::copy(filter, shared.policy);
   shared.files = file_rights;
-  channels_.emplace_back(*this, shared.channels[0], wire::spinner{has_other_cores()});
+  // Followers have to run while their leader does, and the first thread's cores are those of all new ones.
+  using enum pacing::freedom;
+  freedom_ = !has_other_cores() ? only_sleeps : rank != 0 ? stays_apart : whole;
+  channels_.emplace_back(*this, shared.channels[0], std::min(freedom_, stays_apart));
 
   // Listed from its first descriptor on, so that no forked child keeps its lifeline.
   const os::locked lock{running().mutex};

@@ -2,6 +2,7 @@
 
 #include "given_files.hpp"
 #include "helper.hpp"
+#include "pacing.hpp"
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail::remote {
@@ -19,20 +20,21 @@ class helper_process;
 // A channel, as the application sees it.
 class channel_line final : public line {
  public:
-  channel_line(helper_process& other, wire::channel& channel, wire::spinner waiting)
-      : spinner{waiting}, peer_{other}, link_{channel} {}
+  channel_line(helper_process& other, wire::channel& channel, pacing::freedom given)
+      : pace{channel, given}, peer_{other}, link_{channel} {}
 
   void take_turn(wire::message& message, patience& wait) override {
     send(message, wait);
     receive(message, wait);
   }
+  void take_saved(wire::saved_callbacks& into) override;
   bool halt(patience& wait) override;
   [[nodiscard]] bool was_heard() const override;
 
   void send(const wire::message& message, patience& wait);
   void receive(wire::message& message, patience& wait);
 
-  wire::spinner spinner;
+  pacing pace;
 
  private:
   void sleep_until_news(patience& wait);
@@ -89,6 +91,7 @@ class helper_process final : public helper {
   std::atomic<std::size_t> channel_count_ = 1;
   ordered_recursive_mutex descriptor_mutex_{lock_rank::helper_descriptors};
   std::size_t zero_copy_size_ = 0;
+  pacing::freedom freedom_;
   kept_descriptor control_, lifeline_, process_, report_;
 };
 

@@ -28,6 +28,8 @@ class line {
 
   // Gives the helper a message, and puts its next one in the same place. It may throw a breach.
   virtual void take_turn(wire::message& message, patience& wait) = 0;
+  // Those that came before that message.
+  virtual void take_saved(wire::saved_callbacks& into) { into.count = 0; }
   // For a call that the application has left while the helper had the turn. False if the library may go on.
   virtual bool halt(patience& wait) = 0;
   virtual void forget(patience& /*ended*/) {}

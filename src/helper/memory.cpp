@@ -74,14 +74,17 @@ word helper_memory::import(const field& what, library_address source, const sibl
 }
 
 library_address helper_memory::reallocate(library_address block, std::size_t /*old_size*/, std::size_t size) {
+  if (const library_address spare = !block ? peer->spares.take(size) : library_address{}) return spare;
   const word moved = ask_for(wire::service::reallocate, block.bits, size);
   if (moved == 0 && !block)
     throw breach{violation_kind::crash, "its helper has reached COMPART_MEMORY_LIMIT"};
   return {moved};
 }
 
-void helper_memory::release(library_address block, std::size_t /*size*/) {
-  ask_for(wire::service::release, block.bits);
+void helper_memory::release(library_address block, std::size_t size) {
+  // A sanitizer has to see each block end, and variants have to find the same in a new one.
+  if (!peer->is_variant() && peer->lifetime->checked == nullptr) block = peer->spares.keep(block, size);
+  if (block) ask_for(wire::service::release, block.bits);
 }
 
 remote_resources& helper_memory::remote_part(handle_resources& owner) {

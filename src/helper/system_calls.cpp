@@ -53,6 +53,7 @@ word conversation::leave_to_helper(const wire::message& call) {
 }
 
 void conversation::on_system_call(wire::message& message) {
+  if (message.subject == wire::empty_call) return;
   if (peer->file_rights.allow(message.subject)) {
     message.values[0] = leave_to_helper(message);
     return;

@@ -4,6 +4,7 @@
 #include <csetjmp>
 
 #include "library_side.hpp"
+#include "wire/spinner.hpp"
 
 // compart-host: runs one library for the application that started it.
 
@@ -13,7 +14,6 @@ namespace compart::detail::host {
 inline wire::header* shared = nullptr;
 inline wire::profile* profile = nullptr;
 
-inline std::atomic<pid_t> thread_of_channel[wire::most_channels];
 inline std::size_t stack_size_of_channel[wire::most_channels];
 
 // One channel, as the helper sees it. A call that comes while another waits in a callback gets a stack of its
@@ -29,6 +29,10 @@ class worker {
   word ask(wire::message& question);
   [[nodiscard]] bool is_in_call() const { return innermost_ != nullptr; }
   [[nodiscard]] bool has_overflowed_stack(word address) const;
+  // False if the application has to be asked now.
+  bool save_callback(std::size_t stub, const arch::incoming_arguments& incoming);
+  // Has the application give this thread all of its cores back, for the new one to inherit.
+  void prepare_for_own_thread();
   void announce_death();
   // From a signal handler. The application hears of it with the next message.
   void note_signal(int signal) { raised_ |= word{1} << (signal - 1); }

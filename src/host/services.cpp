@@ -41,8 +41,7 @@ word result_of(wire::service asked, word a, word b, word c) {
     case receive_descriptor: return host::receive_descriptor();
     case start_worker: return host::start_worker(a, b);
     case interrupt:
-      return static_cast<word>(thread_of_channel[a] != 0 &&
-                               tgkill(getpid(), thread_of_channel[a], wire::interrupt_signal) == 0);
+      return static_cast<word>(tgkill(getpid(), shared->channels[a].thread, wire::interrupt_signal) == 0);
     case edit_code:
       *static_cast<wire::edit_result*>(pointer(b)) =
           host::edit_code(*static_cast<wire::edit_order*>(pointer(a)));

@@ -68,6 +68,7 @@ extern "C" [[gnu::visibility("default")]] int pthread_create(pthread_t* thread,
   auto* order = static_cast<start*>(std::malloc(sizeof(start)));
   if (order == nullptr) return EAGAIN;
   *order = {run, argument, host::worker::current};
+  if (order->parent != nullptr && order->parent->is_in_call()) order->parent->prepare_for_own_thread();
   const int error = create(
       thread, attributes,
       [](void* pointer) {

@@ -12,6 +12,10 @@
 
 namespace compart::detail::host {
 
+namespace {
+std::atomic<bool> may_be_saved[arch::callback_stub_count];
+}  // namespace
+
 struct worker::open_call {
   std::jmp_buf way_out;
   pthread_t thread;
@@ -19,17 +23,18 @@ struct worker::open_call {
   word number;
 };
 
-worker::worker(wire::channel& link) : link_{link}, spinner_{shared->has_other_cores} {}
+worker::worker(wire::channel& link) : link_{link} {}
 
 void worker::receive(wire::message& into) {
-  if (!spinner_.spin(link_.to_helper, seen_)) {
-    while (!link_.to_helper.has_news(seen_)) link_.to_helper.sleep(seen_, 0);
-  }
+  if (link_.may_spin.load(std::memory_order_relaxed)) spinner_.spin(link_.to_helper, seen_);
+  if (spinner_.has_found_crowd()) link_.is_crowded = true;
+  while (!link_.to_helper.has_news(seen_)) link_.to_helper.sleep(seen_, 0);
   link_.to_helper.take(seen_, into);
 }
 
 void worker::post(wire::message& said) {
   said.detail = raised_.load(std::memory_order_relaxed) != 0 ? raised_.exchange(0) : 0;
+  if (const int core = sched_getcpu(); link_.core.load(std::memory_order_relaxed) != core) link_.core = core;
   link_.to_application.post(said);
 }
 
@@ -123,7 +128,7 @@ void worker::serve() {
   const auto index = static_cast<std::size_t>(&link_ - shared->channels);
   current = this;
   thread_ = pthread_self();
-  thread_of_channel[index] = gettid();
+  link_.thread = gettid();
   own_stack_ = {reinterpret_cast<word>(__builtin_frame_address(0)), stack_size_of_channel[index]};
   set_library_running(false);
   prepare_thread_for_signals();
@@ -183,14 +188,31 @@ word worker::ask(wire::message& question) {
   _longjmp(call.way_out, 1);
 }
 
+bool worker::save_callback(std::size_t stub, const arch::incoming_arguments& incoming) {
+  wire::saved_callbacks& saved = link_.saved;
+  if (!may_be_saved[stub] || link_.has_own_threads || saved.count == wire::saved_callbacks::most)
+    return false;
+  saved.all[saved.count].stub = stub;
+  std::copy_n(incoming.integers, wire::saved_callbacks::most_arguments, saved.all[saved.count++].values);
+  return true;
+}
+
+void worker::prepare_for_own_thread() {
+  if (link_.has_own_threads.exchange(true) || !link_.is_on_one_core) return;
+  wire::message question{wire::verb::system_call, 0, 0, wire::empty_call, 0, {}};
+  ask(question);
+}
+
 void worker::announce_death() { link_.to_application.post({wire::verb::died, 0, 0, 0, 0, {}}); }
 
 extern "C" [[gnu::used]] void compart_dispatch_callback(std::size_t stub,
                                                         const arch::incoming_arguments* incoming,
                                                         arch::result_registers* result) {
   if (worker::current == nullptr) give_up("it called back from a thread that no call started");
+  if (worker::current->save_callback(stub, *incoming)) return;
   wire::message question = wire::question_for_callback(stub, *incoming);
   worker::current->ask(question);
+  if (question.subject == (stub | wire::may_be_saved)) may_be_saved[stub] = true;
   *result = wire::result_in(question);
   if (question.count > 1)
     arch::float_mode{}.set_rounding(static_cast<std::uint8_t>(question.values[question.count - 1]));

@@ -22,7 +22,7 @@ follower_call::follower_call(follower& who, const lockstep& group, const call_pl
   if (twin == nullptr) {
     twin = &process_of(*peer).add_line(wait_);
     // A thread that only checks should leave the cores to those that work.
-    if (group.is_selective) twin->spinner = wire::spinner{false};
+    if (group.is_selective) twin->pace.limit_to(pacing::freedom::only_sleeps);
   }
   line_ = channel_ = twin;
 }

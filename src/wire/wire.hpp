@@ -5,7 +5,6 @@
 
 #include <linux/filter.h>
 #include <linux/futex.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -26,7 +25,7 @@ namespace wire {
 using arch::word;
 
 // Changes with anything in this file.
-inline constexpr word version = 6;
+inline constexpr word version = 7;
 
 // A helper's descriptors. The policy lets it use only those from `first_given` up to `first_relayed`.
 namespace descriptors {
@@ -62,6 +61,9 @@ inline constexpr std::uint32_t own_process_id = 0x7E57'0001;
 // A stream in a helper has no buffer, so these calls on its number stand for fflush, ferror and ungetc of the
 // FILE behind it.
 inline constexpr word flush_stream = SYS_fsync, test_stream = SYS_fdatasync, unread_stream = SYS_readahead;
+
+// It does nothing but give the application a turn.
+inline constexpr word empty_call = SYS_sched_yield;
 
 // What a wrapper has allowed by name. openat and unlink come to the application all the same, since it serves
 // the loader and a call's paths.
@@ -234,63 +236,30 @@ class alignas(2 * arch::cache_line_size) mailbox {
   alignas(arch::cache_line_size) std::atomic<std::uint32_t> is_asleep_;
 };
 
-// Waits for a short while without the kernel, if there is another core for the other side to run on. Waking
-// costs about as much as a call on 16 KiB takes.
-class spinner {
- public:
-  explicit spinner(bool has_other_cores) : has_other_cores_{has_other_cores} {}
+// A hook that only frees tells the library nothing. Once an answer has had this bit in its subject, the
+// helper saves further calls of that hook for its next message.
+inline constexpr word may_be_saved = word{1} << 63;
 
-  // These return whether news came.
-  [[nodiscard]] bool spin_briefly(const mailbox& box, std::uint32_t seen, int turns = 128) const {
-    for (int turn = 0; has_other_cores_ && rest_ == 0 && turn < turns && !box.has_news(seen); ++turn)
-      arch::relax();
-    return box.has_news(seen);
-  }
+struct saved_callbacks {
+  static constexpr std::size_t most = 8, most_arguments = 3;
+  struct callback {
+    word stub, values[most_arguments];
+  };
 
-  bool spin(const mailbox& box, std::uint32_t seen) {
-    if (const bool has_news = spin_briefly(box, seen); has_news || !has_other_cores_) return has_news;
-    if (rest_ != 0) {
-      --rest_;
-      return false;
-    }
-    // After waits that were too long, only now and then.
-    if (misses_ >= 2 && ++misses_ % 16 != 0) return false;
-    // A yield lets the other side run if it is on this core, but slows it if it is on this core's twin.
-    const os::nanoseconds end = os::now() + longest;
-    bool has_news = false;
-    for (int turns = 128; !has_news && os::now() < end; turns = std::min(4 * turns, 2'048)) {
-      const os::nanoseconds before = os::now();
-      sched_yield();
-      if (os::now() - before > shortest_switch && is_crowded()) return box.has_news(seen);
-      has_news = spin_briefly(box, seen, turns);
-    }
-    misses_ = has_news ? 0 : misses_ + 1;
-    crowding_ -= crowding_ != 0 ? 1 : 0;
-    return has_news;
-  }
-
- private:
-  static constexpr os::nanoseconds longest = 400 * os::microsecond, shortest_switch = 2 * os::microsecond;
-
-  // Where yields keep finding another thread to run, the cores are all in use, and spinning only takes their
-  // time.
-  bool is_crowded() {
-    crowding_ += 2;
-    if (crowding_ < 16) return false;
-    crowding_ = 12;
-    rest_ = 1'000;
-    return true;
-  }
-
-  bool has_other_cores_;
-  unsigned misses_ = 0, crowding_ = 0;
-  unsigned rest_ = 0;  // how many more waits go straight to sleep
+  word count;
+  callback all[most];
 };
 
 // Joins one thread of the application with one of the helper.
 struct channel {
   mailbox to_helper, to_application;
   alignas(arch::cache_line_size) std::atomic<std::uint32_t> calls_begun;
+  // These seldom change. The application writes the first two.
+  alignas(arch::cache_line_size) std::atomic<bool> may_spin;
+  std::atomic<bool> is_on_one_core, is_crowded, has_own_threads;
+  std::atomic<pid_t> thread;
+  std::atomic<int> core;  // where that last ran
+  alignas(arch::cache_line_size) saved_callbacks saved;
 };
 
 inline constexpr std::size_t most_channels = 1'024;
@@ -310,7 +279,7 @@ struct last_words {
 struct header {
   // Read by the helper before it is confined.
   word wire_version, arena_size, zero_copy_size, memory_limit;
-  bool has_other_cores, is_variant, is_checked;
+  bool is_variant, is_checked;
   file_rights files;
   std::uint16_t policy_size;
   sock_filter policy[BPF_MAXINSNS];

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "wire/spinner.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace compart::detail::remote {
+
+// Chooses how the two threads of a channel wait for each other. With a core for each and short turns, they
+// spin. Otherwise they sleep, and the helper's is kept on its caller's core, where waking takes a tenth of
+// the time.
+class pacing {
+ public:
+  enum class freedom : std::uint8_t { only_sleeps, stays_apart, whole };
+
+  pacing(wire::channel& link, freedom given) : link_{link} { limit_to(given); }
+
+  void limit_to(freedom given);
+  // Before the helper gets the turn.
+  void prepare(pid_t helper) {
+    if (!spins || spinner.has_found_crowd() || link_.is_crowded.load(std::memory_order_relaxed))
+      choose(helper);
+  }
+  // In a long turn, another core may become free.
+  void let_go(pid_t helper) {
+    if (core_ != nowhere) send_away(helper, core_);
+  }
+
+  bool spins = false;
+  wire::spinner spinner;
+
+ private:
+  static constexpr int nowhere = -1;
+
+  void choose(pid_t helper);
+  void begin_rest(os::nanoseconds now);
+  void keep_on(pid_t helper, int core);
+  void send_away(pid_t helper, int core);
+  // That core alone, or all others that the helper has. False if it cannot.
+  bool set_cores(pid_t helper, int core, bool is_only_one);
+
+  wire::channel& link_;
+  freedom freedom_ = freedom::whole;
+  os::nanoseconds rest_ = 0, rest_ends_ = 0, parted_at_ = 0;
+  unsigned moves_ = 0;
+  int core_ = nowhere;
+};
+
+}  // namespace compart::detail::remote
+#pragma GCC visibility pop
