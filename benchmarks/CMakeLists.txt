@@ -11,6 +11,13 @@ target_compile_definitions(compart_benchmarks PRIVATE
 
 add_subdirectory(studies)
 
+# The study builds the third of these, from zlib's source.
+add_library(workload OBJECT peers/workload.c)
+add_executable(plain_peer peers/native.c)
+target_link_libraries(plain_peer PRIVATE workload "${COMPART_zlib_LIBRARY}")
+add_executable(wrapped_peer peers/native.c peers/wrapped.cpp)
+target_link_libraries(wrapped_peer PRIVATE workload compart::zlib)
+
 add_executable(decode_picture decode.c)
 target_compile_definitions(decode_picture PRIVATE _GNU_SOURCE)
 target_link_libraries(decode_picture PRIVATE "${COMPART_jpeg_LIBRARY}" "${COMPART_webp_LIBRARY}")

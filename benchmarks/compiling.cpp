@@ -32,7 +32,7 @@ void add_compile_cases(setup now) {
   if (now.keys || now.reads_allowed) return;
   add("compile wrapped zlib / header-only fmt::format", 5, [](benchmark::State& state) {
     compare(
-        state, 1.5,
+        state, 1.2,
         [] {
           return time_to_compile(
               "#include <compart/zlib.hpp>\\nint f(z_stream* s) { return inflate(s, 0); }");

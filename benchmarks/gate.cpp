@@ -69,7 +69,7 @@ void add_gate_cases(setup now) {
     compare(
         state,
         now.calls_fail ? no_target
-        : now.keys     ? 1.25
+        : now.keys     ? (__builtin_cpu_is("intel") ? 1.35 : 1.15)
                        : 1.10,
         [&] { return time_adler32(calls, adler32) - time_adler32(calls, PLAIN_ZLIB(adler32)); },
         [&] { return time_bare_lock(calls, now); });

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <span>
 #include <stdexcept>
+#include <thread>
 
 #include "paired.hpp"
 #include "support/plain.hpp"
@@ -143,6 +144,30 @@ void add_stream_case(const stream_case& stream, bool in_safe, double target) {
       });
 }
 
+// A thread for each core, which stays there and computes.
+class busy_cores {
+ public:
+  busy_cores() {
+    cpu_set_t allowed;
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    for (std::size_t core = 0; core < CPU_SETSIZE; ++core) {
+      if (CPU_ISSET(core, &allowed)) threads_.emplace_back(compute, core);
+    }
+  }
+
+ private:
+  static void compute(const std::stop_token& end, std::size_t core) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(core, &one);
+    sched_setaffinity(0, sizeof one, &one);
+    while (!end.stop_requested()) {
+    }
+  }
+
+  std::vector<std::jthread> threads_;
+};
+
 void add_inflate_cases_of_helpers(setup now) {
   add("inflate, zero-copy buffers / plain", 400, [=](benchmark::State& state) {
     compart::zero_copy_vector<buffers> shared(1);
@@ -151,6 +176,16 @@ void add_inflate_cases_of_helpers(setup now) {
         state, now.one_core ? no_target : 1.10, [&] { return time_fairly(time_inflate, true, shared[0]); },
         [&] { return time_fairly(time_inflate, false, *own); });
   });
+  if (!now.one_core) {
+    add("inflate, all cores busy / plain", 41, [](benchmark::State& state) {
+      const auto own = std::make_unique<buffers>();
+      const busy_cores others;
+      // Long enough to span many of the scheduler's time slices.
+      const auto time = [&](bool wrapped) { return seconds_each(40, [&] { time_inflate(wrapped, *own); }); };
+      compare(
+          state, 1.4, [&] { return time(true); }, [&] { return time(false); });
+    });
+  }
   add("inflate, CPU time with the helper's / plain", 100, [](benchmark::State& state) {
     const auto own = std::make_unique<buffers>();
     const auto cpu_time = [&](bool wrapped) {
@@ -170,7 +205,7 @@ void add_stream_cases(setup now) {
                                     {"zstd decompress", time_zstd_decompress, false},
                                     {"zstd compress", time_zstd_compress, false}}) {
     if (now.helpers) {
-      add_stream_case(stream, false, stream.time == time_inflate && !now.one_core ? 1.20 : no_target);
+      add_stream_case(stream, false, stream.time != time_inflate ? no_target : now.one_core ? 1.25 : 1.20);
     } else if (now.sealed) {
       add_stream_case(stream, false,
                       stream.time == time_inflate           ? 1.03

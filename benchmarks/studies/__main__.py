@@ -4,9 +4,26 @@ import re
 import sys
 from pathlib import Path
 
-from . import archives, by_name, compartments, diffs, flaws, growth, listing, memcached, pictures, servers, variants
+from . import (
+    archives,
+    by_name,
+    compartments,
+    diffs,
+    flaws,
+    growth,
+    listing,
+    memcached,
+    peers,
+    pictures,
+    servers,
+    starting,
+    variants,
+)
 
 STUDIES = {
+    "peers": peers.study,
+    "instructions": peers.instructions_and_memory,
+    "starting": starting.study,
     "minizip": archives.study,
     "by_name": by_name.study,
     "pictures": pictures.study,
@@ -22,6 +39,7 @@ STUDIES = {
     "listing": listing.study,
     "flaws": flaws.study,
     "growth": growth.study,
+    "call_cost": growth.call_cost,
 }
 
 for name, study in STUDIES.items():

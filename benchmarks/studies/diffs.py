@@ -130,11 +130,11 @@ def cycles() -> Table:
         with Parsers(source, Path(folder)).start(fix.before, *protected("mprotect", "--control")) as program:
             program("threads")
             stops = []
-            for cycle in range(1, 1_101):
+            for cycle in range(1, 3_001):
                 compart("apply", program.pid, patch)
                 stops.append(status(program.pid)["patches"][0]["nanoseconds_stopped"] / 1e6)
                 compart("revert", program.pid, "fix")
-                if cycle % 500 == 100:
+                if cycle % 1_000 == 0:
                     resident = Path(f"/proc/{program.pid}/smaps_rollup").read_text().splitlines()[1].split()[1]
                     mappings = len(Path(f"/proc/{program.pid}/maps").read_text().splitlines())
                     times = statistics.median(stops), statistics.quantiles(stops, n=100)[98], max(stops)

@@ -24,6 +24,11 @@ def in_turns(runs: Mapping[str, Callable[[], Result]], rounds: int) -> dict[str,
     return results
 
 
+def time_text(seconds: float) -> str:
+    unit, size = next((each for each in (("ms", 1e-3), ("µs", 1e-6)) if seconds >= each[1]), ("ns", 1e-9))
+    return f"{seconds / size:.3g} {unit}"
+
+
 class Ratio:
     """The median and quartiles of pairs from the same turn."""
 
@@ -38,10 +43,11 @@ class Ratio:
 
 @dataclass
 class Table:
-    """The plot has the first Ratio of each row, labelled by the cells before it."""
+    """The plot has the first Ratio of each row, labelled by the cells before it. A wide one has all, on a log scale."""
 
     columns: list[str]
     axis: str = ""
+    is_wide: bool = False
     rows: list[Sequence[object]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -65,18 +71,21 @@ class Table:
             self.plot(stem.with_suffix(".svg"))
 
     def plot(self, file: Path) -> None:
-        labels, ratios = [], []
-        for row in self.rows:
-            for place, cell in enumerate(row):
-                if isinstance(cell, Ratio):
-                    labels.append(", ".join(map(str, row[:place])))
-                    ratios.append(cell)
-                    break
+        rows = [row for row in self.rows if any(isinstance(cell, Ratio) for cell in row)]
+        places = [place for place, cell in enumerate(rows[0]) if isinstance(cell, Ratio)]
+        labels = [", ".join(map(str, row[: places[0]])) for row in rows]
         matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "compart", "font.size": 9})
         figure = Figure(figsize=(7, 0.8 + 0.22 * len(labels)), layout="constrained")
         axes = figure.subplots()
-        spread = [[each.median - each.low for each in ratios], [each.high - each.median for each in ratios]]
-        axes.errorbar([each.median for each in ratios], range(len(labels)), xerr=spread, fmt="o", capsize=3)
+        for number, place in enumerate(places if self.is_wide else places[:1]):
+            ratios = [cell for row in rows if isinstance(cell := row[place], Ratio)]
+            spread = [[each.median - each.low for each in ratios], [each.high - each.median for each in ratios]]
+            medians, style = [each.median for each in ratios], "ox"[number]
+            axes.errorbar(medians, range(len(ratios)), xerr=spread, fmt=style, capsize=3, label=self.columns[place])
+        if self.is_wide:
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.legend()
         axes.axvline(1, color="grey", linewidth=1)
         axes.set_yticks(range(len(labels)), labels)
         axes.set_ylim(len(labels) - 0.5, -0.5)

@@ -1,5 +1,7 @@
-// Usage: scaling JOB SIZE [PATCH_FILE]
+// Usage: scaling JOB SIZE PATCH_FILE
 // Prints the seconds that the job took, and the KiB that were resident at its peak beyond those at its start.
+// A job whose name starts with "beside" prints only the seconds that a call takes beside so many of those
+// things.
 
 #include <barrier>
 #include <chrono>
@@ -62,12 +64,50 @@ void threads(std::size_t count) {
   while (all.size() < count) all.emplace_back([&] { call(100), together.arrive_and_wait(), call(100); });
 }
 
-void patches(std::size_t count, const std::string& file) {
-  auto& repairs = compart::detail::repair_set::of_process();
+compart::detail::repair_set& repairs() { return compart::detail::repair_set::of_process(); }
+
+void apply_patches(std::size_t count, const std::string& file) {
   for (std::size_t index = 0; index < count; ++index)
-    repairs.apply({.name = std::to_string(index), .bytes = compart::detail::read_file(file, SIZE_MAX)});
+    repairs().apply({.name = std::to_string(index), .bytes = compart::detail::read_file(file, SIZE_MAX)});
+}
+
+void patches(std::size_t count, const std::string& file) {
+  apply_patches(count, file);
   adler32(0, nullptr, 0);
-  for (std::size_t index = 0; index < count; ++index) repairs.revert(std::to_string(index));
+  for (std::size_t index = 0; index < count; ++index) repairs().revert(std::to_string(index));
+}
+
+// Over all threads, each of which has a stream.
+double seconds_for_call(std::size_t thread_count, bool is_patched) {
+  std::atomic<bool> has_ended = false;
+  std::atomic<std::size_t> calls = 0;
+  std::barrier together{static_cast<std::ptrdiff_t>(thread_count + 1)};
+  const auto keep_calling = [&] {
+    z_stream own{};
+    inflateInit(&own);
+    together.arrive_and_wait();
+    std::size_t made = 0;
+    for (; !has_ended.load(std::memory_order_relaxed); ++made)
+      is_patched ? (void)adler32(0, nullptr, 0) : (void)inflateReset(&own);
+    calls += made;
+    inflateEnd(&own);
+  };
+  std::vector<std::jthread> all;
+  while (all.size() < thread_count) all.emplace_back(keep_calling);
+  const auto start = std::chrono::steady_clock::now();
+  together.arrive_and_wait();
+  std::this_thread::sleep_for(std::chrono::milliseconds{100});
+  has_ended = true;
+  const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+  all.clear();
+  return taken.count() / static_cast<double>(calls);
+}
+
+double call_beside(const std::string& things, std::size_t count, const std::string& patch_file) {
+  std::vector<z_stream> streams(things == "handles" ? count : 0);
+  for (z_stream& each : streams) inflateInit(&each);
+  if (things.ends_with("patches")) apply_patches(count, patch_file);
+  return seconds_for_call(things == "threads" ? count : 1, things == "its patches");
 }
 
 bytes packed_text(std::size_t size) {
@@ -82,9 +122,11 @@ bytes packed_text(std::size_t size) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (argc < 3) return 2;
+  if (argc != 4) return 2;
   const std::string job = argv[1];
   const std::size_t size = std::stoul(argv[2]);
+  if (constexpr std::string_view beside = "beside "; job.starts_with(beside))
+    return fmt::print("{}\n", call_beside(job.substr(beside.size()), size, argv[3])), 0;
   const bytes packed = packed_text(job == "stream" ? size : 1);
   // This resets the peak.
   std::ofstream{"/proc/self/clear_refs"} << 5;
@@ -94,7 +136,7 @@ int main(int argc, char** argv) try {
   if (job == "handles") handles(size);
   if (job == "blocks") blocks(size);
   if (job == "threads") threads(size);
-  if (job == "patches" && argc == 4) patches(size, argv[3]);
+  if (job == "patches") patches(size, argv[3]);
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   fmt::print("{} {}\n", taken.count(), status_figure("VmHWM:") - before);
 } catch (const std::exception& error) {
