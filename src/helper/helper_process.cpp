@@ -112,10 +112,10 @@ helper_process::helper_process(const char* library_name, const helper_policy& po
   shared.policy_size = static_cast<std::uint16_t>(filter.size());
   std::ranges::copy(filter, shared.policy);
   shared.files = file_rights;
-  // Followers have to run while their leader does, and the first thread's cores are those of all new ones.
   using enum pacing::freedom;
-  freedom_ = !has_other_cores() ? only_sleeps : rank != 0 ? stays_apart : whole;
-  channels_.emplace_back(*this, shared.channels[0], std::min(freedom_, stays_apart));
+  freedom_ = !has_other_cores() ? only_sleeps : rank != 0 ? follows_leader : whole;
+  // The first thread's cores are those of all new ones.
+  channels_.emplace_back(*this, shared.channels[0], std::min(freedom_, cannot_move));
 
   // Listed from its first descriptor on, so that no forked child keeps its lifeline.
   const os::locked lock{running().mutex};

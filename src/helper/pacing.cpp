@@ -15,22 +15,26 @@ void pacing::begin_rest(os::nanoseconds now) {
   rest_ =
       now - rest_ends_ < std::max(rest_, 10 * shortest) ? std::clamp(4 * rest_, shortest, longest) : shortest;
   rest_ends_ = now + rest_;
+  turns_apart_ = 0;
 }
 
-void pacing::choose(pid_t helper) {
+void pacing::choose(pid_t helper, wire::crowd found) {
   if (freedom_ == freedom::only_sleeps) return;
   const os::nanoseconds now = os::now();
   const int here = sched_getcpu();
+  if (found != wire::crowd::none) link_.crowd_found = wire::crowd::none;
   if (spins) {
-    link_.is_crowded = false;
-    const bool may_be_each_other = freedom_ == freedom::whole && link_.core == here;
-    if (may_be_each_other && now - std::exchange(parted_at_, now) > 500 * os::microsecond)
-      return send_away(helper, here);
+    const bool may_be_each_other = freedom_ == freedom::whole && link_.core == here &&
+                                   now - std::exchange(parted_at_, now) > 500 * os::microsecond;
+    if (may_be_each_other) return send_away(helper, here);
+    rests_for_ = found;
     begin_rest(now);
   }
-  // A caller that is woken elsewhere, turn after turn, has an idle core to go to.
-  moves_ = core_ != nowhere && here != core_ ? moves_ + 1 : 0;
-  if (moves_ == 4) rest_ends_ = rest_ = 0;
+  // Where the two are woken on different cores, turn after turn, the scheduler has an idle one.
+  const bool can_tell =
+      core_ != nowhere || (freedom_ != freedom::follows_leader && rests_for_ == wire::crowd::passing);
+  turns_apart_ = can_tell && link_.core != here ? turns_apart_ + 1 : 0;
+  if (turns_apart_ == (core_ != nowhere ? 4 : 24)) rest_ends_ = rest_ = 0;
   link_.may_spin.store(spins = now >= rest_ends_, std::memory_order_relaxed);
   // A library's own threads would inherit the one core.
   if (spins || freedom_ != freedom::whole || link_.has_own_threads) {
@@ -68,7 +72,7 @@ bool pacing::set_cores(pid_t helper, int core, bool is_only_one) {
     if (sched_setaffinity(thread, sizeof wanted, CPU_COUNT(&wanted) != 0 ? &wanted : &allowed) == 0)
       return true;
   }
-  freedom_ = freedom::stays_apart;
+  freedom_ = freedom::cannot_move;
   return false;
 }
 

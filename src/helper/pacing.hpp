@@ -10,15 +10,17 @@ namespace compart::detail::remote {
 // the time.
 class pacing {
  public:
-  enum class freedom : std::uint8_t { only_sleeps, stays_apart, whole };
+  // A follower has to run while its leader does, so it is always on another core.
+  enum class freedom : std::uint8_t { only_sleeps, follows_leader, cannot_move, whole };
 
   pacing(wire::channel& link, freedom given) : link_{link} { limit_to(given); }
 
   void limit_to(freedom given);
   // Before the helper gets the turn.
   void prepare(pid_t helper) {
-    if (!spins || spinner.has_found_crowd() || link_.is_crowded.load(std::memory_order_relaxed))
-      choose(helper);
+    const wire::crowd found =
+        std::max(spinner.take_crowd(), link_.crowd_found.load(std::memory_order_relaxed));
+    if (!spins || found != wire::crowd::none) choose(helper, found);
   }
   // In a long turn, another core may become free.
   void let_go(pid_t helper) {
@@ -31,7 +33,7 @@ class pacing {
  private:
   static constexpr int nowhere = -1;
 
-  void choose(pid_t helper);
+  void choose(pid_t helper, wire::crowd found);
   void begin_rest(os::nanoseconds now);
   void keep_on(pid_t helper, int core);
   void send_away(pid_t helper, int core);
@@ -41,7 +43,8 @@ class pacing {
   wire::channel& link_;
   freedom freedom_ = freedom::whole;
   os::nanoseconds rest_ = 0, rest_ends_ = 0, parted_at_ = 0;
-  unsigned moves_ = 0;
+  wire::crowd rests_for_ = wire::crowd::none;
+  unsigned turns_apart_ = 0;
   int core_ = nowhere;
 };
 

@@ -27,7 +27,7 @@ worker::worker(wire::channel& link) : link_{link} {}
 
 void worker::receive(wire::message& into) {
   if (link_.may_spin.load(std::memory_order_relaxed)) spinner_.spin(link_.to_helper, seen_);
-  if (spinner_.has_found_crowd()) link_.is_crowded = true;
+  if (const wire::crowd found = spinner_.take_crowd(); found != wire::crowd::none) link_.crowd_found = found;
   while (!link_.to_helper.has_news(seen_)) link_.to_helper.sleep(seen_, 0);
   link_.to_helper.take(seen_, into);
 }

@@ -29,6 +29,7 @@ class spinner {
       sched_yield();
       const os::nanoseconds away = os::now() - before;
       crowding_ += away > longest ? crowded / 2 : away > shortest_switch ? 2 : 0;
+      if (away > shortest_switch) last_met_ = away > longest ? crowd::lasting : crowd::passing;
       if (crowding_ >= crowded) return box.has_news(seen);
       has_news = spin_briefly(box, seen, turns);
     }
@@ -38,10 +39,10 @@ class spinner {
   }
 
   // Where yields keep finding another thread to run, the core is in use, and spinning only takes its time.
-  bool has_found_crowd() {
-    if (crowding_ < crowded) return false;
+  crowd take_crowd() {
+    if (crowding_ < crowded) return crowd::none;
     crowding_ = crowded / 2;
-    return true;
+    return last_met_;
   }
 
  private:
@@ -49,6 +50,7 @@ class spinner {
   static constexpr unsigned crowded = 16;
 
   unsigned misses_ = 0, crowding_ = 0;
+  crowd last_met_ = crowd::none;
 };
 
 }  // namespace compart::detail::wire

@@ -250,13 +250,17 @@ struct saved_callbacks {
   callback all[most];
 };
 
+// What else runs on a core: threads that soon give it back, or that use whole time slices.
+enum class crowd : std::uint8_t { none, passing, lasting };
+
 // Joins one thread of the application with one of the helper.
 struct channel {
   mailbox to_helper, to_application;
   alignas(arch::cache_line_size) std::atomic<std::uint32_t> calls_begun;
   // These seldom change. The application writes the first two.
   alignas(arch::cache_line_size) std::atomic<bool> may_spin;
-  std::atomic<bool> is_on_one_core, is_crowded, has_own_threads;
+  std::atomic<bool> is_on_one_core, has_own_threads;
+  std::atomic<crowd> crowd_found;
   std::atomic<pid_t> thread;
   std::atomic<int> core;  // where that last ran
   alignas(arch::cache_line_size) saved_callbacks saved;
