@@ -55,6 +55,7 @@ channel_line& helper_process::add_line(patience& wait) {
     throw breach{violation_kind::crash,
                  "its helper cannot start another thread. COMPART_MEMORY_LIMIT or RLIMIT_AS may be too low"};
   channel_line& added = channels_.emplace_back(*this, shared.channels[index], freedom_);
+  added.pace.has_followers = is_variant();
   channel_count_ = index + 1;
   return added;
 }
@@ -114,6 +115,7 @@ void channel_line::sleep_until_news(patience& wait) {
     if (wait.may_be_cancelled && waited > 20 * os::millisecond) pthread_testcancel();
   }
   wait.time_left -= waited;
+  pace.note_length_of_turn(waited);
   if (wait.is_for_application && waited > 100 * os::microsecond) warn_of_cpu_limits(peer_.library);
 }
 

@@ -36,8 +36,10 @@ void pacing::choose(pid_t helper, wire::crowd found) {
   turns_apart_ = can_tell && link_.core != here ? turns_apart_ + 1 : 0;
   if (turns_apart_ == (core_ != nowhere ? 4 : 24)) rest_ends_ = rest_ = 0;
   link_.may_spin.store(spins = now >= rest_ends_, std::memory_order_relaxed);
+  // Long turns gain more from the scheduler's balancing, unless a follower needs the other core.
+  const bool is_balanced = long_turns_ > many_long_turns && !has_followers;
   // A library's own threads would inherit the one core.
-  if (spins || freedom_ != freedom::whole || link_.has_own_threads) {
+  if (spins || freedom_ != freedom::whole || link_.has_own_threads || is_balanced) {
     if (core_ != nowhere) send_away(helper, here);
     return;
   }

@@ -22,16 +22,21 @@ class pacing {
         std::max(spinner.take_crowd(), link_.crowd_found.load(std::memory_order_relaxed));
     if (!spins || found != wire::crowd::none) choose(helper, found);
   }
-  // In a long turn, another core may become free.
+  void note_length_of_turn(os::nanoseconds length) {
+    long_turns_ = length > 300 * os::microsecond ? std::min(long_turns_ + 16, 2 * many_long_turns)
+                                                 : long_turns_ - std::min(long_turns_, 1U);
+  }
+  // In a very long turn, another core may become free.
   void let_go(pid_t helper) {
     if (core_ != nowhere) send_away(helper, core_);
   }
 
-  bool spins = false;
+  bool spins = false, has_followers = false;
   wire::spinner spinner;
 
  private:
   static constexpr int nowhere = -1;
+  static constexpr unsigned many_long_turns = 128;
 
   void choose(pid_t helper, wire::crowd found);
   void begin_rest(os::nanoseconds now);
@@ -44,7 +49,7 @@ class pacing {
   freedom freedom_ = freedom::whole;
   os::nanoseconds rest_ = 0, rest_ends_ = 0, parted_at_ = 0;
   wire::crowd rests_for_ = wire::crowd::none;
-  unsigned turns_apart_ = 0;
+  unsigned turns_apart_ = 0, long_turns_ = 0;
   int core_ = nowhere;
 };
 
