@@ -19,7 +19,7 @@ JOBS = [
     ("threads", "threads", 50),
     ("stacked patches", "patches", 10),
 ]
-SURROUNDINGS = [("handles", 1_000), ("gated libraries", 5), ("threads", 4), ("other patches", 10), ("its patches", 10)]
+SURROUNDINGS = [("handles", 1_000), ("gated libraries", 3), ("threads", 4), ("other patches", 10), ("its patches", 10)]
 
 
 def measure(backend: str, job: str, size: int, prefix: Sequence[Word] = ()) -> list[float]:

@@ -79,25 +79,28 @@ void patches(std::size_t count, const std::string& file) {
 
 // Over all threads, each of which has a stream.
 double seconds_for_call(std::size_t thread_count, bool is_patched) {
-  std::atomic<bool> has_ended = false;
+  enum { warming_up, counting, ended };
+  std::atomic<int> stage = warming_up;
   std::atomic<std::size_t> calls = 0;
-  std::barrier together{static_cast<std::ptrdiff_t>(thread_count + 1)};
   const auto keep_calling = [&] {
     z_stream own{};
     inflateInit(&own);
-    together.arrive_and_wait();
     std::size_t made = 0;
-    for (; !has_ended.load(std::memory_order_relaxed); ++made)
+    for (int now = stage; now != ended; now = stage.load(std::memory_order_relaxed)) {
       is_patched ? (void)adler32(0, nullptr, 0) : (void)inflateReset(&own);
+      made += now == counting ? 1 : 0;
+    }
     calls += made;
     inflateEnd(&own);
   };
   std::vector<std::jthread> all;
   while (all.size() < thread_count) all.emplace_back(keep_calling);
+  const std::chrono::milliseconds span{thread_count > 1 ? 400 : 50};
+  std::this_thread::sleep_for(span);
   const auto start = std::chrono::steady_clock::now();
-  together.arrive_and_wait();
-  std::this_thread::sleep_for(std::chrono::milliseconds{100});
-  has_ended = true;
+  stage = counting;
+  std::this_thread::sleep_for(span);
+  stage = ended;
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   all.clear();
   return taken.count() / static_cast<double>(calls);

@@ -1,12 +1,16 @@
 """Web servers under wrk. Every answer is compared with the plain server's."""
 
+import re
 import statistics
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
-from rig.build import BUILD, compart, protected
+from rig.build import BUILD, Word, compart, protected
+from rig.debian_builds import call
 from rig.example import PACKED_TEXT, ExampleServer, build_heartbeat_variants
 from rig.load import Load, Outcome
 from rig.server import Server
@@ -85,13 +89,26 @@ def compare(table: Table, case: str, servers: Mapping[str, Server], path: str, b
         )
 
 
+def allowing_all(folder: Path) -> Path:
+    """A policy that stands for a container's filter."""
+    macros = call("cc", "-E", "-dM", "-include", "sys/syscall.h", "-xc", "/dev/null")
+    (folder / "policy").write_text("\n".join(re.findall(r"#define __NR_(\w+)", macros)))
+    return folder / "policy"
+
+
 def compare_backends(
     table: Table, name: str, make: Callable[[], WebServer], sizes: list[int], *options: str
 ) -> None:
     with ExitStack() as stack:
-        servers = {mode: stack.enter_context(make()) for mode in ["plain", "plain again", *BACKENDS]}
+        prefixes: dict[str, list[Word]] = {"plain": [], "plain again": []}
+        prefixes |= {each: protected(each, *options) for each in BACKENDS}
+        if options:
+            prefixes["mprotect, with nothing to lock"] = protected("mprotect")
+        policy = allowing_all(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        prefixes["process, under seccomp"] = protected("process", *options, "--system-calls", policy)
+        servers = {mode: stack.enter_context(make()) for mode in prefixes}
         for mode, server in servers.items():
-            server.start(protected(mode, *options) if mode in BACKENDS else [])
+            server.start(prefixes[mode])
         for size in sizes:
             compare(table, f"{name}{size} KiB", servers, f"/{size}.txt")
 
