@@ -63,7 +63,9 @@ def call_cost() -> Table:
             for backend in BACKENDS:
                 # The second is for the libraries that have no descriptions.
                 setting = f"{backend},{BACKENDS[0]}" if backend in ("sealed", "process") else backend
-                runs = {str(each): partial(measure, setting, f"beside {things}", each, prefixes[each]) for each in counts}
+                runs = {
+                    str(each): partial(measure, setting, f"beside {things}", each, prefixes[each]) for each in counts
+                }
                 few, many = ([each[0] for each in own] for own in in_turns(runs, 9).values())
                 table.add(things, f"{usual:,}", backend, Ratio(many, few), f"{statistics.median(few) * 1e9:,.0f}")
     return table

@@ -103,5 +103,7 @@ def instructions_and_memory() -> Table:
     plain, *others = counts.count()
     table.add("plain", f"{plain[0]:,}", f"{plain[1]:,}", *(f"{each / 1024:.1f} MiB" for each in plain[2:]))
     for mode, own in zip(counts.MODES[1:], others, strict=True):
-        table.add(mode, *(f"{own[at] - plain[at]:,}" for at in (0, 1)), *(f"{own[at] / plain[at]:.2f}" for at in (2, 3)))
+        table.add(
+            mode, *(f"{own[at] - plain[at]:,}" for at in (0, 1)), *(f"{own[at] / plain[at]:.2f}" for at in (2, 3))
+        )
     return table

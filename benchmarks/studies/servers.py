@@ -96,9 +96,7 @@ def allowing_all(folder: Path) -> Path:
     return folder / "policy"
 
 
-def compare_backends(
-    table: Table, name: str, make: Callable[[], WebServer], sizes: list[int], *options: str
-) -> None:
+def compare_backends(table: Table, name: str, make: Callable[[], WebServer], sizes: list[int], *options: str) -> None:
     with ExitStack() as stack:
         prefixes: dict[str, list[Word]] = {"plain": [], "plain again": []}
         prefixes |= {each: protected(each, *options) for each in BACKENDS}

@@ -14,7 +14,9 @@ class DryRun(Operating):
         program = self.start()
         program("fork")
         said = compart("apply", program.pid, GOOD, "--dry-run")
-        self.assertRegex(said, r'^"good" would replace .*inflateGetHeader.* in zlib\. The checks gave the same in 1 worker\n')
+        self.assertRegex(
+            said, r'^"good" would replace .*inflateGetHeader.* in zlib\. The checks gave the same in 1 worker\n'
+        )
         self.assertIn(
             "would give new handles of zlib", compart("upgrade", program.pid, "zlib", system_zlib(), "--dry-run")
         )
@@ -123,7 +125,9 @@ class Trial(Operating):
 
     def test_nor_does_it_where_each_request_has_a_worker_of_its_own(self):
         program = self.start()
-        self.try_patches_under_attack(program, lambda asked: [program(each) for each in ("fork", f">{asked}", ">_exit")])
+        self.try_patches_under_attack(
+            program, lambda asked: [program(each) for each in ("fork", f">{asked}", ">_exit")]
+        )
 
     def try_patches_under_attack(self, program, request):
         for _ in range(100):
