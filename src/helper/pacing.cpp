@@ -23,9 +23,12 @@ void pacing::choose(pid_t helper, wire::crowd found) {
   const os::nanoseconds now = os::now();
   const int here = sched_getcpu();
   if (found != wire::crowd::none) link_.crowd_found = wire::crowd::none;
+  // Long turns gain more from the scheduler's balancing, unless a follower needs the other core.
+  const bool is_balanced = long_turns_ > many_long_turns && !has_followers;
+  const bool may_move = freedom_ == freedom::whole && !is_balanced;
   if (spins) {
-    const bool may_be_each_other = freedom_ == freedom::whole && link_.core == here &&
-                                   now - std::exchange(parted_at_, now) > 500 * os::microsecond;
+    const bool may_be_each_other =
+        may_move && link_.core == here && now - std::exchange(parted_at_, now) > 500 * os::microsecond;
     if (may_be_each_other) return send_away(helper, here);
     rests_for_ = found;
     begin_rest(now);
@@ -36,10 +39,8 @@ void pacing::choose(pid_t helper, wire::crowd found) {
   turns_apart_ = can_tell && link_.core != here ? turns_apart_ + 1 : 0;
   if (turns_apart_ == (core_ != nowhere ? 4 : 24)) rest_ends_ = rest_ = 0;
   link_.may_spin.store(spins = now >= rest_ends_, std::memory_order_relaxed);
-  // Long turns gain more from the scheduler's balancing, unless a follower needs the other core.
-  const bool is_balanced = long_turns_ > many_long_turns && !has_followers;
   // A library's own threads would inherit the one core.
-  if (spins || freedom_ != freedom::whole || link_.has_own_threads || is_balanced) {
+  if (spins || !may_move || link_.has_own_threads) {
     if (core_ != nowhere) send_away(helper, here);
     return;
   }
