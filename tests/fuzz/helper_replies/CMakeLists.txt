@@ -4,7 +4,7 @@ pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
 # compart-remote.so from the product's sources. Only the linker's options differ: see kernel.cpp.
 file(GLOB remote_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/helper/*.cpp" "${PROJECT_SOURCE_DIR}/src/lockstep/*.cpp"
   "${PROJECT_SOURCE_DIR}/src/sealed/*.cpp")
-add_library(fuzzed_remote MODULE ${remote_sources})
+add_library(fuzzed_remote MODULE ${remote_sources} "${PROJECT_SOURCE_DIR}/src/redirect/edited_module.cpp")
 set(sanitizers -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 # As one unit, which is the quickest to build, its files see each other's names.
 target_compile_options(fuzzed_remote PRIVATE ${sanitizers} -ftls-model=initial-exec -Wno-shadow)
