@@ -58,6 +58,13 @@ bool has_other_cores() {
   return sched_getaffinity(0, sizeof cores, &cores) != 0 || CPU_COUNT(&cores) > 1;
 }
 
+// Such a library would find only one, while its thread is kept there. A sanitizer has a rule of its own.
+bool may_count_cores(const helper_policy& policy, bool has_sanitizer) {
+  return std::ranges::count_if(policy.rules, [](const helper_policy::rule& each) {
+           return each.system_call == SYS_sched_getaffinity && each.action == SCMP_ACT_ALLOW;
+         }) > (has_sanitizer ? 1 : 0);
+}
+
 // Without WNOWAIT this reaps it. The application may have done that already, and then nothing is known.
 siginfo_t status_of(const kept_descriptor& process, int options) {
   constexpr auto by_descriptor = static_cast<idtype_t>(3);  // P_PIDFD, which older headers lack
@@ -113,7 +120,10 @@ helper_process::helper_process(const char* library_name, const helper_policy& po
   std::ranges::copy(filter, shared.policy);
   shared.files = file_rights;
   using enum pacing::freedom;
-  freedom_ = !has_other_cores() ? only_sleeps : rank != 0 ? follows_leader : whole;
+  freedom_ = !has_other_cores()                       ? only_sleeps
+             : rank != 0                              ? follows_leader
+             : may_count_cores(policy, has_sanitizer) ? cannot_move
+                                                      : whole;
   // The first thread's cores are those of all new ones.
   channels_.emplace_back(*this, shared.channels[0], std::min(freedom_, cannot_move));
 

@@ -31,8 +31,9 @@ struct own_threads {
       count = static_cast<std::size_t>(
           std::remove_if(all, all + count, [](pid_t each) { return !runs(each); }) - all);
       capacity = 2 * count + 64;
-      all = static_cast<pid_t*>(std::realloc(all, capacity * sizeof *all));
-      if (all == nullptr) give_up("it has no memory for another thread");
+      void* grown = std::realloc(all, capacity * sizeof *all);
+      if (grown == nullptr) give_up("it has no memory for another thread");
+      all = static_cast<pid_t*>(grown);
     }
     all[count++] = gettid();
     pthread_mutex_unlock(&mutex);

@@ -3,7 +3,9 @@
 #include <compart/patch.hpp>
 #include <compart/zlib.hpp>
 
-[[gnu::constructor]] static void say_loaded() { (void)std::fputs("the good patch is loaded\n", stderr); }
+namespace {
+[[gnu::constructor]] void say_loaded() { (void)std::fputs("the good patch is loaded\n", stderr); }
+}  // namespace
 
 COMPART_PATCH(inflateGetHeader, [](auto next, z_streamp stream, gz_headerp header) {
   if (header != nullptr) header->extra = nullptr;

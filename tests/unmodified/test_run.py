@@ -1,6 +1,7 @@
 import re
 import shutil
 import signal
+import subprocess
 import sys
 
 from rig.build import BUILD, COMPART, protected
@@ -42,6 +43,13 @@ class Run(Case):
         self.assertLess(usual, 400)
         self.assertGreater(with_lzma, usual + 100)
         self.assertLess(kibibytes("lzma", "rw-p", "Size"), 64)
+
+    def test_a_library_in_a_helper_counts_all_cores_on_a_busy_machine(self):
+        for _ in range(4):
+            self.addCleanup(self.enterContext(subprocess.Popen(["sh", "-c", "while :; do :; done"])).kill)
+        script = "import ctypes; f = ctypes.CDLL('liblzma.so.5').lzma_cputhreads; print({f() for _ in range(20_000)})"
+        words = (sys.executable, "-c", script)
+        self.assertEqual(self.passed(*protected("process"), *words).stdout, self.passed(*words).stdout)
 
     def test_liblzma_is_gated_only_once_the_program_itself_has_it(self):
         gate = protected(BACKEND, "--stats", self.folder / "stats")
