@@ -15,7 +15,9 @@ need() {
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
-  ((EUID == 0)) || as_root=(sudo)
+  # Two of these scripts may run at once, and apt does not wait for itself.
+  as_root=(flock --close "$root/scripts/common.sh")
+  ((EUID == 0)) || as_root+=(sudo)
   echo "Installing ${missing[*]}" >&2
   if ! { "${as_root[@]}" apt-get -qq update &&
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
