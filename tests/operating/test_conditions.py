@@ -130,7 +130,7 @@ class Trial(Operating):
         )
 
     def try_patches_under_attack(self, program, request):
-        for _ in range(100):
+        for _ in range(500):
             request("good")
 
         def attack():
