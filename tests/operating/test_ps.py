@@ -6,9 +6,9 @@ import signal
 import subprocess
 from pathlib import Path
 
-from rig.build import COMPART, compart, status
+from rig.build import COMPART, compart, protected, status
 from rig.server import children_of, wait_until
-from support.driving import run
+from support.driving import BACKEND, run
 
 from .common import GOOD, Operating
 
@@ -27,6 +27,15 @@ class Ps(Operating):
                 compart("ps"), rf"\n{program.pid} +1 +zlib [\d.]+ \(mprotect\) +good +\S+/service\n  {workers[0]} "
             )
         self.assertEqual(shown["workers"][0]["state"], "through its parent")
+
+    def test_a_process_can_be_found_as_soon_as_it_runs(self):
+        # With one core and this policy, a new thread runs only when its maker waits.
+        first_in_first_out = ["taskset", "--cpu-list", min(os.sched_getaffinity(0)), "chrt", "--fifo", "1"]
+        if (tried := run(*first_in_first_out, "true")).returncode != 0:
+            self.skipTest(tried.stderr)
+        name_threads = 'for each in /proc/$$/task/*/comm; do read -r name <"$each"; echo "$name"; done'
+        ended = self.passed(*first_in_first_out, *protected(BACKEND, "--control"), "sh", "-c", name_threads)
+        self.assertEqual(ended.stdout.split(), ["sh", "compart-control"])
 
     def test_one_that_is_stopped_or_busy_is_marked(self):
         stopped, busy, parent = self.start(), self.start(), self.start()

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <linux/capability.h>
+#include <linux/futex.h>
 
 #include <array>
 #include <functional>
@@ -23,6 +24,7 @@ class server_thread {
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
+    id_ = 0;
     const int error = find_pthread_create()(&native_, nullptr, run, this);
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (error != 0) {
@@ -32,6 +34,8 @@ class server_thread {
     }
     is_running_ = true;
     count_library_thread(1);
+    // compart ps finds the process by the thread's name, which only the thread can set without /proc.
+    while (id_ == 0) syscall(SYS_futex, &id_, FUTEX_WAIT_PRIVATE, 0, nullptr);
   }
 
   // Returns once the kernel no longer counts it.
@@ -41,10 +45,7 @@ class server_thread {
     for (const pid_t ended = id_.exchange(0); tgkill(getpid(), ended, 0) == 0;) sched_yield();
   }
 
-  [[nodiscard]] bool has_callers_capabilities() const {
-    while (is_running_ && id_ == 0) sched_yield();
-    return capabilities_of(id_) == capabilities_of(0);
-  }
+  [[nodiscard]] bool has_callers_capabilities() const { return capabilities_of(id_) == capabilities_of(0); }
 
   // Once the program's last thread has called pthread_exit, the C library would have ended the process.
   static void exit_if_alone() {
@@ -58,9 +59,10 @@ class server_thread {
  private:
   static void* run(void* pointer) {
     auto& self = *static_cast<server_thread*>(pointer);
-    self.id_ = gettid();
     this_thread().serves_control = true;
     pthread_setname_np(pthread_self(), "compart-control");
+    self.id_ = gettid();
+    syscall(SYS_futex, &self.id_, FUTEX_WAKE_PRIVATE, 1);
     self.work_();
     return nullptr;
   }
