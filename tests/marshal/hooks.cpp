@@ -29,27 +29,43 @@ int sends_from_hooks() {
   return sent;
 }
 
+// Under mprotect, only such a program's hooks run with the pages locked.
+void act_as_unmodified_program() {
+  const compart::detail::key_opened open;
+  compart::detail::process().callbacks->program_uses_safe = false;
+}
+
 }  // namespace
 
 TEST_CASE("a library cannot read SAFE after an allocator hook, whether that has used it or not") {
   check_stopped(
-      [](int uses_safe) {
-        EXPECT(faulty_use_hooks(uses_safe != 0 ? allocation_that_reads_safe : plain_allocation, plain_release,
+      [](int way) {
+        if (way >= 2) act_as_unmodified_program();
+        EXPECT(faulty_use_hooks(way % 2 != 0 ? allocation_that_reads_safe : plain_allocation, plain_release,
                                 nullptr, 2, number_of(secret_in_safe())) == secret[0]);
       },
-      GENERATE(0, 1), "faulty:faulty_use_hooks", "read of SAFE");
+      GENERATE(0, 1, 2, 3), "faulty:faulty_use_hooks", "read of SAFE");
 }
 
 TEST_CASE("a hook's system call reaches SAFE, or a message says why not", "[mprotect]") {
-  const ending unprepared = in_child([] { EXPECT(sends_from_hooks<false>() == 5); });
+  const ending unprepared = in_child([] {
+    act_as_unmodified_program();
+    EXPECT(sends_from_hooks<false>() == 5);
+  });
   check_passed(unprepared);
   CHECK(unprepared.says("an allocator hook of faulty failed with EFAULT"));
-  for (void (*const body)() : {+[] { EXPECT(sends_from_hooks<true>() == 6); },
+  for (void (*const body)() : {+[] { EXPECT(sends_from_hooks<false>() == 6); },
                                +[] {
+                                 act_as_unmodified_program();
+                                 EXPECT(sends_from_hooks<true>() == 6);
+                               },
+                               +[] {
+                                 act_as_unmodified_program();
                                  const compart::safe_access round_the_call;
                                  EXPECT(sends_from_hooks<false>() == 6);
                                },
                                +[] {
+                                 act_as_unmodified_program();
                                  std::thread{[] {}}.join();
                                  EXPECT(sends_from_hooks<false>() == 6);
                                }}) {

@@ -41,12 +41,13 @@ inline void serve_callback(void* pointer) {
   ledger.memory = nullptr;
 }
 
-// Most allocator hooks never touch SAFE. With a second thread, one might wait for a lock whose holder waits
-// for the pages.
+// The allocator hooks of a program that knows nothing of SAFE seldom touch it. Another's might hand it
+// straight to a system call. With a second thread, one might wait for a lock whose holder waits for the
+// pages.
 inline bool may_stay_locked_for(std::size_t stub) {
   if (uses_keys() || !uses_page_lock() || this_thread().holds != 0) return false;
   const callback_registry& registry = *process().callbacks;
-  return stub < registry.count && !registry.entries[stub].needs_safe &&
+  return !registry.program_uses_safe && stub < registry.count && !registry.entries[stub].needs_safe &&
          is_allocator_hook(*registry.entries[stub].type) &&
          (__libc_single_threaded != 0 || process().threads->sole_thread_for != nullptr);
 }
@@ -61,8 +62,8 @@ inline void serve_hook_with_pages_locked(void* pointer) {
   process().callbacks->entries[static_cast<callback_request*>(pointer)->stub].needs_safe = true;
   if (!may_have_met_lock) return;
   os::say(
-      "a system call in an allocator hook of {} failed with EFAULT while SAFE was locked. If it takes SAFE "
-      "memory, put a compart::safe_access round it.",
+      "a system call in an allocator hook of {} failed with EFAULT while SAFE was locked. SAFE is open for "
+      "that hook from now on.",
       site_of(this_thread().innermost).library);
 }
 

@@ -69,6 +69,7 @@ struct callback_registry {
 
   ordered_mutex mutex{lock_rank::callbacks};
   std::atomic<bool> has_resizing_hook;
+  std::atomic<bool> program_uses_safe;  // it includes compart, and does not only run under it
   std::atomic<std::size_t> count;
   // In a union, so that no constructor faults their pages in. They are zero already.
   union {

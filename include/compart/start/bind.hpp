@@ -19,12 +19,6 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-#ifdef COMPART_DETAIL_PRELOAD
-inline constexpr bool is_preload = true;
-#else
-inline constexpr bool is_preload = false;
-#endif
-
 [[gnu::cold]] inline os::elf_module load_library(const library_declaration& declared) {
   const shared_scope for_constructors;
   void* handle = dlopen(declared.soname, RTLD_NOW | RTLD_NODELETE);

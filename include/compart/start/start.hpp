@@ -26,6 +26,12 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
+#ifdef COMPART_DETAIL_PRELOAD
+inline constexpr bool is_preload = true;
+#else
+inline constexpr bool is_preload = false;
+#endif
+
 [[gnu::cold]] inline void on_thread_exit(void* /*unused*/) {
   // A thread may end in a callback of a call by name.
   if (this_thread().library == inside::call) unlock();
@@ -131,6 +137,10 @@ inline bool owns_runtime() { return &this_thread() == &own_thread_slot; }
   next_immediate_exit = find_next_definition("_exit");
   next_definition<void>(next_prctl, "prctl");
   os::with_module_list_locked(create_or_join_runtime);
+  if (!is_preload && !os::file_name(self.path()).starts_with("compart-") && uses_page_lock()) {
+    const key_opened open;
+    process().callbacks->program_uses_safe = true;
+  }
   if (!owns_runtime()) return;
   // The handlers and every thread's slot belong to this module.
   self.pin();
