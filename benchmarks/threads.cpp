@@ -1,6 +1,6 @@
 // What a call costs while other threads make calls too.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <compart/zlib.hpp>
 #include <latch>

@@ -1,6 +1,6 @@
 // A library indexes a table with a number from its input, and the input aims it at a key.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <string_view>

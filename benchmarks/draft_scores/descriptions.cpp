@@ -1,6 +1,6 @@
 // Prints as JSON the descriptions that the wrapper given by -include has compiled to.
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <compart/wrap.hpp>
 #include <string>

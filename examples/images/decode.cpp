@@ -1,7 +1,7 @@
 // Usage: decode FILE...
 // Prints each image's size and a hash of its pixels, and then how long the library's calls took.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <compart/stb_image.hpp>

@@ -2,7 +2,7 @@
 
 #include "quote.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <climits>

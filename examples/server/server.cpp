@@ -5,7 +5,7 @@
 //   GET  /stats      needs the key in an Authorization header
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "command_line_help.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace compart::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "doctor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <fstream>

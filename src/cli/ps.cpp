@@ -1,5 +1,7 @@
 #include "ps.hpp"
 
+#include <fmt/ranges.h>
+
 #include <compart/control/client.hpp>
 #include <future>
 #include <map>

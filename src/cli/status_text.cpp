@@ -1,6 +1,7 @@
 #include "status_text.hpp"
 
 #include <fmt/chrono.h>
+#include <fmt/ranges.h>
 
 #include "asking.hpp"
 

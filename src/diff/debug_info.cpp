@@ -1,6 +1,7 @@
 #include "debug_info.hpp"
 
 #include <dwarf.h>
+#include <fmt/ranges.h>
 
 namespace compart::diff {
 namespace {

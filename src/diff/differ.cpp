@@ -1,5 +1,7 @@
 #include "differ.hpp"
 
+#include <fmt/ranges.h>
+
 #include <compart/live/patch_file.hpp>
 #include <compart/os/elf_module.hpp>
 

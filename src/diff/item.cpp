@@ -1,5 +1,7 @@
 #include "item.hpp"
 
+#include <fmt/ranges.h>
+
 #include <compart/os/demangled.hpp>
 
 namespace compart::diff {

@@ -1,5 +1,7 @@
 #include "pairing.hpp"
 
+#include <fmt/ranges.h>
+
 namespace compart::diff {
 namespace {
 

@@ -25,7 +25,7 @@ struct selection {
 
   template <class... Args>
   void warn(fmt::format_string<const Args&...> format, const Args&... args) {
-    warnings.push_back(fmt::vformat(format, fmt::make_format_args(args...)));
+    warnings.push_back(fmt::vformat(detail::format_text(format), fmt::make_format_args(args...)));
   }
 };
 

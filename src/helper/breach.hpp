@@ -41,7 +41,7 @@ struct lost_handle {};
 
 template <class... Args>
 [[noreturn]] void bad_result(fmt::format_string<const Args&...> format, const Args&... args) {
-  throw breach{violation_kind::bad_result, fmt::vformat(format, fmt::make_format_args(args...))};
+  throw breach{violation_kind::bad_result, fmt::vformat(format_text(format), fmt::make_format_args(args...))};
 }
 
 // A helper's text, fit for one line of a log.

@@ -3,7 +3,7 @@
 // them for <compart/os/deferred_relocations.hpp>.
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 

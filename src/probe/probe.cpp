@@ -2,7 +2,7 @@
 // For compart doctor. It runs under the settings in its environment, and answers in its last line or,
 // for reach, with its exit status.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <compart/zlib.hpp>

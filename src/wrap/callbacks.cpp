@@ -2,6 +2,8 @@
 
 #include "rules.hpp"
 
+#include <fmt/ranges.h>
+
 namespace compart::wrap {
 namespace {
 

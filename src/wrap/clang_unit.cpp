@@ -1,6 +1,6 @@
 #include "clang_unit.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <stdexcept>
 

@@ -1,5 +1,7 @@
 #include "draft_text.hpp"
 
+#include <fmt/ranges.h>
+
 #include <utility>
 
 #include "names.hpp"

@@ -1,6 +1,6 @@
 #include "handle_types.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace compart::wrap {
 namespace {

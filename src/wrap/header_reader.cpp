@@ -1,6 +1,6 @@
 #include "header_reader.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstring>
 

@@ -1,6 +1,6 @@
 #include "inclusion.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <fstream>
 

@@ -1,6 +1,6 @@
 // compart wrap. It is a program of its own so that nothing else needs libclang.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 

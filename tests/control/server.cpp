@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <sys/wait.h>
 
 #include <compart/control.hpp>

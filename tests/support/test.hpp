@@ -8,7 +8,7 @@
 #include <catch2/catch.hpp>
 #endif
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <compart/compart.hpp>
 #include <csignal>

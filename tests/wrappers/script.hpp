@@ -3,7 +3,7 @@
 // A seeded script runs twice: on the plain library with everything SHARED, and through the gate with each
 // argument in SAFE or SHARED at random. The two transcripts must be the same.
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstring>
 #include <random>

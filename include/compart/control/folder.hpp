@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fmt/ranges.h>
 #include <sys/inotify.h>
 
 #include <filesystem>

@@ -78,7 +78,7 @@ inline bool can_fail_call(const level* frame) {
 
 template <class... Args>
 [[noreturn]] void failed_check(fmt::format_string<const Args&...> format, const Args&... args) {
-  blame_erased(this_thread().innermost, violation_kind::bad_result, 0, format,
+  blame_erased(this_thread().innermost, violation_kind::bad_result, 0, format_text(format),
                fmt::make_format_args(args...));
 }
 

@@ -21,7 +21,7 @@ namespace compart::detail {
 // Nothing has changed when this is thrown.
 template <class... Args>
 [[noreturn]] void refuse(fmt::format_string<const Args&...> format, const Args&... args) {
-  throw std::runtime_error{fmt::vformat(format, fmt::make_format_args(args...))};
+  throw std::runtime_error{fmt::vformat(format_text(format), fmt::make_format_args(args...))};
 }
 
 inline std::string last_error() { return std::generic_category().message(errno); }

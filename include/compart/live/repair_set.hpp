@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/ranges.h>
+
 #include <compart/live/dry_run.hpp>
 #include <compart/live/program_patches.hpp>
 #include <compart/live/reach.hpp>

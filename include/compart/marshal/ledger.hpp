@@ -194,7 +194,7 @@ class ledger final : public call_records {
 
   template <class... Args>
   [[noreturn]] void bad_result(fmt::format_string<const Args&...> format, const Args&... args) const {
-    reject(violation_kind::bad_result, 0, format, fmt::make_format_args(args...));
+    reject(violation_kind::bad_result, 0, format_text(format), fmt::make_format_args(args...));
   }
 
   [[noreturn, gnu::cold]] void points_into_safe(const field& what, word pointer) const {

@@ -13,14 +13,14 @@ namespace compart::detail::os {
 
 template <class... Args>
 void say(fmt::format_string<const Args&...> format, const Args&... args) {
-  say_erased(format, fmt::make_format_args(args...));
+  say_erased(format_text(format), fmt::make_format_args(args...));
 }
 
 // For a program that cannot be protected as it was set up.
 template <class... Args>
 [[noreturn]] void refuse_to_start(fmt::format_string<const Args&...> format, const Args&... args) {
   log_event::end_open();
-  say_erased(format, fmt::make_format_args(args...));
+  say_erased(format_text(format), fmt::make_format_args(args...));
   _exit(EXIT_FAILURE);
 }
 
@@ -28,7 +28,7 @@ template <class... Args>
 template <class... Args>
 [[noreturn]] void die(fmt::format_string<const Args&...> format, const Args&... args) {
   log_event::end_open();
-  say_erased(format, fmt::make_format_args(args...));
+  say_erased(format_text(format), fmt::make_format_args(args...));
   std::abort();
 }
 

@@ -11,8 +11,10 @@
 #include <cstring>
 #include <string_view>
 
-// clang and gcc mangle fmt 9's vformat_to differently, so clang cannot use the one in a libfmt built by gcc.
-#if defined(__clang__) && FMT_VERSION < 100000
+// Both need the rest of fmt. clang and gcc mangle fmt 9's vformat_to differently, so clang cannot use the one
+// in a libfmt built by gcc. From fmt 11 on, a string_view that is formatted without it rules out including it
+// later.
+#if (defined(__clang__) && FMT_VERSION < 100000) || FMT_VERSION >= 110000
 #include <fmt/format.h>
 #endif
 
@@ -23,6 +25,16 @@ inline std::string_view trimmed(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
   return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+// fmt 9 has only the conversion, which fmt 12 deprecates.
+template <class Format>
+fmt::string_view format_text(const Format& format) {
+  if constexpr (requires { format.get(); }) {
+    return format.get();
+  } else {
+    return format;
+  }
 }
 
 }  // namespace compart::detail
@@ -46,7 +58,7 @@ class text {
  public:
   template <class... Args>
   void add(fmt::format_string<const Args&...> format, const Args&... args) {
-    add_erased(format, fmt::make_format_args(args...));
+    add_erased(format_text(format), fmt::make_format_args(args...));
   }
 
   [[gnu::cold, gnu::noinline]] void add_erased(fmt::string_view format, fmt::format_args args) {
