@@ -45,7 +45,7 @@ void checked_program::count(const library_call& call) {
       if (each.target != nullptr) add(each.name, 0);
     }
   }
-  add(call.type.name, 1);
+  add(call.path.function.site.function, 1);
   ++log.calls;
 }
 

@@ -177,6 +177,7 @@ class Shipped(Checking):
         ended = check("--preload", BUILD / "examples/sqlite_preload.so", "--", notes, self.folder / "notes.db", *words)
         expected = self.passed(notes, self.folder / "plain.db", *words).stdout
         self.assertEqual((ended.returncode, ended.stdout), (0, expected), ended.stderr)
+        self.assertNotIn("sqlite3_db_config", ended.stderr, "a call that is described by cases counts too")
 
 
 class Command(Checking):
