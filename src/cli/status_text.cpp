@@ -34,7 +34,8 @@ void show_repair(const json& repair) {
              repair.at("in_force").get<bool>() ? "in force" : "not in force for new handles",
              text_in(repair, "sha256"));
   if (skipped.is_string()) fmt::print("  SKIPPED: {}\n", text_in(repair, "skipped"));
-  if (calls.is_number()) fmt::print("  {} calls have reached it\n", calls.dump());
+  if (calls.is_number())
+    fmt::print("  {} {} reached it\n", calls.dump(), calls == 1 ? "call has" : "calls have");
 }
 
 void show_totals(const json& status) {
