@@ -1,7 +1,6 @@
 """What compart run adds to the start and end of a process that uses no wrapped library."""
 
 import statistics
-import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -23,13 +22,8 @@ def seconds_for_child(prefix: list[str], backend: str) -> float:
 
 def empty_preload(folder: Path) -> list[str]:
     """It needs the libraries that ours does, and so shows what the loader and the kernel take for those."""
-    needs = subprocess.run(
-        ["objdump", "--private-headers", *BUILD.glob("libexec/compart/layout-*/compart-preload.so")],
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    libraries = [f"-l:{each.split()[1]}" for each in needs.stdout.splitlines() if "NEEDED" in each]
+    needs = call("objdump", "--private-headers", *BUILD.glob("libexec/compart/layout-*/compart-preload.so"))
+    libraries = [f"-l:{each.split()[1]}" for each in needs.splitlines() if "NEEDED" in each]
     call("cc", "-shared", "-xc", "/dev/null", "-Wl,--no-as-needed", *libraries, "-o", folder / "empty.so")
     return ["/usr/bin/env", f"LD_PRELOAD={folder}/empty.so"]
 

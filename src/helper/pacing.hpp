@@ -5,9 +5,9 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail::remote {
 
-// Chooses how the two threads of a channel wait for each other. With a core for each and short turns, they
-// spin. Otherwise they sleep, and the helper's is kept on its caller's core, where waking takes a tenth of
-// the time.
+// Chooses how the two threads of a channel wait for each other. With a core for each, they spin. Otherwise
+// they sleep, and between short turns the helper's is kept on its caller's core, where waking takes a tenth
+// of the time.
 class pacing {
  public:
   // A follower has to run while its leader does, so it is always on another core.
