@@ -13,6 +13,7 @@
 #include <compart/arch/x86_64/own_stack.hpp>
 #include <compart/arch/x86_64/relocations.hpp>
 #include <compart/arch/x86_64/resume.hpp>
+#include <compart/arch/x86_64/shadow_stack.hpp>
 #include <compart/arch/x86_64/signal_context.hpp>
 #include <compart/arch/x86_64/stack_switch.hpp>
 #include <compart/arch/x86_64/system_call.hpp>

@@ -75,6 +75,11 @@ inline ordered_mutex& mutex_of_libraries() { return process().libraries->mutex; 
 [[gnu::cold]] inline void create_runtime(const settings& code) {
   process_state& state = compart_module.process;
   state.log_format = log_format_asked_for();
+  if (arch::shadow_stack_pointer() != 0) {
+    os::refuse_to_start(
+        "this process has a shadow stack (CET), which would end it at the gate. Start it with "
+        "GLIBC_TUNABLES=glibc.cpu.x86_shstk=off.");
+  }
   apply_settings(state, code);
   state.anchor.thread_slot = reinterpret_cast<std::byte*>(&own_thread_slot) - arch::thread_pointer();
   if (const int error = pthread_key_create(&state.thread_exit, on_thread_exit); error != 0) {
