@@ -30,6 +30,12 @@ double time_to_compile(const std::string& source) {
 
 void add_compile_cases(setup now) {
   if (now.keys || now.reads_allowed) return;
+  add("compile safe.h / vector", 15, [](benchmark::State& state) {
+    compare(
+        state, 1.2,
+        [] { return time_to_compile("#include <compart/safe.h>\\ncompart::safe_vector<char> key(32);"); },
+        [] { return time_to_compile("#include <vector>\\nstd::vector<char> key(32);"); });
+  });
   add("compile wrapped zlib / header-only fmt::format", 5, [](benchmark::State& state) {
     compare(
         state, 1.2,

@@ -1,20 +1,21 @@
 #pragma once
 
+#include <compart/platform/check.hpp>
+#include <compart/safe.hpp>
+#include <compart/settings.hpp>
+
+#ifdef COMPART_DETAIL_HAS_CXX_NAMES
 #include <string_view>
 
 #include <compart/monitor.hpp>
-#include <compart/safe.hpp>
 #include <compart/safe_stack.hpp>
 #include <compart/safe_string.hpp>
-#include <compart/settings.hpp>
 #include <compart/shared.hpp>
 
 namespace compart {
 
-/// The process's default: "pkey", "mprotect", "process" or "none".
-[[nodiscard]] inline std::string_view backend_name() {
-  detail::start();
-  return detail::name_of(detail::process().defaults.kind);
-}
+/// The process's default: "pkey", "mprotect", "sealed", "process" or "none".
+[[nodiscard]] inline std::string_view backend_name() { return compart_backend_name(); }
 
 }  // namespace compart
+#endif

@@ -2,10 +2,9 @@
 
 // Lets an operator repair the process while it runs. docs/repairing.md explains it.
 
-#include <memory>
-#include <string>
+#include <compart/platform/check.hpp>
 
-#include <compart/control/host.hpp>
+#include <string>
 
 namespace compart {
 
@@ -18,6 +17,15 @@ struct control_settings {
       false;                   ///< refuse a variable that would change the keys, or open a socket that is off
   bool serves_workers = true;  ///< give each forked child a thread through which repairs reach it
 };
+
+}  // namespace compart
+
+#ifdef COMPART_DETAIL_PROTECTS
+#include <memory>
+
+#include <compart/control/host.hpp>
+
+namespace compart {
 
 /// Serves the compart command and the watched folder while it lives. Patches stay in force after that.
 class control_server {
@@ -53,3 +61,23 @@ class control_server {
 }
 
 }  // namespace compart
+
+#elif defined(COMPART_DETAIL_STANDS_IN)
+#include <cstdio>
+#include <string_view>
+
+#include <compart/compart.hpp>
+
+namespace compart {
+
+struct control_server {
+  explicit control_server(const control_settings& /*settings*/ = {}) {
+    (void)std::fputs("compart: the program was built with COMPART_PASS_THROUGH, so it takes no repairs.\n",
+                     stderr);
+  }
+};
+
+[[nodiscard]] inline bool is_patch_in_force(std::string_view /*name*/) { return false; }
+
+}  // namespace compart
+#endif

@@ -2,11 +2,10 @@
 
 // Runs a library as several builds in lockstep. docs/hardening.md explains it.
 
-#include <stdexcept>
+#include <compart/platform/check.hpp>
+
 #include <string>
 #include <vector>
-
-#include <compart/start/hardening.hpp>
 
 namespace compart {
 
@@ -15,6 +14,15 @@ struct harden_options {
   std::vector<std::string> only{};  ///< functions that take no handle; empty for all
   bool selective = false;           ///< answer at once, and check behind
 };
+
+}  // namespace compart
+
+#ifdef COMPART_DETAIL_PROTECTS
+#include <stdexcept>
+
+#include <compart/start/hardening.hpp>
+
+namespace compart {
 
 /// Does in this process what compart harden does. Throws std::runtime_error.
 inline void harden(const std::string& library, const std::string& folder,
@@ -34,3 +42,17 @@ inline void revert(const std::string& name) {
 }
 
 }  // namespace compart
+
+#elif defined(COMPART_DETAIL_STANDS_IN)
+#include <compart/pass_through/refusal.hpp>
+
+namespace compart {
+
+inline void harden(const std::string& /*library*/, const std::string& /*folder*/,
+                   const harden_options& /*options*/ = {}) {
+  detail::refuse_in_pass_through("harden");
+}
+inline void revert(const std::string& /*name*/) { detail::refuse_in_pass_through("revert"); }
+
+}  // namespace compart
+#endif

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <cstddef>
-#include <type_traits>
-
-#include <compart/start/start.hpp>
-#include <compart/table/routes.hpp>
+#include <compart/platform/check.hpp>
 #include <compart/violation.hpp>
 
+#ifdef COMPART_DETAIL_HAS_CXX_NAMES
 namespace compart {
 
 /// Totals since the start, over all threads.
@@ -21,6 +18,14 @@ struct statistics : library_statistics {
 };
 
 }  // namespace compart
+#endif
+
+#ifdef COMPART_DETAIL_PROTECTS
+#include <cstddef>
+#include <type_traits>
+
+#include <compart/start/start.hpp>
+#include <compart/table/routes.hpp>
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -116,3 +121,15 @@ inline void on_violation(std::nullptr_t) { detail::set_violation_hook(nullptr); 
 
 }  // namespace compart
 #pragma GCC visibility pop
+
+#elif defined(COMPART_DETAIL_STANDS_IN)
+namespace compart {
+
+[[nodiscard]] inline statistics stats() { return {}; }
+[[nodiscard]] inline library_statistics stats(std::string_view /*library*/) { return {}; }
+template <class Hook>
+void on_violation(Hook&& /*hook*/) {}
+[[nodiscard]] inline bool is_poisoned(const void* /*handle*/) { return false; }
+
+}  // namespace compart
+#endif

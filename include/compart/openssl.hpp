@@ -2,18 +2,25 @@
 
 // Keeps OpenSSL's keys out of wrapped libraries' reach. OpenSSL itself is not wrapped: it is trusted.
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_HAS_CXX_NAMES
 #include <fcntl.h>
 #include <openssl/crypto.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/pem.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <stdexcept>
 #include <string>
 #include <system_error>
 
 #include <compart/compart.hpp>
+#ifdef COMPART_DETAIL_PROTECTS
 #include <compart/run/openssl_hooks.hpp>
+#endif
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
@@ -92,6 +99,7 @@ namespace compart {
 /// std::logic_error. Under mprotect it throws std::system_error if there is another thread, and refuses new
 /// ones.
 inline void keep_openssl_in_safe() {
+#ifdef COMPART_DETAIL_PROTECTS
   detail::start();
   if (detail::openssl_is_in_safe()) return;
   const auto too_late = [] {
@@ -107,6 +115,7 @@ inline void keep_openssl_in_safe() {
   detail::os::module_containing(&detail::compart_module).pin();
   if (CRYPTO_set_mem_functions(detail::openssl_malloc, detail::openssl_realloc, detail::openssl_free) == 0)
     throw too_late();
+#endif
 }
 
 struct [[gnu::visibility("default")]] private_key_delete {
@@ -124,3 +133,4 @@ using private_key = std::unique_ptr<EVP_PKEY, private_key_delete>;
 
 }  // namespace compart
 #pragma GCC visibility pop
+#endif

@@ -3,6 +3,9 @@
 // For a patch file: a shared object whose functions take the place of a library's. docs/repairing.md explains
 // it.
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_PROTECTS
 #include <compart/arch/x86_64/keeping_call.hpp>
 #include <compart/arch/x86_64/registers.hpp>
 #include <compart/describe/patch_format.hpp>
@@ -189,3 +192,15 @@ template <std::uint64_t Address>
   [[gnu::used, gnu::visibility("default")]] constinit compart_entry_##name::link compart_patch_##name{    \
       compart_entry_##name::entry<&compart_patch_##name>(), nullptr, nullptr};                            \
   }
+
+#else
+// The file then describes no patch, and every process refuses it.
+#include <compart/wrap.hpp>
+
+#define COMPART_PATCH(...) COMPART_DETAIL_NOTHING
+#define COMPART_PATCH_IMPORT(...) COMPART_DETAIL_NOTHING
+#define COMPART_PATCH_SYMBOL(...) COMPART_DETAIL_NOTHING
+#define COMPART_PATCH_AT(...) COMPART_DETAIL_NOTHING
+#define COMPART_PATCH_BUILD_ID(...) COMPART_DETAIL_NOTHING
+#define COMPART_PATCH_VERSIONS(...) COMPART_DETAIL_NOTHING
+#endif

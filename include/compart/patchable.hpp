@@ -1,5 +1,8 @@
 #pragma once
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_PROTECTS
 #include <boost/preprocessor/repetition/enum_params.hpp>
 
 #include <compart/wrap.hpp>
@@ -26,3 +29,10 @@ COMPART_LIBRARY(application, nullptr);
     return ::compart::words::library_application::compart_gate_##name(BOOST_PP_ENUM_PARAMS(count, a)); \
   }                                                                                                    \
   COMPART_DETAIL_LOOKUP(application, name)
+
+#else
+#include <compart/wrap.hpp>
+
+#define COMPART_BODY(function) function
+#define COMPART_PATCHABLE(...) COMPART_DETAIL_NOTHING
+#endif

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_PROTECTS
 #include <system_error>
 #include <type_traits>
 #include <utility>
@@ -108,3 +111,21 @@ patch replace(Replacement&& replacement) {
 }
 
 }  // namespace compart
+
+#elif defined(COMPART_DETAIL_STANDS_IN)
+#include <compart/pass_through/refusal.hpp>
+
+namespace compart {
+
+struct patch {
+  void revert() noexcept {}
+  [[nodiscard]] bool active() const noexcept { return false; }
+};
+
+template <auto Function, class Replacement>
+patch replace(Replacement&& /*replacement*/) {
+  detail::refuse_in_pass_through("replace");
+}
+
+}  // namespace compart
+#endif

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <cstddef>
-#include <memory>
-#include <new>
-#include <type_traits>
-#include <utility>
-#include <vector>
+#include <compart/safe.h>
+#include <compart/platform/check.hpp>
 
+#ifdef COMPART_DETAIL_PROTECTS
 #include <compart/heap/allocator.hpp>
 #include <compart/lock/safe_lock.hpp>
 #include <compart/start/start.hpp>
@@ -14,12 +11,10 @@
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-[[gnu::noinline]] inline void* allocate_or_throw(std::size_t size) {
+[[gnu::noinline]] inline void* start_and_allocate(std::size_t size) {
   start();
   attach_thread();
-  void* block = allocate(size);
-  if (block == nullptr) throw std::bad_alloc{};
-  return block;
+  return allocate(size);
 }
 
 // The call keeps a note of it, since a longjmp would skip its end.
@@ -45,29 +40,6 @@ namespace compart::detail {
 
 namespace compart {
 
-/// Zeroed SAFE memory, aligned for any standard type. Throws std::bad_alloc.
-[[nodiscard]] inline void* safe_alloc(std::size_t size) {
-  void* block = detail::take_cached(size);
-  return block != nullptr ? block : detail::allocate_or_throw(size);
-}
-
-/// The same, with an alignment of up to 64 KiB.
-[[nodiscard]] inline void* safe_alloc(std::size_t size, std::align_val_t alignment) {
-  return safe_alloc(detail::aligned_request(size, static_cast<std::size_t>(alignment)));
-}
-
-/// Zeroes and frees a block. Null is ignored; a double free or a foreign pointer aborts.
-inline void safe_free(void* block) noexcept {
-  if (block == nullptr) return;
-  if (!detail::process().safe.contains(block)) detail::start();
-  detail::deallocate(block);
-}
-
-[[nodiscard]] inline bool is_safe(const void* pointer) noexcept {
-  detail::start();
-  return detail::in_safe_heap(detail::address_of(pointer));
-}
-
 /// Keeps SAFE open for this thread while it lives. It is needed round system calls on SAFE memory, which fail
 /// with EFAULT where the program's own code would wait, and in a callback of a function that is gated by
 /// name. Wrapped calls inside it still lock SAFE.
@@ -92,28 +64,73 @@ class [[gnu::visibility("default")]] safe_access {
   std::uint8_t mark_ = 0;
 };
 
-template <class T>
-struct safe_allocator {
-  using value_type = T;
+}  // namespace compart
 
-  safe_allocator() = default;
-  template <class Other>
-  constexpr safe_allocator(const safe_allocator<Other>& /*unused*/) noexcept {}
+// Those of <compart/safe.h>, for the program's other files too.
+extern "C" {
 
-  [[nodiscard]] T* allocate(std::size_t count) {
-    return static_cast<T*>(
-        safe_alloc(detail::saturated_product(count, sizeof(T)), std::align_val_t{alignof(T)}));
-  }
-  void deallocate(T* block, std::size_t /*count*/) noexcept { safe_free(block); }
+[[gnu::used]] inline void* compart_safe_alloc(std::size_t size) {
+  void* block = compart::detail::take_cached(size);
+  return block != nullptr ? block : compart::detail::start_and_allocate(size);
+}
 
-  template <class Other>
-  constexpr bool operator==(const safe_allocator<Other>& /*unused*/) const noexcept {
-    return true;
-  }
-};
+[[gnu::used]] inline void* compart_safe_aligned_alloc(std::size_t alignment, std::size_t size) {
+  if ((alignment & (alignment - 1)) != 0) return nullptr;
+  return compart_safe_alloc(compart::detail::aligned_request(size, alignment));
+}
 
-template <class T>
-using safe_vector = std::vector<T, safe_allocator<T>>;
+[[gnu::used]] inline void compart_safe_free(void* block) {
+  if (block == nullptr) return;
+  if (!compart::detail::process().safe.contains(block)) compart::detail::start();
+  compart::detail::deallocate(block);
+}
+
+[[gnu::used]] inline int compart_is_safe(const void* pointer) {
+  compart::detail::start();
+  return compart::detail::in_safe_heap(compart::detail::address_of(pointer)) ? 1 : 0;
+}
+
+[[gnu::used]] inline void compart_with_safe_access(void (*work)(void*), void* context) {
+  const compart::safe_access open;
+  work(context);
+}
+
+[[gnu::used]] inline const char* compart_backend_name() {
+  compart::detail::start();
+  return compart::detail::name_of(compart::detail::process().defaults.kind).data();
+}
+}
+
+#elif defined(COMPART_DETAIL_STANDS_IN)
+namespace compart {
+class [[maybe_unused]] safe_access {};
+}  // namespace compart
+#endif
+
+#ifdef COMPART_DETAIL_HAS_CXX_NAMES
+#include <cstddef>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+namespace compart {
+
+/// Zeroed SAFE memory, aligned for any standard type. Throws std::bad_alloc.
+[[nodiscard]] inline void* safe_alloc(std::size_t size) {
+  if (void* block = compart_safe_alloc(size)) return block;
+  throw std::bad_alloc{};
+}
+
+/// The same, with an alignment of up to 64 KiB.
+[[nodiscard]] inline void* safe_alloc(std::size_t size, std::align_val_t alignment) {
+  if (void* block = compart_safe_aligned_alloc(static_cast<std::size_t>(alignment), size)) return block;
+  throw std::bad_alloc{};
+}
+
+/// Zeroes and frees a block. Null is ignored; a double free or a foreign pointer aborts.
+inline void safe_free(void* block) noexcept { compart_safe_free(block); }
+
+[[nodiscard]] inline bool is_safe(const void* pointer) noexcept { return compart_is_safe(pointer) != 0; }
 
 struct safe_delete {
   template <class T>
@@ -131,8 +148,8 @@ using safe_ptr = std::unique_ptr<T, safe_delete>;
 
 /// Like std::make_unique, in SAFE. Memory that T allocates for itself is not.
 template <class T, class... Args>
-  requires(!std::is_array_v<T>)
 [[nodiscard]] safe_ptr<T> make_safe(Args&&... args) {
+  static_assert(!std::is_array_v<T>, "compart: for an array, use a safe_vector");
   void* block = safe_alloc(sizeof(T), std::align_val_t{alignof(T)});
   try {
     return safe_ptr<T>{::new (block) T(std::forward<Args>(args)...)};
@@ -143,3 +160,4 @@ template <class T, class... Args>
 }
 
 }  // namespace compart
+#endif

@@ -2,6 +2,9 @@
 
 // Puts all of operator new in SAFE. Include it in any file of the executable.
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_PROTECTS
 #include <new>
 
 #include <compart/compart.hpp>
@@ -104,3 +107,7 @@ inline void delete_anywhere(void* block) noexcept {
 
 COMPART_DETAIL_REPLACE(new, delete)
 COMPART_DETAIL_REPLACE(new[], delete[])
+
+#else
+#include <compart/compart.hpp>
+#endif

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_PROTECTS
 #include <optional>
 #include <type_traits>
 
@@ -106,3 +109,16 @@ std::invoke_result_t<Work> run_on_safe_stack(Work&& work) {
 
 }  // namespace compart
 #pragma GCC visibility pop
+
+#elif defined(COMPART_DETAIL_STANDS_IN)
+#include <utility>
+
+namespace compart {
+
+template <class Work>
+decltype(auto) run_on_safe_stack(Work&& work) {
+  return std::forward<Work>(work)();
+}
+
+}  // namespace compart
+#endif

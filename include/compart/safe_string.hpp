@@ -1,8 +1,11 @@
 #pragma once
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_HAS_CXX_NAMES
 #include <algorithm>
-#include <compare>
 #include <cstddef>
+#include <iterator>
 #include <stdexcept>
 #include <string_view>
 
@@ -25,7 +28,7 @@ class safe_string {
   safe_string(const char* text, size_type size) : safe_string{std::string_view{text, size}} {}
   explicit safe_string(std::string_view text) { append(text); }
   safe_string(size_type count, char character) { resize(count, character); }
-  template <std::input_iterator Iterator>
+  template <class Iterator, class = typename std::iterator_traits<Iterator>::value_type>
   safe_string(Iterator first, Iterator last) {
     for (; first != last; ++first) push_back(static_cast<char>(*first));
   }
@@ -73,7 +76,7 @@ class safe_string {
   /// Characters that are cut off are zeroed.
   void resize(size_type size, char fill = '\0') {
     const size_type old_size = this->size();
-    if (size < old_size) explicit_bzero(characters_.data() + size, old_size - size);
+    if (size < old_size) std::fill_n<volatile char*>(characters_.data() + size, old_size - size, '\0');
     characters_.resize(with_terminator(size));
     if (size > old_size) std::fill_n(characters_.data() + old_size, size - old_size, fill);
   }
@@ -110,8 +113,12 @@ class safe_string {
   [[nodiscard]] size_type find(char character, size_type from = 0) const noexcept {
     return view().find(character, from);
   }
-  [[nodiscard]] bool starts_with(std::string_view text) const noexcept { return view().starts_with(text); }
-  [[nodiscard]] bool ends_with(std::string_view text) const noexcept { return view().ends_with(text); }
+  [[nodiscard]] bool starts_with(std::string_view text) const noexcept {
+    return view().substr(0, text.size()) == text;
+  }
+  [[nodiscard]] bool ends_with(std::string_view text) const noexcept {
+    return size() >= text.size() && view().substr(size() - text.size()) == text;
+  }
 
   friend safe_string operator+(safe_string left, std::string_view right) { return std::move(left += right); }
   friend bool operator==(const safe_string& left, std::string_view right) noexcept {
@@ -121,9 +128,11 @@ class safe_string {
     return left == right.view();
   }
   friend bool operator==(const safe_string& left, const char* right) noexcept { return left.view() == right; }
+#if __cplusplus >= 202002L
   friend auto operator<=>(const safe_string& left, const safe_string& right) noexcept {
     return left.view() <=> right.view();
   }
+#endif
 
  private:
   [[nodiscard]] std::string_view view() const noexcept { return *this; }
@@ -140,3 +149,4 @@ class safe_string {
 
 template <>
 struct std::hash<compart::safe_string> : std::hash<std::string_view> {};
+#endif

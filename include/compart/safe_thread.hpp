@@ -1,5 +1,8 @@
 #pragma once
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_HAS_CXX_NAMES
 #include <functional>
 #include <thread>
 
@@ -13,11 +16,13 @@ class safe_thread {
  public:
   safe_thread() = default;
 
-  template <class Function, class... Args>
-    requires(!std::is_same_v<std::remove_cvref_t<Function>, safe_thread>)
+  template <class Function, class... Args,
+            class = std::enable_if_t<!std::is_same_v<std::decay_t<Function>, safe_thread>>>
   explicit safe_thread(Function&& function, Args&&... args) {
+#ifdef COMPART_DETAIL_PROTECTS
     detail::start();
     if (detail::uses_page_lock()) detail::throw_second_thread("a thread's stack");
+#endif
     // Not pthread_attr_setstack, which would put the thread's control block in SAFE too.
     thread_ = std::thread{[](auto&&... call) {
                             run_on_safe_stack([&] { std::invoke(std::forward<decltype(call)>(call)...); });
@@ -47,3 +52,4 @@ class safe_thread {
 };
 
 }  // namespace compart
+#endif

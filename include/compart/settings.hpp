@@ -1,5 +1,8 @@
 #pragma once
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_PROTECTS
 namespace compart {
 
 /// One library's own settings. Where it has none, it has the process's.
@@ -29,3 +32,6 @@ extern "C" [[gnu::weak, gnu::visibility("hidden")]] const compart::settings comp
 /// At namespace scope, in one file: COMPART_SETTINGS(.backend = "pkey", .forbid_weakening = true);
 #define COMPART_SETTINGS(...) \
   extern "C" constinit const compart::settings compart_settings { __VA_ARGS__ }
+#else
+#define COMPART_SETTINGS(...) struct compart_detail_nothing
+#endif

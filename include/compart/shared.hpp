@@ -1,5 +1,8 @@
 #pragma once
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_PROTECTS
 #include <cstdlib>
 #include <new>
 #include <vector>
@@ -61,3 +64,17 @@ template <class T>
 using shared_vector = std::vector<T, shared_allocator<T>>;
 
 }  // namespace compart
+
+#elif defined(COMPART_DETAIL_STANDS_IN)
+#include <vector>
+
+namespace compart {
+
+class [[maybe_unused]] shared_scope {};
+template <class T>
+using shared_allocator = std::allocator<T>;
+template <class T>
+using shared_vector = std::vector<T>;
+
+}  // namespace compart
+#endif

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_PROTECTS
 #include <compart/live/repair_set.hpp>
 
 namespace compart {
@@ -15,3 +18,17 @@ inline void switch_backend(const std::string& library, std::string_view backend)
 }
 
 }  // namespace compart
+
+#elif defined(COMPART_DETAIL_STANDS_IN)
+#include <string_view>
+
+#include <compart/pass_through/refusal.hpp>
+
+namespace compart {
+
+inline void switch_backend(const std::string& /*library*/, std::string_view /*backend*/) {
+  detail::refuse_in_pass_through("switch_backend");
+}
+
+}  // namespace compart
+#endif

@@ -2,6 +2,9 @@
 
 // The words for memory that the application and a library both go on using. docs/vocabulary.md explains them.
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_PROTECTS
 #include <compart/gate/method.hpp>
 #include <compart/marshal/twins.hpp>
 #include <compart/wrap.hpp>
@@ -19,3 +22,14 @@ constexpr detail::shape method(const detail::signature& type) {
 
 }  // namespace compart::words
 #pragma GCC visibility pop
+
+#else
+#include <compart/wrap.hpp>
+
+#if defined(COMPART_DETAIL_STANDS_IN) && __cplusplus >= 202002L
+namespace compart::words {
+constexpr detail::shape synced(detail::shape what) { return what; }
+constexpr detail::shape method(const detail::signature& type) { return callback(type); }
+}  // namespace compart::words
+#endif
+#endif

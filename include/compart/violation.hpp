@@ -1,5 +1,8 @@
 #pragma once
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_HAS_CXX_NAMES
 #include <cstdint>
 #include <string_view>
 
@@ -31,3 +34,4 @@ struct violation {
 };
 
 }  // namespace compart
+#endif

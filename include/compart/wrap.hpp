@@ -2,6 +2,9 @@
 
 // The macros that wrap a library. docs/vocabulary.md explains them.
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_PROTECTS
 #include <boost/preprocessor/arithmetic/dec.hpp>
 #include <boost/preprocessor/cat.hpp>
 #include <boost/preprocessor/control/iif.hpp>
@@ -29,13 +32,14 @@
 
 /// Names a library, and the shared object that holds it. Options may follow. Each of its functions
 /// that has no COMPART_WRAP is gated by name.
-#define COMPART_LIBRARY(library, soname, ...)                                                             \
+#define COMPART_LIBRARY(library, soname, ...) COMPART_DETAIL_LIBRARY(library, #library, soname, __VA_ARGS__)
+#define COMPART_DETAIL_LIBRARY(library, name, soname, ...)                                                \
   COMPART_DETAIL_IN(                                                                                      \
       library, COMPART_DETAIL_READ_ONLY(                                                                  \
                    library_##library) inline constinit std::atomic<const ::compart::detail::compartment*> \
                    compart_home;                                                                          \
       inline constexpr auto compart_library =                                                             \
-          ::compart::detail::library_declaration{#library, soname, &compart_home}.with({__VA_ARGS__});    \
+          ::compart::detail::library_declaration{name, soname, &compart_home}.with({__VA_ARGS__});        \
       [[gnu::used, gnu::retain,                                                                           \
         gnu::section("compart_libraries")]] static const ::compart::detail::library_declaration* const    \
           compart_library_listed = &compart_library;)                                                     \
@@ -255,3 +259,9 @@
   COMPART_DETAIL_LOOKUP(library, name);                                         \
   _Pragma("GCC diagnostic pop") static_assert(true)
 // clang-format on
+
+#else
+#include <compart/compart.hpp>
+#include <compart/pass_through/wrap.hpp>
+#include <compart/replace.hpp>
+#endif

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <compart/platform/check.hpp>
+
+#ifdef COMPART_DETAIL_PROTECTS
 #include <compart/backend/remote.hpp>
 #include <compart/compart.hpp>
 #include <compart/table/registry.hpp>
@@ -45,3 +48,16 @@ template <class T>
 using zero_copy_vector = std::vector<T, zero_copy_allocator<T>>;
 
 }  // namespace compart
+
+#elif defined(COMPART_DETAIL_STANDS_IN)
+#include <compart/compart.hpp>
+
+namespace compart {
+
+template <class T>
+using zero_copy_allocator = std::allocator<T>;
+template <class T>
+using zero_copy_vector = std::vector<T>;
+
+}  // namespace compart
+#endif

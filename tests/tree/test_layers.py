@@ -16,7 +16,7 @@ def read_includes():
             HEADERS / name if bracket == "<" else each.parent / name
             for bracket, name in re.findall(r'^#include (<(?=compart/)|")(?:compart/)?([^>"]+)', each.read_text(), re.M)
         ]
-        for each in HEADERS.rglob("*.hpp")
+        for each in HEADERS.rglob("*.h*")
     }
 
 

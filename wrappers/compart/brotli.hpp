@@ -8,6 +8,7 @@
 
 #include <compart/wrap.hpp>
 
+#ifndef COMPART_DETAIL_PLAIN
 #pragma GCC visibility push(hidden)
 namespace compart::detail::brotli {
 
@@ -61,3 +62,4 @@ COMPART_WRAP(brotlienc, BrotliEncoderVersion,         (),                       
 #undef COMPART_DETAIL_BROTLI_BUFFERS
 #undef COMPART_DETAIL_BROTLI
 // clang-format on
+#endif

@@ -4,12 +4,14 @@
 
 #include <expat.h>
 
-#include <compart/added.hpp>
 #include <compart/wrap.hpp>
 
-#if XML_MAJOR_VERSION * 100 + XML_MINOR_VERSION < 202 || defined(XML_UNICODE)
+#ifdef COMPART_DETAIL_PLAIN
+// Calls go straight to the library.
+#elif XML_MAJOR_VERSION * 100 + XML_MINOR_VERSION < 202 || defined(XML_UNICODE)
 #error "compart needs expat 2.2 or later, without XML_UNICODE"
-#endif
+#else
+#include <compart/added.hpp>
 
 // Whether expat.h declares these depends on macros and on a distribution's patches. Other files may call
 // them.
@@ -172,3 +174,4 @@ COMPART_WRAP(expat, XML_FreeContentModel, (uses(parser))(deallocation),        f
 // clang-format on
 
 #define COMPART_DETAIL_HAS_EXPAT
+#endif

@@ -6,10 +6,11 @@
 
 #include <compart/synced.hpp>
 
-#if LZMA_VERSION < 50040002
+#ifdef COMPART_DETAIL_PLAIN
+// Calls go straight to the library.
+#elif LZMA_VERSION < 50040002
 #error "compart needs liblzma 5.4 or later"
-#endif
-
+#else
 #pragma GCC visibility push(hidden)
 namespace compart::detail::xz {
 
@@ -256,3 +257,4 @@ COMPART_WRAP(lzma, lzma_index_hash_append, (uses(index_hash))(value)(value),    
 COMPART_WRAP(lzma, lzma_index_hash_decode, (uses(index_hash))(input(3, 2))(inout)(value), status);
 COMPART_WRAP(lzma, lzma_index_hash_size,   (uses(index_hash)),                            amount);
 // clang-format on
+#endif

@@ -3,6 +3,16 @@
 // minizip's <zip.h>, <unzip.h> and <ioapi.h> behind the gate, and zlib with them.
 
 #include <compart/zlib.hpp>
+
+#include <minizip/unzip.h>
+#include <minizip/zip.h>
+
+#ifdef COMPART_DETAIL_PLAIN
+// Calls go straight to the library.
+#elif defined(_zip64_H) || defined(MZ_COMPAT_H)
+#error "compart needs zlib's own minizip, not minizip-ng"
+#else
+#include <compart/zlib.hpp>
 // After the C library's headers, since ioapi.h redefines their feature macros.
 #include <minizip/unzip.h>
 #include <minizip/zip.h>
@@ -129,3 +139,4 @@ COMPART_WRAP(minizip, unzCloseCurrentFile,           (uses(reader)),            
 // clang-format on
 
 #define COMPART_DETAIL_HAS_MINIZIP
+#endif

@@ -4,13 +4,15 @@
 
 #include <png.h>
 
-#include <compart/added.hpp>
-#include <compart/png/lengths.hpp>
 #include <compart/zlib.hpp>
 
-#if PNG_LIBPNG_VER < 10631 || PNG_LIBPNG_VER >= 10700 || defined(PNG_PREFIX)
+#ifdef COMPART_DETAIL_PLAIN
+// Calls go straight to the library.
+#elif PNG_LIBPNG_VER < 10631 || PNG_LIBPNG_VER >= 10700 || defined(PNG_PREFIX)
 #error "compart needs libpng 1.6, from 1.6.31, without PNG_PREFIX"
-#endif
+#else
+#include <compart/added.hpp>
+#include <compart/png/lengths.hpp>
 
 // A preload library meets newer versions than it was built with.
 #if defined(COMPART_DETAIL_PRELOAD) && !defined(PNG_cICP_SUPPORTED)
@@ -378,3 +380,4 @@ COMPART_WRAP(png, png_image_write_to_memory,        (inout(image))(out(length_at
 // clang-format on
 
 #define COMPART_DETAIL_HAS_PNG
+#endif

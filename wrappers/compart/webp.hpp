@@ -2,7 +2,12 @@
 
 // All of <webp/decode.h> and <webp/encode.h>, behind the gate.
 
+#include <webp/decode.h>
+#include <webp/encode.h>
+
 #include <compart/synced.hpp>
+
+#ifndef COMPART_DETAIL_PLAIN
 #include <compart/webp/lengths.hpp>
 
 // No installed header declares these, but libwebpdemux and libwebpmux call them.
@@ -188,3 +193,4 @@ COMPART_WRAP(webp, WebPGetColorPalette,        (in(source))(out(fixed(256))),   
 COMPART_WRAP(webp, WebPPictureDistortion,      (in(source))(in(source))(value)(out(fixed(5))),          succeeds);
 COMPART_WRAP(webp, WebPPlaneDistortion, (in(computed(to_compare<1>)))(value)(in(computed(to_compare<3>)))(value)(value)(value)(value)(value)(out)(out), succeeds);
 // clang-format on
+#endif

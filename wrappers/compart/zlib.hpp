@@ -4,12 +4,14 @@
 
 #include <zlib.h>
 
-#include <compart/added.hpp>
 #include <compart/wrap.hpp>
 
-#if ZLIB_VERNUM < 0x1290 || defined(Z_PREFIX) || defined(Z_SOLO)
+#ifdef COMPART_DETAIL_PLAIN
+// Calls go straight to the library.
+#elif ZLIB_VERNUM < 0x1290 || defined(Z_PREFIX) || defined(Z_SOLO)
 #error "compart needs zlib 1.2.9 or later, without Z_PREFIX or Z_SOLO"
-#endif
+#else
+#include <compart/added.hpp>
 
 // zlib.h may have renamed these to their 64-bit forms. Other files may call either, so both get a gate.
 #pragma push_macro("gzgetc")
@@ -255,3 +257,4 @@ COMPART_WRAP(zlib, gzclose_w,   (destroys(gz).unless_result(Z_STREAM_ERROR)),   
 #pragma pop_macro("crc32_combine_gen")
 
 #define COMPART_DETAIL_HAS_ZLIB
+#endif

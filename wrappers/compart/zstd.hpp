@@ -20,12 +20,14 @@
 #endif
 #include <zstd_errors.h>
 
-#include <compart/added.hpp>
 #include <compart/wrap.hpp>
 
-#if ZSTD_VERSION_NUMBER < 10500
+#ifdef COMPART_DETAIL_PLAIN
+// Calls go straight to the library.
+#elif ZSTD_VERSION_NUMBER < 10500
 #error "compart needs zstd 1.5.0 or later"
-#endif
+#else
+#include <compart/added.hpp>
 
 // A preload library meets newer versions than it was built with.
 #if defined(COMPART_DETAIL_PRELOAD) && ZSTD_VERSION_NUMBER < 10507
@@ -260,3 +262,4 @@ COMPART_WRAP(zstd, ZDICT_addEntropyTablesFromBuffer,        (inout(length_at(2))
 // clang-format on
 
 #define COMPART_DETAIL_HAS_ZSTD
+#endif

@@ -2,10 +2,6 @@
 
 // Everything that is particular to the CPU. Another architecture is another folder with the same files.
 
-#if !defined(__linux__) || !defined(__x86_64__)
-#error "compart supports Linux on x86-64 only"
-#endif
-
 #include <compart/arch/x86_64/calling_convention.hpp>
 #include <compart/arch/x86_64/export_stub.hpp>
 #include <compart/arch/x86_64/float_mode.hpp>

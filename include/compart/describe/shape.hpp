@@ -4,8 +4,6 @@
 #include <cstdint>
 #include <string_view>
 
-#include <compart/arch/cpu.hpp>
-
 namespace compart {
 class arguments;
 struct handle_notes;
@@ -14,7 +12,8 @@ struct handle_notes;
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
-using arch::word;
+// As arch::word. The vocabulary compiles for any CPU.
+using word = std::uint64_t;
 
 struct record;
 struct signature;

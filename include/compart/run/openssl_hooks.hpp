@@ -8,11 +8,7 @@
 namespace compart::detail {
 
 inline void* openssl_malloc(std::size_t size, const char* /*file*/, int /*line*/) noexcept {
-  try {
-    return size != 0 ? safe_alloc(size) : nullptr;
-  } catch (const std::bad_alloc&) {
-    return nullptr;
-  }
+  return size != 0 ? compart_safe_alloc(size) : nullptr;
 }
 
 inline void openssl_free(void* block, const char* /*file*/, int /*line*/) noexcept { safe_free(block); }
