@@ -6,7 +6,8 @@ set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/compart")
 configure_package_config_file(cmake/compart-config.cmake.in compart-config.cmake
   INSTALL_DESTINATION "${package_dir}" PATH_VARS CMAKE_INSTALL_INCLUDEDIR CMAKE_INSTALL_LIBEXECDIR)
 write_basic_package_version_file(compart-config-version.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
-install(FILES cmake/compart-targets.cmake "${PROJECT_BINARY_DIR}/compart-config.cmake"
+file(GLOB package_files cmake/compart-*.cmake)
+install(FILES ${package_files} "${PROJECT_BINARY_DIR}/compart-config.cmake"
               "${PROJECT_BINARY_DIR}/compart-config-version.cmake" DESTINATION "${package_dir}")
 
 set(pc_dir "${CMAKE_INSTALL_DATADIR}/pkgconfig")
@@ -18,7 +19,7 @@ function(install_wrapper_pc wrapper package library)
   configure_file(cmake/wrapper.pc.in compart-${wrapper}.pc @ONLY)
   install(FILES "${PROJECT_BINARY_DIR}/compart-${wrapper}.pc" DESTINATION "${pc_dir}")
 endfunction()
-install_wrapper_pc(zlib zlib z)
+install_wrapper_pc(zlib zlib z,--undefined=z_errmsg)
 install_wrapper_pc(zstd libzstd zstd)
 install_wrapper_pc(minizip "compart-zlib, minizip" minizip)
 install_wrapper_pc(png "compart-zlib, libpng16" png16)

@@ -1,9 +1,14 @@
+find_package(fmt REQUIRED CONFIG)
 add_executable(round_trip round_trip.cpp)
-target_link_libraries(round_trip PRIVATE compart::zlib compart::zstd)
+target_link_libraries(round_trip PRIVATE compart::zlib compart::zstd fmt::fmt)
 
 add_library(greeter SHARED greeter/greeter.c)
 add_executable(stray_read stray_read.cpp)
 compart_link_wrapped(stray_read PRIVATE greeter)
+target_link_libraries(stray_read PRIVATE fmt::fmt)
+if(COMPART_TOUR)
+  return()
+endif()
 
 add_library(heartbeat SHARED server/heartbeat.c)
 add_library(server_code OBJECT server/server.cpp server/http.cpp)

@@ -1,8 +1,8 @@
 // Compresses and restores a file with zlib and zstd while a key sits in SAFE. Apart from the two includes,
 // it is ordinary code for those libraries.
 
-#include <fmt/core.h>
-#include <sys/random.h>
+#include <fmt/format.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <chrono>
