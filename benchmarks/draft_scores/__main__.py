@@ -5,7 +5,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from rig.build import BUILD
+from rig.build import BUILD, jpeg_soname
 
 from .comparison import Shape, compare
 from .compiled import ROOT, descriptions_in, output_of
@@ -20,7 +20,7 @@ WRAPPERS = {
     "png": {"libpng16.so.16": "png.h"},
     "expat": {"libexpat.so.1": "expat.h -- -DXML_DTD"},
     "stb_image": {"libstb.so.0": "stb/stb_image.h"},
-    "jpeg": {"libjpeg.so.62": "jpeglib.h"},
+    "jpeg": {jpeg_soname(): "jpeglib.h"},
     "webp": {"libwebp.so.7": "webp/decode.h webp/encode.h"},
     "lzma": {"liblzma.so.5": "lzma.h"},
     "brotli": {"libbrotlidec.so.1": "brotli/decode.h", "libbrotlienc.so.1": "brotli/encode.h"},

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,10 @@ BUILD = Path(os.environ.get("COMPART_BUILD", "build/tests")).resolve()
 COMPART = BUILD / "bin/compart"
 
 OLD_ZLIB = Path(os.environ.get("COMPART_OLD_ZLIB", "")) / "libz.so.1.2.11"
+
+# The oldest that compart supports and this system has.
+CLANG = next((each for each in map("clang-{}".format, range(16, 31)) if shutil.which(each)), "clang")
+CLANGXX = CLANG.replace("clang", "clang++")
 
 Word = str | int | Path
 
@@ -41,6 +46,13 @@ def why_not_sealed() -> str:
     """Empty if that back end works here."""
     words = [*map(str, protected("sealed")), "true"]
     return subprocess.run(words, capture_output=True, text=True, check=False).stderr
+
+
+def jpeg_soname() -> str:
+    """Of the interface that the system's header has."""
+    words = ["cc", "-E", "-dM", "-include", "jconfig.h", "-"]
+    macros = subprocess.run(words, input="", capture_output=True, text=True, check=True).stdout
+    return "libjpeg.so.62" if "JPEG_LIB_VERSION 62" in macros else "libjpeg.so.8"
 
 
 def system_zlib() -> Path:

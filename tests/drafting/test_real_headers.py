@@ -4,7 +4,7 @@ import resource
 import sys
 
 from drafting.common import COMPILERS, Drafting, compile_together
-from rig.build import protected
+from rig.build import jpeg_soname, protected
 from support.driving import BACKEND
 
 # With a function that the draft must describe.
@@ -15,7 +15,7 @@ HEADERS = [
     ("libpng16.so.16", "png.h", "png_set_read_fn"),
     ("libexpat.so.1", "expat.h", "XML_SetElementHandler"),
     ("libstb.so.0", "stb/stb_image.h", "stbi_info_from_callbacks"),
-    ("libjpeg.so.62", "jpeglib.h", "jpeg_quality_scaling"),
+    (jpeg_soname(), "jpeglib.h", "jpeg_quality_scaling"),
     ("libwebp.so.7", "webp/decode.h webp/encode.h", "WebPGetInfo"),
     ("liblzma.so.5", "lzma.h", "lzma_crc32"),
     ("libbrotlidec.so.1", "brotli/decode.h", "BrotliDecoderDecompress"),

@@ -35,9 +35,9 @@ target_compile_definitions(late_index PRIVATE _GNU_SOURCE)
 target_link_libraries(late_index PRIVATE "${COMPART_lzma_LIBRARY}")
 
 # The real libraries under their own sonames, with a few functions replaced.
-foreach(soname IN ITEMS jpeg.62 webp.7)
-  cmake_path(GET soname STEM name)
-  string(REPLACE "${name}." "" version ${soname})
+foreach(name IN ITEMS jpeg webp)
+  get_property(soname GLOBAL PROPERTY _compart_soname_of_${name})
+  string(REGEX MATCH "[0-9]+$" version ${soname})
   find_library(COMPART_STATIC_${name} lib${name}.a REQUIRED)
   add_library(lying_${name} SHARED lying_${name}.c)
   never_sanitize(lying_${name})

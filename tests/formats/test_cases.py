@@ -3,7 +3,7 @@
 import re
 import shutil
 
-from rig.build import BUILD, compart, protected, status
+from rig.build import BUILD, compart, jpeg_soname, protected, status
 from support.driving import BACKEND, Case, run
 
 BUILT = BUILD / "tests/formats"
@@ -39,7 +39,7 @@ class Completeness(Case):
         preload = next(BUILD.glob("libexec/compart/*/compart-preload.so"))
         gates = self.exports(preload)
         for soname, least, *headers in (
-            ("libjpeg.so.62", 50, "stdio.h", "jpeglib.h"),
+            (jpeg_soname(), 50, "stdio.h", "jpeglib.h"),
             ("libwebp.so.7", 70, "webp/decode.h", "webp/encode.h"),
             ("liblzma.so.5", 100, "lzma.h"),
             ("libbrotlidec.so.1", 12, "brotli/decode.h"),

@@ -162,5 +162,5 @@ class Programs(Case):
 
     def test_cpythons_tests_of_lzma(self):
         if run(sys.executable, "-c", "import test.test_lzma").returncode != 0:
-            self.skipTest("libpython3.11-testsuite is not installed")
+            self.skipTest("CPython's test suite is not installed")
         self.same("lzma", sys.executable, "-B", "-m", "unittest", "test.test_lzma", has_stable_errors=False)

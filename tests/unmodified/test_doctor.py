@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
-from rig.build import BUILD, COMPART, protected, system_zlib
+from rig.build import BUILD, COMPART, jpeg_soname, protected, system_zlib
 from support.driving import run
 from unmodified.test_gate_option import GREETER_PRELOAD, PARSES, Building
 
@@ -88,7 +88,7 @@ class RealPrograms(Doctor):
             "libpng16.so.16",
             "libexpat.so.1",
             "liblzma.so.5",
-            "libjpeg.so.62",
+            jpeg_soname(),
             "libwebp.so.7",
         }
         wrapped |= {"libbrotlidec.so.1", "libbrotlienc.so.1"}

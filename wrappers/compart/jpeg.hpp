@@ -2,12 +2,21 @@
 
 // All of libjpeg-turbo's <jpeglib.h>, behind the gate.
 
+#include <stdio.h>  // which jpeglib.h needs first
+
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+#include <compart/synced.hpp>
+
+#ifdef COMPART_DETAIL_PLAIN
+// Calls go straight to the library.
+#elif (JPEG_LIB_VERSION != 62 && JPEG_LIB_VERSION != 80) || !defined(LIBJPEG_TURBO_VERSION)
+#error "compart needs libjpeg-turbo, built as libjpeg.so.62 or libjpeg.so.8"
+#else
 #include <compart/jpeg/lengths.hpp>
 #include <compart/jpeg/managers.hpp>
-
-#if JPEG_LIB_VERSION != 62 || !defined(LIBJPEG_TURBO_VERSION)
-#error "compart needs libjpeg-turbo, built as libjpeg.so.62"
-#endif
 
 // The header declares these only for the library itself, but jpegtran calls them.
 extern "C" {
@@ -87,7 +96,7 @@ COMPART_STRUCT(jpeg, quantisation, JQUANT_TBL, (sent_table, value));
 COMPART_STRUCT(jpeg, huffman, JHUFF_TBL, (sent_table, value));
 COMPART_STRUCT(jpeg, scan, jpeg_scan_info, (comps_in_scan, value));
 #define COMPART_DETAIL_SAMPLING \
-  (h_samp_factor, laid_out) (v_samp_factor, laid_out) (DCT_scaled_size, value.fixed_unless(scales_blocks))
+  (h_samp_factor, laid_out) (v_samp_factor, laid_out) (COMPART_DETAIL_JPEG_BLOCK_SIZE, value.fixed_unless(scales_blocks))
 // Only a decompressor that has read its header has set quant_table.
 COMPART_STRUCT(jpeg, early_component, jpeg_component_info, COMPART_DETAIL_SAMPLING (quant_table, opaque) (dct_table, opaque));
 COMPART_STRUCT(jpeg, component, jpeg_component_info, COMPART_DETAIL_SAMPLING (quant_table, synced(inout(quantisation))) (dct_table, opaque));
@@ -100,7 +109,12 @@ COMPART_STRUCT(jpeg, saved_marker, jpeg_marker_struct,
   (progress, synced(inout(monitor)).streaming(out)) (client_data, user_data.kept()) (global_state, value)
 #define COMPART_DETAIL_FOUR(member, ...) \
   ((member##0, member[0]), __VA_ARGS__) ((member##1, member[1]), __VA_ARGS__) ((member##2, member[2]), __VA_ARGS__) ((member##3, member[3]), __VA_ARGS__)
-#define COMPART_DETAIL_TABLE_FIELDS                                                 \
+#if JPEG_LIB_VERSION == 80
+#define COMPART_DETAIL_ORDER_FIELD (natural_order, opaque)
+#else
+#define COMPART_DETAIL_ORDER_FIELD
+#endif
+#define COMPART_DETAIL_TABLE_FIELDS COMPART_DETAIL_ORDER_FIELD                      \
   COMPART_DETAIL_FOUR(quant_tbl_ptrs, synced(inout(quantisation)).only_if(is_alive)) \
   COMPART_DETAIL_FOUR(dc_huff_tbl_ptrs, synced(inout(huffman)).only_if(is_alive))    \
   COMPART_DETAIL_FOUR(ac_huff_tbl_ptrs, synced(inout(huffman)).only_if(is_alive))
@@ -136,6 +150,7 @@ COMPART_STRUCT(jpeg, decompressor, jpeg_decompress_struct, COMPART_DETAIL_COMMON
 #undef COMPART_DETAIL_SCAN_FIELDS
 #undef COMPART_DETAIL_IN_SCAN
 #undef COMPART_DETAIL_TABLE_FIELDS
+#undef COMPART_DETAIL_ORDER_FIELD
 #undef COMPART_DETAIL_FOUR
 #undef COMPART_DETAIL_COMMON_FIELDS
 
@@ -203,7 +218,14 @@ COMPART_WRAP(jpeg, jpeg_save_markers,           (sets_up(decompressor))(value)(v
 COMPART_WRAP(jpeg, jpeg_set_marker_processor,   (sets_up(decompressor))(value)(callback(marker_hook).kept_for(1)), raises);
 COMPART_WRAP(jpeg, jpeg_read_icc_profile,       (sets_up(decompressor))(yields(owned(in(length_at(2)))))(out), raises);
 
+#if JPEG_LIB_VERSION == 80
+COMPART_WRAP(jpeg, jpeg_default_qtables,        (sets_up(compressor))(value), raises);
+COMPART_WRAP(jpeg, jpeg_calc_jpeg_dimensions,   (sets_up(compressor)),        raises);
+COMPART_WRAP(jpeg, jpeg_core_output_dimensions, (sets_up(decompressor).noting_first(expect_core_output).checked_by(is_as_expected)), raises);
+#endif
+
 COMPART_WRAP(jpeg, jdiv_round_up,   (value)(value), cannot_fail);
 COMPART_WRAP(jpeg, jround_up,       (value)(value), cannot_fail);
 COMPART_WRAP(jpeg, jcopy_block_row, (in(length_at(2)))(out(length_at(2)).used(length_at(2)))(value), cannot_fail);
 // clang-format on
+#endif

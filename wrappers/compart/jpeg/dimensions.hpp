@@ -43,7 +43,8 @@ inline bool reads_markers(const arguments& call, std::string_view function) {
 }
 inline bool measures_output(const arguments& call, std::string_view function) {
   return reads_header(call, function) || function == "jpeg_calc_output_dimensions" ||
-         function == "jpeg_start_decompress" || function == "jpeg_crop_scanline";
+         function == "jpeg_core_output_dimensions" || function == "jpeg_start_decompress" ||
+         function == "jpeg_crop_scanline";
 }
 inline bool scales_blocks(const arguments& call, std::string_view function) {
   return measures_output(call, function) || function == "jpeg_start_compress" ||
@@ -106,6 +107,12 @@ inline void expect_output(const arguments& call, handle_notes& notes) {
   notes.values[output_width] = divided_up(std::size_t{codec.image_width} * scale, DCTSIZE);
   notes.values[output_height] = divided_up(std::size_t{codec.image_height} * scale, DCTSIZE);
   notes.values[output_components] = static_cast<std::size_t>(components_of_pixel(codec));
+}
+// That leaves the number of components as it was.
+inline void expect_core_output(const arguments& call, handle_notes& notes) {
+  if (notes.values[stage] == started) return;
+  expect_output(call, notes);
+  notes.values[output_components] = static_cast<std::size_t>(decompressor_in(call).output_components);
 }
 inline void note_start(const arguments& call, handle_notes& notes) {
   expect_output(call, notes);

@@ -12,7 +12,14 @@
 
 #include <compart/describe/values.hpp>
 
+// The same library is built with either interface. Debian has the first, and Ubuntu the second.
+#if JPEG_LIB_VERSION == 62
 #define COMPART_DETAIL_JPEG_SONAME "libjpeg.so.62"
+#define COMPART_DETAIL_JPEG_BLOCK_SIZE DCT_scaled_size
+#else
+#define COMPART_DETAIL_JPEG_SONAME "libjpeg.so.8"
+#define COMPART_DETAIL_JPEG_BLOCK_SIZE DCT_h_scaled_size
+#endif
 
 #pragma GCC visibility push(hidden)
 namespace compart::detail::jpeg {

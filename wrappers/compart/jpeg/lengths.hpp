@@ -110,9 +110,9 @@ inline const jpeg_component_info& component_of(const arguments& fields) {
                              raw_data.planes];
 }
 inline std::size_t block_size(const jpeg_component_info& component) {
-  return raw_data.is_decoding
-             ? std::min(static_cast<std::size_t>(component.DCT_scaled_size), raw_data.largest_block)
-             : DCTSIZE;
+  return raw_data.is_decoding ? std::min(static_cast<std::size_t>(component.COMPART_DETAIL_JPEG_BLOCK_SIZE),
+                                         raw_data.largest_block)
+                              : DCTSIZE;
 }
 // The same as width_in_blocks, but from numbers that the library cannot change.
 inline std::size_t plane_row(const arguments& fields) {
