@@ -5,13 +5,13 @@ import re
 import shutil
 from pathlib import Path
 
-from rig.build import COMPART, protected
+from rig.build import CLANG, CLANGXX, COMPART, protected
 from support.driving import BACKEND, Case
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
-C_COMPILERS = {"gcc": "gcc", "clang": "clang-16"}
-CXX_COMPILERS = {"gcc": "g++", "clang": "clang++-16"}
+C_COMPILERS = {"gcc": "gcc", "clang": CLANG}
+CXX_COMPILERS = {"gcc": "g++", "clang": CLANGXX}
 
 
 class DiffCase(Case):

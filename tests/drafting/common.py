@@ -6,12 +6,12 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from rig.build import BUILD, COMPART
+from rig.build import BUILD, CLANGXX, COMPART
 from support.driving import Case, run
 
 ROOT = Path(__file__).parents[2]
 FLAGS = ("-std=c++20", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include")
-COMPILERS = ("g++", "clang++-16")
+COMPILERS = ("g++", CLANGXX)
 
 
 class Draft:

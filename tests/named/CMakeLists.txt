@@ -2,7 +2,7 @@
 
 # With each compiler, and the code in the segment that has the symbols, as older linkers put it.
 function(add_awkward_program name command)
-  find_program(COMPART_TEST_${name} ${command})
+  find_program(COMPART_TEST_${name} NAMES ${command})
   if(NOT COMPART_TEST_${name})
     return()
   endif()
@@ -16,7 +16,10 @@ function(add_awkward_program name command)
   add_custom_target(awkward_with_${name} ALL DEPENDS "${folder}/user")
 endfunction()
 add_awkward_program(gcc g++ -Wl,-z,lazy)
-add_awkward_program(clang clang++-16 -Wl,-z,now,-Bsymbolic-functions -fno-plt -fno-semantic-interposition)
+foreach(version RANGE 16 30)
+  list(APPEND clangs clang++-${version})
+endforeach()
+add_awkward_program(clang "${clangs}" -Wl,-z,now,-Bsymbolic-functions -fno-plt -fno-semantic-interposition)
 
 # Here they get the warnings and clang-tidy.
 add_library(awkward OBJECT awkward.cpp awkward_user.cpp)
