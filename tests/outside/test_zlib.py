@@ -3,59 +3,26 @@
 Two are left out: enough.c calls nothing in zlib, and infcover.c needs functions that the shared library hides.
 """
 
-import gzip
-import hashlib
-import tempfile
 from pathlib import Path
 
 from outside.suite import Suite
-from rig.web import sample_text
-from support.driving import run
-
-TEXT = sample_text(1 << 20) * 3
-PACKED = gzip.compress(TEXT, mtime=0)
-FILES = {
-    "text": TEXT,
-    "lines": b"".join(TEXT[start : start + 4000] + b"\n" for start in range(0, 40_000, 4000)),
-    "packed.gz": PACKED,
-    "members.gz": PACKED + gzip.compress(b"", mtime=0) + gzip.compress(TEXT[:999], 1, mtime=0),
-    "truncated.gz": PACKED[:30_000],
-    "corrupt.gz": PACKED[:30_000] + bytes(100) + PACKED[30_100:],
-}
-
-
-def digest(content):
-    return len(content), hashlib.sha256(content).hexdigest()
+from outside.transcripts import transcript
 
 
 class Zlib(Suite):
-    def transcript(self, program, steps, gate=()):
-        """Runs the steps in one folder, where each finds the output of the last as the file `output`."""
-        with tempfile.TemporaryDirectory(dir=self.folder) as name:
-            folder, results = Path(name), []
-            for file, content in FILES.items():
-                (folder / file).write_bytes(content)
-            for step in steps:
-                words, _, source = step.partition("<")
-                given = (folder / source).read_bytes() if source else b""
-                ended = run(*gate, program, *words.split(), input=given, text=False, cwd=folder)
-                (folder / "output").write_bytes(ended.stdout)
-                files = {each.name: digest(each.read_bytes()) for each in folder.iterdir()}
-                results.append((ended.returncode, ended.stderr, files))
-                if gate:
-                    self.assertGreaterEqual(ended.returncode, 0, ended.stderr)
-                    self.assertGreater(self.take_calls("zlib"), 0, step)
-            return results
-
     def check(self, file, good, bad=(), options=()):
         source = self.source("zlib") / file
         program, steps = self.compile(source.stem, source, *options, "-lz"), [*good, *bad]
-        plain = self.transcript(program, steps)
+        plain = transcript(program, steps)
         for step, (status, errors, _) in zip(steps, plain, strict=True):
             self.assertTrue(status == 0 if step in good else status > 0 or errors, (step, errors))
 
+        def passed_gate(step, ended):
+            self.assertGreaterEqual(ended.returncode, 0, ended.stderr)
+            self.assertGreater(self.take_calls("zlib"), 0, step)
+
         def compare(gate):
-            for step, expected, got in zip(steps, plain, self.transcript(program, steps, gate), strict=True):
+            for step, expected, got in zip(steps, plain, transcript(program, steps, gate, passed_gate), strict=True):
                 self.assertEqual(got, expected, step)
 
         self.on_each_backend(compare)

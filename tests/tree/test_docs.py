@@ -8,11 +8,11 @@ from pathlib import Path
 from support.driving import run
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+    return re.findall(rf"^```{re.escape(language)}\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
 def as_file(fragments):
@@ -30,6 +30,7 @@ def as_file(fragments):
 
 def compile_cpp(source):
     folders = [f"-I{ROOT / each}" for each in ("include", "wrappers", "tests", "examples/greeter")]
+    folders += run("pkg-config", "--cflags", "libxml-2.0").stdout.split()
     is_patch = ["-DCOMPART_DETAIL_PATCH_FILE"] * ("<compart/patch.hpp>" in source)
     return run(
         os.environ.get("CXX", "c++"), "-std=c++20", "-fsyntax-only", *folders, *is_patch, "-xc++", "-", input=source
@@ -48,6 +49,15 @@ class Docs(unittest.TestCase):
         patches = [each for each in found if "<compart/patch.hpp>" in each]
         for group in [[each for each in found if each not in patches], *([each] for each in patches)]:
             ended = compile_cpp(as_file(group))
+            self.assertEqual(ended.returncode, 0, ended.stderr)
+
+    def test_each_whole_program_compiles_alone(self):
+        found = [each for page in PAGES for each in blocks(page, "c++")]
+        self.assertNotEqual(found, [])
+        for ended in map(compile_cpp, found):
+            self.assertEqual(ended.returncode, 0, ended.stderr)
+        for each in (each for page in PAGES for each in blocks(page, "c") if "int main" in each):
+            ended = run(os.environ.get("CC", "cc"), "-fsyntax-only", f"-I{ROOT}/include", "-xc", "-", input=each)
             self.assertEqual(ended.returncode, 0, ended.stderr)
 
     def test_the_tutorial_is_the_example_that_the_tests_run(self):
