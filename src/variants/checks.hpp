@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "llvm.hpp"
+
 namespace compart::cli {
 
 struct sanitizer {
@@ -12,38 +14,29 @@ struct sanitizer {
   bool has_slow_paths;      // the branch to a report is reached only if a first test fails
 };
 
-// A sanitizer's checks in LLVM's text form of a library. Leaving a function out of ASan would also drop the
-// red zones round its locals, and a checked callee would miss an overflow of those. So only branches to
-// reports are cut.
+// A sanitizer's checks in the bitcode of a library. Leaving a function out of ASan would also drop the red
+// zones round its locals, and a checked callee would miss an overflow of those. So only branches to reports
+// are cut. Only the thread that made it may use it.
 class check_list {
  public:
-  // One text for each source. Throws std::runtime_error.
-  check_list(const std::vector<std::string>& texts, const sanitizer& made_by);
+  using bitcode = std::vector<std::string>;  // of each source
 
-  [[nodiscard]] std::size_t size() const { return checks_.size(); }
+  // Throws std::runtime_error.
+  check_list(const std::string& clang, bitcode sources, sanitizer made_by);
+
+  [[nodiscard]] std::size_t size() const { return functions_.size(); }
   // A number for the function that the check is in.
-  [[nodiscard]] std::size_t function_of(std::size_t index) const { return checks_[index].function; }
+  [[nodiscard]] std::size_t function_of(std::size_t index) const { return functions_[index]; }
 
-  [[nodiscard]] std::vector<std::string> keeping(const std::function<bool(std::size_t)>& is_kept) const;
+  [[nodiscard]] bitcode keeping(const std::function<bool(std::size_t)>& is_kept) const;
   // Each check only counts itself in the helper's profile.
-  [[nodiscard]] std::vector<std::string> counting() const;
+  [[nodiscard]] bitcode counting() const;
 
  private:
-  struct check {
-    std::size_t source, function;
-    std::size_t branch;   // the line of its last branch
-    bool reports_if;      // which way that goes to the report
-    std::size_t counted;  // a line that is passed each time, and that code may follow
-  };
-  using lines = std::vector<std::string>;
-
-  void find_checks(std::size_t source, std::size_t first, std::size_t end, const sanitizer& made_by);
-  static void cut(std::vector<lines>& sources, const check& which);
-  static std::vector<std::string> as_texts(const std::vector<lines>& sources);
-
-  std::vector<lines> sources_;
-  std::vector<check> checks_;
-  std::size_t functions_ = 0;
+  llvm api_;
+  bitcode sources_;
+  sanitizer made_by_;
+  std::vector<std::size_t> functions_;
 };
 
 }  // namespace compart::cli

@@ -71,14 +71,13 @@ std::vector<share> distribute(const workshop& shop, const sanitizer& kind) {
   fmt::print(stderr, "compiling with {}\n", kind.title);
   // Past a threshold, ASan would make its checks as calls.
   const words flags{"-fsanitize=" + kind.name, "-mllvm", "-asan-instrumentation-with-call-threshold=-1"};
-  const check_list checks{shop.intermediate_code(flags), kind};
-  const auto keeping = [&](const std::string& name, const std::function<bool(std::size_t)>& is_kept) {
-    return [&, name, is_kept] { shop.build_from(name, kind.name, checks.keeping(is_kept)); };
+  const check_list checks{shop.clang(), shop.bitcode(flags), kind};
+  const auto building = [&](const std::string& name, words bitcode) {
+    return [&, name, bitcode = std::move(bitcode)] { shop.build_from(name, kind.name, bitcode); };
   };
-  run_jobs("building", {keeping("full", [](std::size_t) { return true; }),
-                        keeping("unchecked", [](std::size_t) { return false; }),
-                        [&] { shop.build_from("counting", kind.name, checks.counting()); },
-                        [&] { shop.build("plain", "", {}); }});
+  run_jobs("building", {building("full", checks.keeping([](std::size_t) { return true; })),
+                        building("unchecked", checks.keeping([](std::size_t) { return false; })),
+                        building("counting", checks.counting()), [&] { shop.build("plain", "", {}); }});
   std::vector<double> counts = shop.count_checks("counting", checks.size());
   // So that those which the workload never reached are shared out too.
   for (double& each : counts) ++each;
@@ -92,7 +91,8 @@ std::vector<share> distribute(const workshop& shop, const sanitizer& kind) {
     for (std::size_t index = 0; index < sets.size(); ++index)
       own.part += sets[index] == set ? counts[index] : 0;
     own.part /= std::max(std::reduce(counts.begin(), counts.end()), 1.0);
-    builds.emplace_back(keeping(own.name, [&, set](std::size_t index) { return sets[index] == set; }));
+    builds.emplace_back(
+        building(own.name, checks.keeping([&](std::size_t index) { return sets[index] == set; })));
   }
   run_jobs("building the variants", builds);
   return shares;

@@ -1,5 +1,7 @@
 #include "workshop.hpp"
 
+#include <fmt/ranges.h>
+
 #include <compart/live/variant_folder.hpp>
 #include <fstream>
 #include <future>
@@ -16,7 +18,7 @@ namespace fs = std::filesystem;
 using detail::refuse;
 using detail::wire::profile;
 
-constexpr std::size_t largest_text = std::size_t{1} << 30;
+constexpr std::size_t largest_file = std::size_t{1} << 30;
 
 constexpr char runtime_source[] = R"(
 #include <dlfcn.h>
@@ -25,7 +27,7 @@ int main(void) {
   return serve ? serve() : 2;
 })";
 
-void write_text(const fs::path& path, std::string_view text) {
+void write_file(const fs::path& path, std::string_view text) {
   if (!(std::ofstream{path, std::ios::binary} << text << std::flush))
     refuse("cannot write {:?}: {}", path.string(), detail::last_error());
 }
@@ -102,15 +104,15 @@ std::string workshop::compile(words arguments) const {
   return end.output;
 }
 
-words workshop::intermediate_code(const words& flags) const {
-  words texts;
+words workshop::bitcode(const words& flags) const {
+  words modules;
   for (const std::string& source : options.sources) {
-    const fs::path file = new_file(".ll");
+    const fs::path file = new_file(".bc");
     (void)compile(joined(joined(joined(usual_flags(), options.flags), flags),
-                         {"-S", "-emit-llvm", "-o", file, source}));
-    texts.push_back(detail::read_file(file, largest_text));
+                         {"-c", "-emit-llvm", "-o", file, source}));
+    modules.push_back(detail::read_file(file, largest_file));
   }
-  return texts;
+  return modules;
 }
 
 void workshop::link(const std::string& name, const std::string& runtime, words inputs) const {
@@ -122,11 +124,11 @@ void workshop::link(const std::string& name, const std::string& runtime, words i
   inputs = joined(joined(usual_flags(), inputs), joined(options.flags, language));
   // Its calls to itself stay inside, whatever else the helper has loaded.
   (void)compile(joined(inputs, {"-shared", "-Wl,-Bsymbolic", "-o", folder / (name + ".so")}));
-  write_text(folder / detail::variant_manifest,
+  write_file(folder / detail::variant_manifest,
              nlohmann::json{{"format", 1}, {"library", options.library}}.dump(2) + "\n");
   if (runtime.empty()) return;
   const fs::path source = new_file(".c");
-  write_text(source, runtime_source);
+  write_file(source, runtime_source);
   const fs::path program = folder / (std::string{detail::runtime_prefix} + runtime);
   (void)compile(joined(
       {source, "-D_GNU_SOURCE", "-fsanitize=" + runtime, "-fPIE", "-pie", "-s", "-o", program}, language));
@@ -136,16 +138,15 @@ void workshop::build(const std::string& name, const std::string& runtime, const 
   link(name, runtime, joined(flags, options.sources));
 }
 
-void workshop::build_from(const std::string& name, const std::string& runtime,
-                          const words& intermediate) const {
+void workshop::build_from(const std::string& name, const std::string& runtime, const words& modules) const {
   words files{"-Wno-override-module"};
-  for (const std::string& text : intermediate) write_text(files.emplace_back(new_file(".ll")), text);
+  for (const std::string& each : modules) write_file(files.emplace_back(new_file(".bc")), each);
   link(name, runtime, files);
 }
 
 std::string workshop::profile(const std::string& name) const {
   const fs::path file = new_file(".profile");
-  write_text(file, "");
+  write_file(file, "");
   fs::resize_file(file, sizeof(cli::profile));
   std::string variable = fmt::format("COMPART_{}_HARDEN=", options.library);
   std::ranges::transform(variable, variable.begin(),
@@ -162,7 +163,7 @@ std::string workshop::profile(const std::string& name) const {
   if (end.exit_code != 0)
     refuse("the workload failed on the build {:?}:\n{}", name,
            end.output.substr(end.output.size() - std::min<std::size_t>(end.output.size(), 20'000)));
-  std::string counted = detail::read_file(file, largest_text);
+  std::string counted = detail::read_file(file, largest_file);
   fs::remove(file);
   if (reinterpret_cast<const cli::profile*>(counted.data())->calls == 0)
     refuse("the workload made no call to {:?} through compart. Include its wrapper, or use compart run",

@@ -18,12 +18,13 @@ class workshop {
   workshop& operator=(const workshop&) = delete;
   ~workshop();
 
-  // For each source.
-  [[nodiscard]] words intermediate_code(const words& flags) const;
+  [[nodiscard]] const std::string& clang() const { return clang_; }
+  // Of each source.
+  [[nodiscard]] words bitcode(const words& flags) const;
 
   // `runtime` is a sanitizer's name, or empty.
   void build(const std::string& name, const std::string& runtime, const words& flags) const;
-  void build_from(const std::string& name, const std::string& runtime, const words& intermediate) const;
+  void build_from(const std::string& name, const std::string& runtime, const words& modules) const;
 
   // The least CPU time that each spent in the library's calls, in seconds.
   [[nodiscard]] std::vector<double> time(const words& names) const;

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from hardening.common import PROGRAM, SEEDED, HardeningCase
-from rig.build import COMPART, compart
+from rig.build import CLANG, COMPART, compart
 from support.driving import run
 
 # What each sanitizer says of the bugs that it finds.
@@ -115,10 +115,15 @@ class SeededBugs(HardeningCase):
     def test_a_bad_workload_or_source_writes_no_folder(self):
         output, bad = self.folder / "output", self.folder / "bad.c"
         bad.write_text("not C")
+        # The loader tells as little of this one as of a clang that is linked statically.
+        hiding = self.folder / "clang"
+        hiding.write_text(f'#!/bin/sh\nunset LD_DEBUG\nexec {CLANG} "$@"\n')
+        hiding.chmod(0o755)
         for words, reason in [
             (variants(output, workload="true"), "made no call"),
             (variants(output, workload=f"echo bug shift 1 | {PROGRAM}; exit 3"), "the workload failed"),
             (variants(output, bad), "bad.c"),
+            (variants(output, "--clang", hiding), "does not load libLLVM"),
             (variants(self.built), "exists"),
         ]:
             ended = run(COMPART, *words)
