@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from .server import Server
+from .server import Server, wait_until
 
 
 @dataclass
@@ -51,6 +51,10 @@ class Load:
 
     def bytes_read(self) -> int:
         return int(Path(f"/proc/{self.process.pid}/io").read_text().split()[1])
+
+    def wait_for_answers(self) -> None:
+        before = self.bytes_read()
+        wait_until(lambda: self.bytes_read() > before + (64 << 10))
 
     def finish(self) -> Outcome:
         return Outcome(**json.loads(self.process.communicate()[0].splitlines()[-1]))

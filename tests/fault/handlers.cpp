@@ -6,6 +6,7 @@
 #include "support/faulty.hpp"
 #include "support/pipe.hpp"
 #include "support/test.hpp"
+#include "support/waiting.hpp"
 
 namespace {
 
@@ -30,8 +31,7 @@ void touch_safe_during_a_call(void (*start_thread)()) {
     const blocked_call other;
     start_thread();
     // It may or may not have to wait, and the test holds either way.
-    for (int tries = 0; times_handled == 0 && tries < 200; ++tries)
-      std::this_thread::sleep_for(std::chrono::milliseconds{1});
+    EXPECT(comes_true([] { return times_handled != 0 || other_threads_are_blocked(); }));
   }
   while (times_handled == 0) std::this_thread::yield();
 }

@@ -1,5 +1,3 @@
-import time
-
 from rig.build import compart, status
 from rig.example import PACKED_TEXT, TEXT, ExampleServer, build_heartbeat_variants
 from rig.load import Load
@@ -23,7 +21,7 @@ class HardenedServer(Case):
 
         compart("harden", server.pid, "heartbeat", self.folder / "checked")
         for _ in range(10):
-            time.sleep(0.1)
+            loads[-1].wait_for_answers()
             self.assertEqual(server.ask("/heartbeat", TOO_LONG)[0], 400)
         self.assertRegex(server.log, 'violation in heartbeat:heartbeat_reply: variant ".*heap-buffer-overflow')
 

@@ -10,6 +10,7 @@
 #include "support/hostile.hpp"
 #include "support/patches.hpp"
 #include "support/sample_text.hpp"
+#include "support/waiting.hpp"
 
 namespace {
 
@@ -104,8 +105,8 @@ TEST_CASE("1,000 kills under load lose only what was in that helper, and leave n
               while (!stop.stop_requested()) inflate_once();
             }};
           for (; kills != 0; --kills) {
-            for (const long before = whole; whole < before + 4 || helpers_of("zlib").empty();)
-              std::this_thread::sleep_for(std::chrono::microseconds{100});
+            const long before = whole;
+            EXPECT(comes_true([&] { return whole >= before + 4 && !helpers_of("zlib").empty(); }));
             kill_helper_of("zlib");
           }
           callers.clear();
@@ -137,9 +138,7 @@ TEST_CASE(
       },
       in_helper);
   REQUIRE(end.signal == SIGALRM);
-  for (int tries = 0; tries < 2'000 && !has_ended(std::stoi(end.output)); ++tries)
-    std::this_thread::sleep_for(std::chrono::milliseconds{5});
-  CHECK(has_ended(std::stoi(end.output)));
+  CHECK(comes_true([&] { return has_ended(std::stoi(end.output)); }));
 }
 
 TEST_CASE("an idle helper uses no CPU, one core is enough, and threads call side by side", "[helper]") {
@@ -154,7 +153,7 @@ TEST_CASE("an idle helper uses no CPU, one core is enough, and threads call side
         EXPECT(pipe(ends) == 0);
         gzFile reading = gzdopen(ends[0], "r"), writing = gzdopen(ends[1], "w");
         std::thread reader{[&] { EXPECT(gzgetc(reading) == 'x' && gzclose(reading) == Z_OK); }};
-        std::this_thread::sleep_for(std::chrono::milliseconds{20});
+        EXPECT(comes_true(other_threads_are_blocked));
         EXPECT(gzputc(writing, 'x') == 'x' && gzclose(writing) == Z_OK);
         reader.join();
       },
@@ -162,7 +161,7 @@ TEST_CASE("an idle helper uses no CPU, one core is enough, and threads call side
   CHECK(checksum_of_a() == sum_of_a);
   const pid_t helper = helpers_of("zlib").at(0);
   const long before = ticks_of(helper);
-  std::this_thread::sleep_for(std::chrono::milliseconds{300});
+  std::this_thread::sleep_for(std::chrono::milliseconds{300});  // the idle time
   CHECK(ticks_of(helper) - before <= 1);
 }
 

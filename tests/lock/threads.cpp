@@ -1,5 +1,4 @@
 #include <atomic>
-#include <chrono>
 #include <compart/zlib.hpp>
 
 #include "support/faulty.hpp"
@@ -7,8 +6,7 @@
 #include "support/plain.hpp"
 #include "support/sample_text.hpp"
 #include "support/test.hpp"
-
-using namespace std::chrono_literals;
+#include "support/waiting.hpp"
 
 namespace {
 
@@ -55,19 +53,19 @@ TEST_CASE("threads that mix wrapped calls and SAFE work all finish, with right r
 
 TEST_CASE("a thread that waits for SAFE is not starved by overlapping calls") {
   std::atomic<bool> done = false;
-  std::atomic<int> calling = 0;
+  std::atomic<int> calling = 0, calls = 0;
   const bytes data(std::size_t{1} << 18);
   std::vector<std::thread> callers;
   for (int count = 0; count < 4; ++count) {
     callers.emplace_back([&] {
-      for (++calling; !done;) crc32_z(0, data.data(), data.size());
+      for (++calling; !done; ++calls) crc32_z(0, data.data(), data.size());
     });
   }
   const auto counter = compart::make_safe<volatile int>(0);
   while (calling != 4) std::this_thread::yield();
   for (int round = 0; round < 50; ++round) {
     *counter = *counter + 1;
-    std::this_thread::sleep_for(500us);
+    CHECK(comes_true([&, before = calls.load()] { return calls > before + 4; }));
   }
   done = true;
   for (std::thread& thread : callers) thread.join();
@@ -92,7 +90,7 @@ TEST_CASE("a thread with every signal blocked waits for SAFE, and its violations
       block_all_signals();
       EXPECT(*static_cast<const volatile char*>(key) == secret[0]);
     }};
-    std::this_thread::sleep_for(50ms);
+    EXPECT(comes_true(other_threads_are_blocked));
     call.finish();
     reader.join();
   }));
@@ -111,7 +109,7 @@ TEST_CASE("a blocked call that keeps SAFE locked is named, and other calls still
     const char* key = secret_in_safe();
     blocked_call call;
     std::thread reader{[&] { EXPECT(*static_cast<const volatile char*>(key) == secret[0]); }};
-    std::this_thread::sleep_for(300ms);
+    EXPECT(comes_true(other_threads_are_blocked));
     // This queues behind the reader, which waits for the call, which waits for us.
     EXPECT(crc32(0, nullptr, 0) == 0);
     call.finish();
@@ -124,11 +122,13 @@ TEST_CASE("a blocked call that keeps SAFE locked is named, and other calls still
 
 TEST_CASE("a call that waits for a safe_access scope says so", "[mprotect]") {
   const ending end = in_child([] {
+    const pipe_ends messages;
+    dup2(messages.writing(), STDERR_FILENO);
     std::thread caller;
     {
       const compart::safe_access open;
       caller = std::thread{[] { crc32(0, nullptr, 0); }};
-      std::this_thread::sleep_for(3s);
+      for (char each = 0; each != '\n';) fmt::print("{}", each = messages.take());
     }
     caller.join();
   });

@@ -4,10 +4,9 @@ import json
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 from rig.build import COMPART, compart, protected, status
-from rig.server import children_of, wait_until
+from rig.server import children_of, state_of, wait_until
 from support.driving import BACKEND, run
 
 from .common import GOOD, Operating
@@ -44,7 +43,7 @@ class Ps(Operating):
         for pid in (stopped.pid, worker):
             os.kill(pid, signal.SIGSTOP)
             self.addCleanup(os.kill, pid, signal.SIGCONT)
-            wait_until(lambda pid=pid: ") T " in Path(f"/proc/{pid}/stat").read_text())
+            wait_until(lambda pid=pid: state_of(pid) == "T")
         os.mkfifo(self.folder / "pipe")
         (self.folder / "waits.py").write_text(f"open('{self.folder}/pipe').read()\n")
         command = self.enterContext(

@@ -6,6 +6,7 @@
 #include "support/faulty.hpp"
 #include "support/pipe.hpp"
 #include "support/test.hpp"
+#include "support/waiting.hpp"
 
 namespace {
 void peek_at_secret() { fmt::print("got {}.", faulty_peek(number_of(secret_in_safe()))); }
@@ -93,7 +94,7 @@ TEST_CASE("the statistics count the time spent waiting for SAFE", "[mprotect]") 
     const volatile char* key = secret_in_safe();
     blocked_call call;
     const std::jthread ender{[&] {
-      std::this_thread::sleep_for(std::chrono::milliseconds{500});
+      EXPECT(comes_true(other_threads_are_blocked));
       call.finish();
     }};
     EXPECT(*key == secret[0] && compart::stats().nanoseconds_waiting > 0);

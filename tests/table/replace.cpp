@@ -7,6 +7,7 @@
 #include "support/pipe.hpp"
 #include "support/plain.hpp"
 #include "support/test.hpp"
+#include "support/waiting.hpp"
 
 namespace {
 
@@ -137,7 +138,7 @@ TEST_CASE("revert waits for the calls in that replacement, and for no others", "
     patch.revert();
     reverted = left.load();
   }};
-  std::this_thread::sleep_for(std::chrono::milliseconds{50});
+  CHECK(comes_true(other_threads_are_blocked));
   call.finish();
   reverter.join();
   CHECK(reverted);

@@ -2,7 +2,6 @@ import base64
 import gzip
 import re
 import shutil
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -124,7 +123,7 @@ class StockNginx(Case):
             self.assertIn("and the same in 2 workers", compart(command[0], server.pid, *command[1:]))
             for _ in range(6):
                 check(server.ask("/8.txt"))
-            time.sleep(0.3)
+            load.wait_for_answers()
             compart("revert", server.pid, name)
             for _ in range(6):
                 self.assertEqual(without_date(server.ask("/8.txt")), without_date(usual))

@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from rig.build import BUILD, protected
+from rig.server import state_of, wait_until
 from support.driving import BACKEND, IS_ISOLATED, Case, run
 from unmodified.test_uses import Uses  # noqa: F401 (it runs with this module)
 
@@ -54,11 +55,14 @@ class Signals(AsPlain):
             pipes = {name: subprocess.PIPE for name in ("stdin", "stdout", "stderr")}
             with subprocess.Popen([str(each) for each in words], cwd=self.folder, **pipes) as program:
                 program.stdout.readline()
-                time.sleep(0.1)
-                program.send_signal(signal.SIGSTOP if is_stopped else signal.SIGCONT)
-                time.sleep(2.5)
-                program.send_signal(signal.SIGCONT)
-                time.sleep(0.1)
+                wait_until(lambda: state_of(program.pid) == "S")
+                if is_stopped:
+                    program.send_signal(signal.SIGSTOP)
+                    time.sleep(2.5)  # longer than the limit
+                    program.send_signal(signal.SIGCONT)
+                    wait_until(lambda: state_of(program.pid) in "SZ")
+                else:
+                    program.wait(60)
                 self.assertEqual((program.communicate(b"x")[0], program.returncode), expected)
 
 
