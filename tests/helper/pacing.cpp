@@ -76,7 +76,9 @@ TEST_CASE("a helper's thread gets its cores back, and a library's own threads ha
 TEST_CASE("no thread is moved where a filter might end the process for that", "[helper]") {
   if (!can_move_threads()) return;
   check_passed(in_child([] {
-    faulty_swap_errno(0);
+    // On a busy machine the first call may already move it.
+    do faulty_swap_errno(0);
+    while (threads_on_one_core() != 0);
     end_process_for(SYS_sched_setaffinity);
     const auto others = busy_threads();
     for (int turn = 0; turn < 2'000; ++turn) faulty_swap_errno(0);
