@@ -1,8 +1,20 @@
 # compart_protect(TARGET [LIBRARIES NAME...] [GATE SONAME...] [HEADERS FILE...])
 # Compiles the wrappers in a file of their own, and links that into a target whose sources may be C or any C++.
 # A NAME is a shipped wrapper's, or the target of a shared library that one of the HEADERS wraps.
-function(compart_protect target)
-  cmake_parse_arguments(PARSE_ARGV 1 asked "" "" "LIBRARIES;GATE;HEADERS")
+macro(compart_protect)
+  # A macro, since a language can be enabled only outside any function.
+  if(NOT CMAKE_CXX_COMPILER_LOADED AND CMAKE_CURRENT_FUNCTION)
+    message(FATAL_ERROR "compart_protect compiles one C++ file, and cannot enable C++ inside the function "
+      "${CMAKE_CURRENT_FUNCTION}. Add CXX to the languages in project().")
+  elseif(NOT CMAKE_CXX_COMPILER_LOADED)
+    enable_language(CXX)
+  endif()
+  _compart_protect("${ARGV}")
+endmacro()
+
+function(_compart_protect arguments)
+  list(POP_FRONT arguments target)
+  cmake_parse_arguments(asked "" "" "LIBRARIES;GATE;HEADERS" ${arguments})
   if(NOT TARGET "${target}" OR DEFINED asked_UNPARSED_ARGUMENTS OR NOT (asked_LIBRARIES OR asked_GATE OR asked_HEADERS))
     message(FATAL_ERROR "Write compart_protect(target LIBRARIES zlib... GATE libxml2.so.2...), after the target is added.")
   endif()
@@ -50,16 +62,9 @@ function(compart_protect target)
   endif()
   # target_link_libraries would have to match the project's other calls, with a keyword or without.
   set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES ${gates})
-
-  # A language can be enabled only outside any function.
-  set(directory "${CMAKE_CURRENT_SOURCE_DIR}")
-  while(directory AND NOT CMAKE_CXX_COMPILER_LOADED)
-    cmake_language(DEFER DIRECTORY "${directory}" CALL enable_language CXX)
-    get_property(directory DIRECTORY "${directory}" PROPERTY PARENT_DIRECTORY)
-  endwhile()
 endfunction()
 
-# These two use the variables of compart_protect.
+# These two use the variables of _compart_protect.
 
 function(_compart_declare_by_name soname)
   if(NOT soname MATCHES "^[A-Za-z0-9_.+-]+\\.so[A-Za-z0-9_.+-]*$")

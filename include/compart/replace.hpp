@@ -117,7 +117,7 @@ patch replace(Replacement&& replacement) {
 
 namespace compart {
 
-struct patch {
+struct [[maybe_unused]] patch {
   void revert() noexcept {}
   [[nodiscard]] bool active() const noexcept { return false; }
 };

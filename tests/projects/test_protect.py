@@ -22,10 +22,7 @@ class Protect(Project):
         inner = f"""{FIND}{APP}find_package(LibXml2 REQUIRED)
             target_link_libraries(app LibXml2::LibXml2)
             target_compile_definitions(app PRIVATE WITH_XML)
-            function(their_own target)
-              compart_protect(${{target}} LIBRARIES zlib GATE libxml2.so.2 libz.so.1)
-            endfunction()
-            their_own(app)"""
+            compart_protect(app LIBRARIES zlib GATE libxml2.so.2 libz.so.1)"""
         self.write("inner/CMakeLists.txt", inner)
         app = self.build(f"add_compile_options(-std=c99 {' '.join(STRICT)})\nadd_subdirectory(inner)") / "inner/app"
         self.assert_keeps_key(app, "zlib", "zlib:inflateReset")
@@ -44,7 +41,7 @@ class Protect(Project):
             languages="CXX",
         )
         self.assertIn("violation in zlib:inflateReset: read of SAFE", run(app / "app", "zlib").stderr)
-        self.assertIn("forbid_weakening", self.under("none", app / "app", "zlib").stderr)
+        self.assertIn("this program forbids that", self.under("none", app / "app", "zlib").stderr)
 
     def test_a_mistake_stops_cmake_and_says_what_to_write(self):
         for call, reason in (
@@ -57,6 +54,15 @@ class Protect(Project):
         ):
             with self.subTest(call):
                 self.assert_stops(reason, f'{FIND}{APP}add_library(part "{HERE}/keyed.c")\ncompart_protect({call})')
+
+    def test_inside_a_function_it_needs_cpp_to_be_enabled(self):
+        lines = f"{FIND}{APP}function(theirs)\ncompart_protect(app LIBRARIES zlib)\nendfunction()\ntheirs()"
+        self.assert_stops("Add CXX to the languages in project()", lines)
+        self.assertEqual(self.configure(lines, languages="C CXX").returncode, 0)
+
+    def test_a_project_in_c_that_embeds_compart(self):
+        app = self.build(f'add_subdirectory("{ROOT}" compart)\n{APP}compart_protect(app LIBRARIES zlib)') / "app"
+        self.assert_keeps_key(app, "zlib", "zlib:inflateReset")
 
     def test_a_library_that_cannot_be_wrapped_drops_only_its_wrapper(self):
         ended = self.configure(f"{FIND}{APP}compart_protect(app LIBRARIES zlib)", "-DCMAKE_C_FLAGS=-DXML_UNICODE")

@@ -9,6 +9,7 @@ from support.driving import run
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+FOLDERS = [f"-I{ROOT / each}" for each in ("include", "wrappers", "tests", "examples/greeter")]
 
 
 def blocks(page, language):
@@ -29,8 +30,7 @@ def as_file(fragments):
 
 
 def compile_cpp(source):
-    folders = [f"-I{ROOT / each}" for each in ("include", "wrappers", "tests", "examples/greeter")]
-    folders += run("pkg-config", "--cflags", "libxml-2.0").stdout.split()
+    folders = FOLDERS + run("pkg-config", "--cflags", "libxml-2.0").stdout.split()
     is_patch = ["-DCOMPART_DETAIL_PATCH_FILE"] * ("<compart/patch.hpp>" in source)
     return run(
         os.environ.get("CXX", "c++"), "-std=c++20", "-fsyntax-only", *folders, *is_patch, "-xc++", "-", input=source
@@ -57,7 +57,7 @@ class Docs(unittest.TestCase):
         for ended in map(compile_cpp, found):
             self.assertEqual(ended.returncode, 0, ended.stderr)
         for each in (each for page in PAGES for each in blocks(page, "c") if "int main" in each):
-            ended = run(os.environ.get("CC", "cc"), "-fsyntax-only", f"-I{ROOT}/include", "-xc", "-", input=each)
+            ended = run(os.environ.get("CC", "cc"), "-fsyntax-only", *FOLDERS, "-xc", "-", input=each)
             self.assertEqual(ended.returncode, 0, ended.stderr)
 
     def test_the_tutorial_is_the_example_that_the_tests_run(self):
