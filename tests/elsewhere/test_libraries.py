@@ -17,7 +17,7 @@ class Libraries(Project):
             {APP}
             add_library(all_headers OBJECT "{HERE}/portable.cpp")
             target_link_libraries(all_headers compart::compart)"""
-        for version in ("9.0", "10", "11", "12"):
+        for version in ("9.1", "10", "11", "12"):
             with self.subTest(version):
                 app = self.build(lines, f"-Dfmt_ROOT={OTHERS}/fmt-{version}", languages="C CXX") / "app"
                 self.assertIn(f"fmt-{version}/lib/libfmt.so", self.passed("ldd", app).stdout)
@@ -25,7 +25,9 @@ class Libraries(Project):
 
     def test_minizip_ng_drops_only_its_wrapper(self):
         options = (f"-DMINIZIP_ROOT={OTHERS}/minizip-ng",)
-        self.assertIn("minizip is left out: it needs zlib's own minizip, not minizip-ng", self.configure(APP, *options).stderr)
+        self.assertIn(
+            "minizip is left out: it needs zlib's own minizip, not minizip-ng", self.configure(APP, *options).stderr
+        )
         self.assert_keeps_key(self.build(APP, *options) / "app", "zlib", "zlib:inflateReset")
         # The preload library is the one part of compart's own that has every wrapper.
         ended = self.configure(f'add_subdirectory("{ROOT}" compart)', *options, "-DCOMPART_PROGRAMS=ON")
@@ -47,11 +49,14 @@ class Libraries(Project):
                 packer = zlib.compressobj(level, zdict=text[:999])
                 packed = packer.compress(text) + packer.copy().flush()
                 assert zlib.decompressobj(zdict=text[:999]).decompress(packed) == text
-                print(zlib.ZLIB_RUNTIME_VERSION, zlib.crc32(packed), hashlib.sha256(gzip.compress(text, level, mtime=0)).hexdigest())"""
+                whole = gzip.compress(text, level, mtime=0)
+                print(zlib.ZLIB_RUNTIME_VERSION, zlib.crc32(packed), hashlib.sha256(whole).hexdigest())"""
         expected = self.passed(*ng, "/usr/bin/python3", "-c", script).stdout
         self.assertIn("zlib-ng", expected)
         for backend in ("mprotect", "process"):
             (self.folder / "stats").unlink(missing_ok=True)
-            ended = self.under(backend, *ng, COMPART, "run", "--stats", self.folder / "stats", "--", "/usr/bin/python3", "-c", script)
+            ended = self.under(
+                backend, *ng, COMPART, "run", "--stats", self.folder / "stats", "--", "/usr/bin/python3", "-c", script
+            )
             self.assertEqual(ended.stdout, expected, ended.stderr)
             self.assertGreater(self.counts("zlib")[0]["calls"], 50)
