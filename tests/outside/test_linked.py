@@ -42,11 +42,17 @@ class Linked(Suite, Project):
         self.on_each_backend(lambda prefix: check([*prefix[:2], helpers]))
 
     def check_examples(self, language, *settings):
-        lines = ["find_package(compart REQUIRED)", "find_package(ZLIB REQUIRED)", "add_definitions(-DTEST -w)", *settings]
+        lines = [
+            "find_package(compart REQUIRED)",
+            "find_package(ZLIB REQUIRED)",
+            "add_definitions(-DTEST -w)",
+            *settings,
+        ]
         for file in STEPS:
             name, source = Path(file).stem, self.source("zlib") / file
             lines += [
-                f'set_source_files_properties("{source}" "{LEAKING}" PROPERTIES LANGUAGE {language} COMPILE_DEFINITIONS KEEPER)',
+                f'set_source_files_properties("{source}" "{LEAKING}" PROPERTIES LANGUAGE {language}',
+                "  COMPILE_DEFINITIONS KEEPER)",
                 f'add_executable(plain_{name} "{source}")\ntarget_link_libraries(plain_{name} ZLIB::ZLIB)',
                 f'add_executable({name} "{source}" "{LEAKING}")\ntarget_link_libraries({name} ZLIB::ZLIB {EXPORT})',
                 f"set_target_properties(plain_{name} PROPERTIES OUTPUT_NAME {name} RUNTIME_OUTPUT_DIRECTORY plain)",
@@ -61,7 +67,9 @@ class Linked(Suite, Project):
                 expected = transcript(program, steps)
                 self.assertEqual(expected[0][0], 0)
                 shutil.copy(built / name, program)
-                self.each_backend(lambda gate, p=program, s=steps, e=expected: self.assertEqual(transcript(p, s, gate), e))
+                self.each_backend(
+                    lambda gate, p=program, s=steps, e=expected: self.assertEqual(transcript(p, s, gate), e)
+                )
 
                 [(_, control, _)] = transcript(program, steps[:1], self.with_faulty_zlib("none"))
                 self.assertIn(KEY.encode(), control)

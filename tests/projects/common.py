@@ -52,7 +52,9 @@ class Project(Case):
         self.assertIn(reason, ended.stderr)
 
     def under(self, backend, *words, **options):
-        return run("env", f"COMPART_BACKEND={backend}", f"COMPART_HELPER_DIR={BUILD}/libexec/compart", *words, **options)
+        return run(
+            "env", f"COMPART_BACKEND={backend}", f"COMPART_HELPER_DIR={BUILD}/libexec/compart", *words, **options
+        )
 
     def assert_keeps_key(self, program, word, function):
         """For keyed.c."""

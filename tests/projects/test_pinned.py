@@ -17,7 +17,10 @@ class Pinned(Project):
         """A prefix such as a package manager makes."""
         folder = self.folder / "pinned"
         shutil.rmtree(folder, ignore_errors=True)
-        for kind, names, source in (("lib", files, system_zlib().parent), ("include", ("zlib.h", "zconf.h"), Path("/usr/include"))):
+        for kind, names, source in (
+            ("lib", files, system_zlib().parent),
+            ("include", ("zlib.h", "zconf.h"), Path("/usr/include")),
+        ):
             (folder / kind).mkdir(parents=True)
             for name in names:
                 shutil.copy(source / name, folder / kind)

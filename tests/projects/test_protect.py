@@ -67,7 +67,9 @@ class Protect(Project):
     def test_a_library_that_cannot_be_wrapped_drops_only_its_wrapper(self):
         ended = self.configure(f"{FIND}{APP}compart_protect(app LIBRARIES zlib)", "-DCMAKE_C_FLAGS=-DXML_UNICODE")
         self.assertEqual(ended.returncode, 0, ended.stderr)
-        self.assertIn("the wrapper for expat is left out: it needs expat 2.2 or later, without XML_UNICODE", ended.stderr)
+        self.assertIn(
+            "the wrapper for expat is left out: it needs expat 2.2 or later, without XML_UNICODE", ended.stderr
+        )
         asking = f"{FIND}{APP}compart_protect(app LIBRARIES expat)"
         self.assert_stops("the wrapper for expat cannot be used: it needs", asking, "-DCMAKE_C_FLAGS=-DXML_UNICODE")
 
