@@ -1,6 +1,8 @@
 # Plain programs that use the image and compression libraries, each also with its memory in SAFE.
 
 find_package(SQLite3 REQUIRED)
+# Its structs differ between its two interfaces.
+include_directories(SYSTEM "${COMPART_jpeg_INCLUDE_DIR}")
 
 add_library(in_safe OBJECT in_safe.cpp)
 target_link_libraries(in_safe PUBLIC compart::compart)

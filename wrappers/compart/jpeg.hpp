@@ -203,7 +203,7 @@ COMPART_WRAP(jpeg, jpeg_read_scanlines,         (works(decompressor).only_stream
 COMPART_WRAP(jpeg, jpeg_skip_scanlines,         (works(decompressor))(value),          raises);
 COMPART_WRAP(jpeg, jpeg_crop_scanline,          (works(decompressor).noting_first(note_width).checked_by(is_as_cropped))(inout)(inout), raises);
 COMPART_WRAP(jpeg, jpeg_read_raw_data,          (works(decompressor))(in(computed(planes_to_read)).of(plane_to_read))(value), raises);
-COMPART_WRAP(jpeg, jpeg_read_coefficients,      (works(decompressor).noting(note_coefficients)),
+COMPART_WRAP(jpeg, jpeg_read_coefficients,      (works(decompressor).noting(note_coefficients).checked_by(is_as_expected_for_coefficients)),
              gives(borrowed(array_of(opaque, computed(components<jpeg_decompress_struct>))).until_reset()));
 COMPART_WRAP(jpeg, jpeg_finish_decompress,      (synced(resets(decompressor)).streaming(inout).unless_result(FALSE).noting(forget_if_finished)), raises);
 COMPART_WRAP(jpeg, jpeg_start_output,           (works(decompressor))(value),          raises);

@@ -41,10 +41,15 @@ inline bool reads_markers(const arguments& call, std::string_view function) {
   return reads_header(call, function) || function == "jpeg_read_coefficients" ||
          notes_in(call).values[stage] == started;
 }
+// Only libjpeg.so.8 does that for coefficients, and only if no decompression has started.
+inline bool measures_for_coefficients(const arguments& call) {
+  return JPEG_LIB_VERSION == 80 && notes_in(call).values[stage] != started;
+}
 inline bool measures_output(const arguments& call, std::string_view function) {
   return reads_header(call, function) || function == "jpeg_calc_output_dimensions" ||
          function == "jpeg_core_output_dimensions" || function == "jpeg_start_decompress" ||
-         function == "jpeg_crop_scanline";
+         function == "jpeg_crop_scanline" ||
+         (function == "jpeg_read_coefficients" && measures_for_coefficients(call));
 }
 inline bool scales_blocks(const arguments& call, std::string_view function) {
   return measures_output(call, function) || function == "jpeg_start_compress" ||
@@ -119,14 +124,21 @@ inline void note_start(const arguments& call, handle_notes& notes) {
   notes.values[stage] = started;
 }
 
-inline const char* is_as_expected(const arguments& call) {
-  const jpeg_decompress_struct& codec = decompressor_in(call);
-  const handle_notes notes = notes_in(call);
+inline const char* has_output(const jpeg_decompress_struct& codec, const handle_notes& notes) {
   return codec.output_width == notes.values[output_width] &&
                  codec.output_height == notes.values[output_height] &&
                  static_cast<std::size_t>(codec.output_components) == notes.values[output_components]
              ? nullptr
              : "the output's dimensions do not follow from the image's";
+}
+inline const char* is_as_expected(const arguments& call) {
+  return has_output(decompressor_in(call), notes_in(call));
+}
+inline const char* is_as_expected_for_coefficients(const arguments& call) {
+  if (!measures_for_coefficients(call)) return nullptr;
+  handle_notes expected{};
+  expect_core_output(call, expected);
+  return has_output(decompressor_in(call), expected);
 }
 inline void note_width(const arguments& call, handle_notes& notes) {
   notes.values[output_width] = decompressor_in(call).output_width;
