@@ -156,12 +156,12 @@ std::uint32_t helper_policy::action_for(word system_call, const word* arguments)
   return found != rules.end() ? found->action : SCMP_ACT_TRAP;
 }
 
-const helper_policy& policy_with(const std::string& more_calls, bool is_variant) {
+const helper_policy& policy_with(std::string_view more_calls, bool is_variant) {
   static auto& made = *new std::map<std::pair<std::string, bool>, helper_policy>;
   const os::locked lock{sole_mutex<lock_rank::policies>()};
-  const auto known = made.find({more_calls, is_variant});
-  return known != made.end() ? known->second
-                             : made[{more_calls, is_variant}] = make_policy(more_calls, is_variant);
+  const std::pair key{std::string{more_calls}, is_variant};
+  const auto known = made.find(key);
+  return known != made.end() ? known->second : made[key] = make_policy(key.first, is_variant);
 }
 
 std::string name_of_system_call(word number) {

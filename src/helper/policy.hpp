@@ -30,7 +30,7 @@ struct helper_policy {
 
 // What a helper may ask of the kernel, with the named calls added. Any other traps, and comes to the
 // application. Throws std::runtime_error.
-const helper_policy& policy_with(const std::string& more_calls, bool is_variant = false);
+const helper_policy& policy_with(std::string_view more_calls, bool is_variant = false);
 
 std::string name_of_system_call(word number);
 

@@ -298,8 +298,9 @@ static void corrupt_input(void) {
     uint8_t* bad = corrupted(files[turn % 2] + skipped, &cut);
     uint8_t* whole = memcpy(blank(skipped + cut), files[turn % 2], skipped);
     memcpy(whole + skipped, bad, cut);
+    const volatile size_t size = skipped + cut;
     if (setjmp(errors.way_out) == 0) {
-      jpeg_mem_src(&codec, whole, skipped + cut);
+      jpeg_mem_src(&codec, whole, size);
       jpeg_read_header(&codec, TRUE);
       jpeg_start_decompress(&codec);
       read_rows(&codec);

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 
 #include "../edit_list.hpp"
 #include "../safe_point.hpp"
