@@ -21,7 +21,12 @@ json ask(const target& where, const detail::control_request& asked) {
     refuse("there is no process {}", where.process);
   process_facts hidden;
   hidden.id = hidden.own_id = where.process;
-  const std::optional<json> answer = ask_process(process.value_or(hidden), where.socket, asked, 30);
+  // A script asks as soon as it has started the process, which may not listen yet.
+  const detail::os::nanoseconds limit = detail::os::now() + 2 * detail::os::second;
+  std::optional<json> answer;
+  while (!(answer = ask_process(process.value_or(hidden), where.socket, asked, 30)) &&
+         detail::os::now() < limit)
+    detail::os::sleep_for(20 * detail::os::millisecond);
   if (!answer) {
     refuse(
         "process {} has no control server at {:?}. It needs a compart::control_server or compart run "

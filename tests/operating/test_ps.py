@@ -9,7 +9,7 @@ from rig.build import COMPART, compart, protected, status
 from rig.server import children_of, state_of, wait_until
 from support.driving import BACKEND, run
 
-from .common import GOOD, Operating
+from .common import GOOD, HERE, Operating
 
 
 class Ps(Operating):
@@ -35,6 +35,11 @@ class Ps(Operating):
         name_threads = 'for each in /proc/$$/task/*/comm; do read -r name <"$each"; echo "$name"; done'
         ended = self.passed(*first_in_first_out, *protected(BACKEND, "--control"), "sh", "-c", name_threads)
         self.assertEqual(ended.stdout.split(), ["sh", "compart-control"])
+
+    def test_a_command_waits_for_a_process_that_is_starting(self):
+        words = ["sh", "-c", 'sleep 0.2 && exec "$@"', "-", *protected(BACKEND, "--control"), HERE / "service"]
+        with subprocess.Popen(list(map(str, words)), stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as starting:
+            self.assertIn("applied", compart("apply", starting.pid, GOOD))
 
     def test_one_that_is_stopped_or_busy_is_marked(self):
         stopped, busy, parent = self.start(), self.start(), self.start()
