@@ -105,6 +105,7 @@ class Status(Operating):
         self.assertRegex(self.passed("addr2line", "--exe", BAD, address).stdout, r"bad\.cpp:\d+")
         if not IS_ISOLATED:
             self.assertIn(f"({HERE.resolve()}/service+0x", program.log)
+            self.assertNotIn("compart::detail::begin_call", program.log)
             self.assertIn(
                 program.log.partition(") build ")[2].split()[0], self.passed("readelf", "--notes", BAD).stdout
             )

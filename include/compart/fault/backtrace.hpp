@@ -54,7 +54,13 @@ inline bool is_allocator(word function) {
     line.add("{}{:02x}", std::exchange(heading, ""), static_cast<unsigned>(each));
 }
 
-[[gnu::cold]] inline void print_frame(int number, unw_cursor_t& cursor, bool& may_allocate) {
+// A step of the gate. A template's frame stays, since the application's code may be inlined there.
+inline bool is_own_frame(std::string_view name) {
+  return name.starts_with("compart::detail::") && name.find('<') >= name.find('(');
+}
+
+// False if it is left out.
+[[gnu::cold]] inline bool print_frame(int number, unw_cursor_t& cursor, bool& may_allocate) {
   unw_word_t address = 0, offset = 0;
   unw_get_reg(&cursor, UNW_REG_IP, &address);
   const os::elf_module module = os::module_containing(bytes_at(address));
@@ -64,18 +70,18 @@ inline bool is_allocator(word function) {
   // In a stripped module the nearest symbol often belongs to another function.
   const bool is_named = unw_get_proc_info(&cursor, &function) == 0 && (found == 0 || found == -UNW_ENOMEM) &&
                         address - offset >= function.start_ip;
-  const char* name = is_named ? room
-                     : process().loaded_code->containing(address) != nullptr
-                         ? exported_name(module, address, offset)
-                         : nullptr;
+  const bool is_in_patch = process().loaded_code->containing(address) != nullptr;
+  const char* name = is_named ? room : is_in_patch ? exported_name(module, address, offset) : nullptr;
   may_allocate &= !is_allocator(function.start_ip);
+  const demangled shown{name != nullptr ? name : "",
+                        may_allocate && name != nullptr && std::strlen(name) < sizeof room - 1};
+  if (number != 0 && !is_in_patch && is_own_frame(shown.c_str())) return false;
   os::line line;
   line.add("#{:<2} ", number);
-  if (name != nullptr)
-    line.add("{:.600}+{:#x} ", demangled{name, may_allocate && std::strlen(name) < sizeof room - 1}.c_str(),
-             offset);
+  if (name != nullptr) line.add("{:.600}+{:#x} ", shown.c_str(), offset);
   add_place(line, module, address);
   os::log_event::add_line("  ", line.c_str());
+  return true;
 }
 
 // From the interrupted code if there is a signal's context, and from the caller otherwise.
@@ -89,11 +95,11 @@ inline bool is_allocator(word function) {
     unw_init_local(&cursor, &here);
     unw_step(&cursor);
   }
-  int number = 0;
+  int number = 0, printed = 0;
   bool may_allocate = !this_thread().in_allocator && !this_thread().in_handler;
   do {
-    print_frame(number++, cursor, may_allocate);
-  } while (number < most_frames && unw_step(&cursor) > 0);
+    printed += print_frame(number++, cursor, may_allocate) ? 1 : 0;
+  } while (printed < most_frames && number < 4 * most_frames && unw_step(&cursor) > 0);
 }
 
 // The innermost address of the interrupted code's backtrace that lies in a range, or zero.
