@@ -60,8 +60,10 @@ function(_compart_protect arguments)
   if(COMPART_PASS_THROUGH)
     target_compile_definitions(${gates} INTERFACE COMPART_PASS_THROUGH)
   endif()
-  # target_link_libraries would have to match the project's other calls, with a keyword or without.
-  set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES ${gates})
+  # Last of all, since a project may write what the target links into its pkg-config file. target_link_libraries would
+  # have to match the project's other calls, with a keyword or without.
+  cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY [[${CMAKE_SOURCE_DIR}]]
+    CALL set_property TARGET [[${target}]] APPEND PROPERTY LINK_LIBRARIES [[${gates}]])")
 endfunction()
 
 # These two use the variables of _compart_protect.

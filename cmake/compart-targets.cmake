@@ -41,7 +41,8 @@ if(NOT TARGET compart::compart)
   target_link_libraries(compart::compart INTERFACE ${_compart_libraries})
   set_property(GLOBAL PROPERTY _compart_include_dirs ${compart_INCLUDE_DIRS})
   if(NOT COMPART_PASS_THROUGH)
-    cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _compart_refuse_pinned_libraries)
+    # Twice, so that it comes after what compart_protect defers.
+    cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL cmake_language DEFER CALL _compart_refuse_pinned_libraries)
   endif()
 endif()
 

@@ -60,6 +60,17 @@ class Protect(Project):
         self.assert_stops("Add CXX to the languages in project()", lines)
         self.assertEqual(self.configure(lines, languages="C CXX").returncode, 0)
 
+    def test_a_project_that_lists_what_its_library_links_sees_no_more(self):
+        lines = f"""{FIND}add_library(part SHARED "{HERE}/keyed.c")
+            target_link_libraries(part PRIVATE z)
+            compart_protect(part LIBRARIES zlib)
+            get_target_property(linked part LINK_LIBRARIES)
+            message("It links ${{linked}}.")"""
+        self.assertIn("It links z.", self.configure(lines).stderr)
+        self.assertIn(
+            "part_compart.cpp.o", self.passed("ninja", "-C", self.folder / "build", "-t", "query", "libpart.so").stdout
+        )
+
     def test_a_project_in_c_that_embeds_compart(self):
         app = self.build(f'add_subdirectory("{ROOT}" compart)\n{APP}compart_protect(app LIBRARIES zlib)') / "app"
         self.assert_keeps_key(app, "zlib", "zlib:inflateReset")
