@@ -27,6 +27,8 @@ function(compart_add_patch name)
   set_target_properties(${name} PROPERTIES PREFIX "" CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   target_link_libraries(${name} PRIVATE compart::compart ${patch_LIBRARIES})
   target_compile_definitions(${name} PRIVATE COMPART_DETAIL_PATCH_FILE)
+  # A backtrace names the build. Not every compiler asks for that by itself.
+  target_link_options(${name} PRIVATE LINKER:--build-id)
   # The loader never unloads a file that has a unique symbol.
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-gnu-unique>)
 endfunction()

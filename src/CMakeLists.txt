@@ -5,6 +5,9 @@ pkg_check_modules(UNWIND_GENERIC REQUIRED IMPORTED_TARGET libunwind-generic)
 find_path(ZYDIS_INCLUDE_DIR Zydis/Zydis.h REQUIRED)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 
+# The installed programs have to find a library that is not in the system's folders too.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
 # Names a module compart-NAME.so, and puts it among the helpers.
 function(place_plug_in name)
   set_target_properties(compart_${name} PROPERTIES PREFIX "" OUTPUT_NAME compart-${name} CXX_VISIBILITY_PRESET hidden

@@ -13,9 +13,9 @@ target_sources(compart_preload PRIVATE preload/children.cpp preload/gates.cpp pr
   preload/start.cpp preload/users.cpp)
 set_target_properties(compart_preload PROPERTIES UNITY_BUILD ON)
 # Most programs have no C++ library, and loading the whole of one would take a megabyte of each. A fixed separator
-# keeps fmt from bringing its locales.
+# keeps fmt from bringing its locales, and from fmt 11.1 on FMT_USE_LOCALE does.
 target_compile_options(compart_preload PRIVATE -O2 -ffunction-sections -fdata-sections -fno-sanitize=all)
-target_compile_definitions(compart_preload PRIVATE FMT_HEADER_ONLY "FMT_STATIC_THOUSANDS_SEPARATOR=','")
+target_compile_definitions(compart_preload PRIVATE FMT_HEADER_ONLY FMT_USE_LOCALE=0 "FMT_STATIC_THOUSANDS_SEPARATOR=','")
 target_link_options(compart_preload PRIVATE -fno-sanitize=all -static-libstdc++ LINKER:--as-needed,--gc-sections,--exclude-libs,ALL)
 
 # A linker may know this option before the loader does.
