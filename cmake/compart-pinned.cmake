@@ -104,7 +104,8 @@ function(_compart_refuse_pinned_libraries)
         message(FATAL_ERROR "compart: this project has its own static ${name} (${copy}), but only a shared library can "
           "be gated, so ${target} would get ${COMPART_${name}_LIBRARY} in its place. Build ${name} as a shared library "
           "and link ${target} to that: with vcpkg's x64-linux-dynamic triplet, Conan's shared=True, or the "
-          "subproject's shared target. To take the system's on purpose, set COMPART_USE_SYSTEM_LIBRARIES=${name}.")
+          "subproject's shared target. To take the system's on purpose, set COMPART_USE_SYSTEM_LIBRARIES=${name}, and "
+          "link none of the program's shared libraries to the static one.")
       endif()
     endforeach()
   endforeach()

@@ -72,6 +72,10 @@ std::vector<share> distribute(const workshop& shop, const sanitizer& kind) {
   // Past a threshold, ASan would make its checks as calls.
   const words flags{"-fsanitize=" + kind.name, "-mllvm", "-asan-instrumentation-with-call-threshold=-1"};
   const check_list checks{shop.clang(), shop.bitcode(flags), kind};
+  if (checks.size() == 0)
+    fmt::print(stderr,
+               "{} put no check into this code, so the variants differ in nothing. Each has its runtime\n",
+               kind.title);
   const auto building = [&](const std::string& name, words bitcode) {
     return [&, name, bitcode = std::move(bitcode)] { shop.build_from(name, kind.name, bitcode); };
   };

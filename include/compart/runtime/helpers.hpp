@@ -26,7 +26,8 @@ using path_text = os::text<4096>;
 inline constexpr unsigned own_layout = COMPART_DETAIL_LAYOUT_VERSION;
 
 inline constexpr char missing_helper_advice[] =
-    "Install compart's programs, in the new root too if the program has changed that, or set "
+    "Install compart's programs (COMPART_PROGRAMS), in the new root too if the program has changed that, or "
+    "set "
     "COMPART_HELPER_DIR. After an upgrade of compart, rebuild the program or keep the old helpers";
 
 // Of a path or a descriptor. Zero if the file was not built with compart, or cannot be read.
