@@ -131,6 +131,12 @@ TEST_CASE("a library cannot have another wrapped library read SAFE") {
       is_isolated() ? "read of SAFE" : "argument 1 that it passed to crc32 points into SAFE");
 }
 
+TEST_CASE("but it may pass any address for no bytes") {
+  check_passed(in_child([] {
+    EXPECT(faulty_checksum(number_of(secret_in_safe()), 0) == 0 && compart::stats().violations == 0);
+  }));
+}
+
 TEST_CASE("a hook that one library gives another runs with SAFE locked") {
   CHECK(faulty_deflate_with_hooks(0) == 0);
   check_stopped([] { EXPECT(faulty_deflate_with_hooks(number_of(secret_in_safe())) == 0); },

@@ -65,7 +65,7 @@ inline std::size_t marked_start(std::size_t size) { return std::min(size, std::s
                                           loan* parent) {
   loan& lent = ledger.add(loan::type::bytes, what, parent, buffer.begin, buffer.size);
   lent.is.written = flows_out(way);
-  if (needs_copy(ledger, what, buffer.begin, way) && can_copy(ledger, what, buffer.begin, buffer.size))
+  if (needs_copy(ledger, what, buffer, way) && can_copy(ledger, what, buffer.begin, buffer.size))
     make_copy(ledger, lent, way);
   return lent;
 }

@@ -28,6 +28,13 @@ inline bool needs_copy(const ledger& ledger, const field& what, word pointer, fl
          (ledger.memory->guards_outputs && flows_out(way) && !what.means.frees_handed_over);
 }
 
+// A library may leave any address in a buffer of no bytes, as minizip does for an empty file.
+inline bool needs_copy(const ledger& ledger, const field& what, address_range buffer, flow way) {
+  if (buffer.size == 0 && ledger.made_by == caller::library && in_safe(buffer.begin)) [[unlikely]]
+    return false;
+  return needs_copy(ledger, what, buffer.begin, way);
+}
+
 [[gnu::cold]] inline void say_unguarded(const ledger& ledger, const field& what, const char* reason) {
   static constinit std::atomic<bool> is_said;
   if (is_said.exchange(true)) return;

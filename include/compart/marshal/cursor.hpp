@@ -76,7 +76,7 @@ inline loan* resume_input(ledger& ledger, handle_record& handle, address_range r
   const address_range rest{pointer + skipped, size - skipped};
 
   handle_record* handle = ledger.subject_record();
-  if (handle != nullptr && needs_copy(ledger, what, rest.begin, means.way)) {
+  if (handle != nullptr && needs_copy(ledger, what, rest, means.way)) {
     if (handle->pins_buffers && ledger.memory->can_reach(rest.begin)) {
       say_unguarded(ledger, what, "this handle was told that its buffers stay in place between calls");
       ledger.add(loan::type::bytes, what, owner, rest.begin, rest.size).is.written = flows_out(means.way);
