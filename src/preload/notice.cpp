@@ -5,17 +5,17 @@
 #include <compart/monitor.hpp>
 #include <compart/runtime/helpers.hpp>
 
+#include "late_file.hpp"
 #include "variables.hpp"
 
 namespace compart::detail {
 namespace {
 
-constinit char terminal[128];
-
 [[gnu::constructor(102)]] void remember_terminal() {
   const os::errno_keeper keeper;
-  if (run_variables::is_first_process() && ttyname_r(STDERR_FILENO, terminal, sizeof terminal) != 0)
-    *terminal = '\0';
+  char name[128];
+  if (run_variables::is_first_process() && ttyname_r(STDERR_FILENO, name, sizeof name) == 0)
+    terminal.path.add("{}", name);
 }
 
 // Null if something was protected.
@@ -40,7 +40,7 @@ const char* what_was_missing() {
 }
 
 [[gnu::destructor(102)]] void say_if_nothing_was_protected() {
-  if (*terminal == '\0' || !run_variables::is_first_process()) return;
+  if (terminal.path.size() == 0 || !run_variables::is_first_process()) return;
   const os::errno_keeper keeper;
   const key_opened open;
   const char* missing = what_was_missing();
@@ -48,11 +48,11 @@ const char* what_was_missing() {
   os::line line;
   line.add("compart: {:?} {}.\n", program_invocation_short_name, missing);
   // Many programs close their standard error before they end.
-  const int file =
-      isatty(STDERR_FILENO) != 0 ? dup(STDERR_FILENO) : ::open(terminal, O_WRONLY | O_NOCTTY | O_CLOEXEC);
-  if (file < 0) return;
-  os::write_without_signals(file, line.c_str(), line.size());
-  close(file);
+  if (isatty(STDERR_FILENO) != 0) {
+    os::write_without_signals(STDERR_FILENO, line.c_str(), line.size());
+  } else {
+    terminal.add(line.c_str(), line.size());
+  }
 }
 
 }  // namespace

@@ -6,13 +6,12 @@
 
 #include "checking.hpp"
 #include "gates.hpp"
+#include "late_file.hpp"
 #include "openssl.hpp"
 #include "variables.hpp"
 
 namespace compart::detail {
 namespace {
-
-constinit path_text statistics_file;
 
 using run_variables::is_first_process;
 
@@ -48,16 +47,15 @@ void start_control() {
   gate_what_is_loaded();
   check_program_for_copies();
   start_checking();
-  if (const char* file = std::getenv(run_variables::statistics_file)) statistics_file.add("{}", file);
+  if (const char* file = std::getenv(run_variables::statistics_file)) statistics_file.path.add("{}", file);
   if (std::getenv(run_variables::safe_openssl) != nullptr) start_openssl();
   if (std::getenv(run_variables::control) != nullptr) start_control();
 }
 
 [[gnu::destructor(102)]] void end_checking() { note_unchecked_libraries(); }
 
-// One write, so that the lines of several processes stay apart.
 [[gnu::destructor(102)]] void write_statistics() {
-  if (statistics_file.size() == 0) return;
+  if (statistics_file.path.size() == 0) return;
   const key_opened open;
   os::text<8'192> line;
   line.add(R"({{"pid":{},"libraries":[)", getpid());
@@ -68,11 +66,15 @@ void start_control() {
              each->next != nullptr ? "," : "");
   }
   line.add("]}}\n");
-  const int file = ::open(statistics_file.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
-  if (file < 0 || !os::write_without_signals(file, line.c_str(), line.size()))
-    os::say("cannot add to {:?} ({}).", statistics_file.c_str(), os::error_name(errno));
-  if (file >= 0) close(file);
+  if (!statistics_file.add(line.c_str(), line.size()))
+    os::say("cannot add to {:?} ({}).", statistics_file.path.c_str(), os::error_name(errno));
 }
 
 }  // namespace
+
+void keep_late_files_open() {
+  statistics_file.keep_open();
+  terminal.keep_open();
+}
+
 }  // namespace compart::detail

@@ -1,11 +1,14 @@
 // Programs that limit themselves once they have started.
 
+#include <linux/landlock.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "cases.h"
@@ -86,6 +89,17 @@ static void lock_memory(int flags, size_t size) {
 static void future_memory_is_locked(void) { lock_memory(MCL_FUTURE, mebibyte); }
 static void all_memory_is_locked(void) { lock_memory(MCL_CURRENT | MCL_FUTURE, 100); }
 
+// As xz does from 5.6 on. It says nothing where the kernel has no Landlock.
+static void sandboxed(void) {
+  const struct landlock_ruleset_attr denied = {.handled_access_fs = LANDLOCK_ACCESS_FS_EXECUTE |
+                                                                    LANDLOCK_ACCESS_FS_WRITE_FILE |
+                                                                    LANDLOCK_ACCESS_FS_READ_FILE};
+  const long rules = syscall(SYS_landlock_create_ruleset, &denied, sizeof denied, 0);
+  if (rules < 0) return;
+  MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && syscall(SYS_landlock_restrict_self, rules, 0) == 0);
+  printf("%d %d", fopen("/proc/self/exe", "r") == NULL, survives_zlib(100));
+}
+
 static void new_root(void) {
   MUST(chroot(".") == 0 && chdir("/") == 0);
   gzFile file = gzopen("/inside.gz", "w");
@@ -128,6 +142,7 @@ int main(int count, char** words) {
                                      NAMED(all_memory_is_locked),
                                      NAMED(new_pid_namespace),
                                      NAMED(main_thread_ends_first),
+                                     NAMED(sandboxed),
                                      NAMED(new_root),
                                      NAMED(child_in_new_root)};
   return run_case(words[count - 1], cases, sizeof cases);

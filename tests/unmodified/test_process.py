@@ -118,6 +118,12 @@ class Limits(AsPlain):
         ended = self.passed(*around, *protected(BACKEND), LIMITED, "all_memory_is_locked")
         self.assertRegex(ended.stdout + ended.stderr, r"\A(0|-1) 1compart: mlockall.*RLIMIT_MEMLOCK.*Raise")
 
+    def test_a_sandbox_that_denies_all_files(self):
+        if self.passed(LIMITED, "sandboxed").stdout == "":
+            self.skipTest("this kernel has no Landlock")
+        self.check("1 1", LIMITED, "sandboxed", options=["--stats", self.folder / "stats"])
+        self.assertGreater(self.counts("zlib")[0]["calls"], 0)
+
     def test_new_root(self):
         if os.geteuid() != 0:
             self.skipTest("it needs root")

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <cstdarg>
@@ -26,6 +27,15 @@ inline bool is_own_process() {
   if (!is_own_process()) return;
   const key_opened open;
   if (const remote_services* services = process().libraries->remote) services->start_helpers();
+}
+
+// Only compart run's library has it.
+[[gnu::weak]] void keep_late_files_open();
+
+// After Landlock or a seccomp filter, the program may not be able to start a helper or to open a file.
+[[gnu::cold, gnu::noinline]] inline void prepare_for_sandbox() {
+  start_helpers_beforehand();
+  if (&keep_late_files_open != nullptr && is_own_process()) keep_late_files_open();
 }
 
 // For what the kernel or the C library allows only to a process with one thread, or with threads that are all
@@ -88,6 +98,8 @@ extern "C" {
   word more[4];
   for (word& each : more) each = va_arg(list, word);
   va_end(list);
+  // Both kinds of sandbox need this first, and Landlock's own calls pass no function.
+  if (option == PR_SET_NO_NEW_PRIVS) prepare_for_sandbox();
   const int result = next_definition<decltype(compart_prctl)>(next_prctl, "prctl")(option, more[0], more[1],
                                                                                    more[2], more[3]);
   if (option == set_system_call_dispatch && result == 0 && compart_module.started)
