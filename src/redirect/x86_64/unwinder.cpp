@@ -1,6 +1,7 @@
 #include "../unwinder.hpp"
 
 #include <libunwind.h>
+#include <link.h>
 
 #include <functional>
 #include <map>
@@ -32,6 +33,10 @@ class unwinder {
     accessors.get_dyn_info_list_addr = [](unw_addr_space_t, unw_word_t*, void*) { return -UNW_ENOINFO; };
     space_ = unw_create_addr_space(&accessors, 0);
     if (space_ == nullptr) refuse("libunwind cannot start");
+#ifdef unw_set_iterate_phdr_function
+    // From 1.8 on those accessors call this, and only the local space has it.
+    unw_set_iterate_phdr_function(space_, dl_iterate_phdr);
+#endif
   }
   unwinder(const unwinder&) = delete;
   unwinder& operator=(const unwinder&) = delete;
