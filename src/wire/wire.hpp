@@ -40,9 +40,10 @@ inline constexpr word arena_in_helper = 0x2000'0000'0000, zero_copy_in_helper = 
                       first_own_address = 0x4000'0000'0000;
 inline constexpr std::size_t largest_region = std::size_t{512} << 30;
 
-// A variant's, in the one stretch that ASan and MSan both leave to the program. It has no zero-copy buffers,
-// and while compart variants measures it, a profile takes their descriptor.
-inline constexpr word arena_in_variant = 0x5400'0000'0000, profile_in_variant = 0x54F0'0000'0000;
+// A variant's, in the one stretch that ASan and MSan both leave to the program, past the records that follow
+// clang 17's heap. It has no zero-copy buffers, and while compart variants measures it, a profile takes their
+// descriptor.
+inline constexpr word arena_in_variant = 0x5410'0000'0000, profile_in_variant = 0x54F0'0000'0000;
 inline constexpr std::size_t largest_variant_region = std::size_t{256} << 30;
 
 inline constexpr char profile_variable[] = "COMPART_DETAIL_PROFILE";
