@@ -86,8 +86,45 @@ static void corrupt_input(void) {
   }
 }
 
+#ifdef SHARED_BROTLI_MAX_COMPOUND_DICTS
+static void note_size(void* name, size_t length) { printf("%s %zu\n", (const char*)name, length); }
+static void note_bytes(void* name, const uint8_t* bytes, size_t length) { print_digest(name, bytes, length); }
+
+// The two dictionaries have one size, and the text refers to both.
+static void dictionaries_and_metadata(void) {
+  enum { half = 5000 };
+  long live = 0;
+  const uint8_t* text = sample(2 * half);
+  BrotliEncoderState* encoder = BrotliEncoderCreateInstance(NULL, NULL, NULL);
+  BrotliDecoderState* decoder = BrotliDecoderCreateInstance(NULL, NULL, NULL);
+  BrotliEncoderPreparedDictionary* prepared[2];
+  for (size_t each = 0; each < 2; ++each) {
+    prepared[each] = BrotliEncoderPrepareDictionary(BROTLI_SHARED_DICTIONARY_RAW, half, text + each * half,
+                                                    BROTLI_MAX_QUALITY, counted_block, counted_free, &live);
+    MUST(BrotliEncoderAttachPreparedDictionary(encoder, prepared[each]));
+    MUST(BrotliDecoderAttachDictionary(decoder, BROTLI_SHARED_DICTIONARY_RAW, half, text + each * half));
+  }
+  uint8_t *bytes = blank(room), *next = bytes;
+  const uint8_t* input = text;
+  size_t left = 20, space = room;
+  MUST(BrotliEncoderCompressStream(encoder, BROTLI_OPERATION_EMIT_METADATA, &left, &input, &space, &next,
+                                   NULL));
+  input = text, left = 2 * (size_t)half;
+  MUST(BrotliEncoderCompressStream(encoder, BROTLI_OPERATION_FINISH, &left, &input, &space, &next, NULL));
+  MUST(next - bytes < 200);
+  BrotliEncoderDestroyInstance(encoder);
+  for (size_t each = 0; each < 2; ++each) BrotliEncoderDestroyPreparedDictionary(prepared[each]);
+  BrotliDecoderSetMetadataCallbacks(decoder, note_size, note_bytes, "metadata");
+  decode(decoder, bytes, (size_t)(next - bytes), 777);
+  printf("%ld\n", live);
+}
+#endif
+
 int main(int argc, char** argv) {
-  static const struct named_case cases[] = {NAMED(whole_buffers), NAMED(streams_with_hooks),
-                                            NAMED(output_is_taken), NAMED(corrupt_input)};
+  static const struct named_case cases[] = {
+#ifdef SHARED_BROTLI_MAX_COMPOUND_DICTS
+      NAMED(dictionaries_and_metadata),
+#endif
+      NAMED(whole_buffers), NAMED(streams_with_hooks), NAMED(output_is_taken), NAMED(corrupt_input)};
   return run_case(argc > 1 ? argv[1] : NULL, cases, sizeof cases);
 }

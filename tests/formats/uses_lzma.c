@@ -164,9 +164,34 @@ static void corrupt_input(void) {
   lzma_end(&stream);
 }
 
+#if LZMA_VERSION >= 50080002
+static void bare_filters(void) {
+  size_t (*const filters[])(uint32_t, uint8_t*, size_t) = {lzma_bcj_x86_encode,   lzma_bcj_arm64_encode,
+                                                           lzma_bcj_riscv_encode, lzma_bcj_riscv_decode,
+                                                           lzma_bcj_arm64_decode, lzma_bcj_x86_decode};
+  uint8_t* code = blank(9999);
+  for (size_t index = 0; index < 9999; ++index) code[index] = (uint8_t)next_random();
+  for (size_t index = 0; index < sizeof filters / sizeof *filters; ++index) {
+    printf("%zu\n", filters[index](64, code, 9999));
+    print_digest("filtered", code, 9999);
+  }
+  lzma_options_lzma options;
+  MUST(!lzma_lzma_preset(&options, 3));
+  printf("%ju\n", (uintmax_t)lzma_mt_block_size(
+                      (lzma_filter[]){{LZMA_FILTER_LZMA2, &options}, {LZMA_VLI_UNKNOWN, NULL}}));
+}
+#endif
+
 int main(int argc, char** argv) {
-  static const struct named_case cases[] = {NAMED(one_stream_is_started_again), NAMED(filters_of_each_kind),
-                                            NAMED(a_block_gets_its_sizes_later), NAMED(indexes),
-                                            NAMED(corrupt_input)};
+  static const struct named_case cases[] = {
+#if LZMA_VERSION >= 50080002
+    NAMED(bare_filters),
+#endif
+    NAMED(one_stream_is_started_again),
+    NAMED(filters_of_each_kind),
+    NAMED(a_block_gets_its_sizes_later),
+    NAMED(indexes),
+    NAMED(corrupt_input)
+  };
   return run_case(argc > 1 ? argv[1] : NULL, cases, sizeof cases);
 }

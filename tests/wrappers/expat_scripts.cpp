@@ -100,17 +100,30 @@ void note_position(script& s, XML_Parser parser) {
   s.note("at", CALL(XML_GetCurrentLineNumber)(parser), CALL(XML_GetCurrentColumnNumber)(parser),
          CALL(XML_GetCurrentByteIndex)(parser), CALL(XML_GetCurrentByteCount)(parser),
          static_cast<int>(status->parsing), status->finalBuffer, identify(XML_GetUserData(parser)));
+#ifdef COMPART_DETAIL_EXPAT_2_9
+  s.note("wide", CALL(XML_GetCurrentLineNumber64)(parser), CALL(XML_GetCurrentColumnNumber64)(parser),
+         CALL(XML_GetCurrentByteIndex64)(parser), CALL(XML_GetCurrentByteCount64)(parser));
+#endif
 }
 
-void note_context(script& s, XML_Parser parser) {
-  int *offset = s.unset_or_null<int>(), *size = s.unset_or_null<int>();
-  const char* input = CALL(XML_GetInputContext)(parser, offset, size);
+template <class Offset, class Size>
+void note_context_from(script& s, XML_Parser parser, auto get_context) {
+  auto* offset = s.unset_or_null<Offset>();
+  auto* size = s.unset_or_null<Size>();
+  const char* input = get_context(parser, offset, size);
   s.note_memory("offset", offset);
   s.note_memory("size", size);
   // Without the size, what comes before the event is still there.
-  const int* known = size != nullptr ? size : offset;
+  if (input == nullptr || (size == nullptr && offset == nullptr)) return s.note_memory("context", input, 0);
   s.note_memory("context", input,
-                input != nullptr && known != nullptr ? static_cast<std::size_t>(*known) : 0);
+                size != nullptr ? static_cast<std::size_t>(*size) : static_cast<std::size_t>(*offset));
+}
+
+void note_context(script& s, XML_Parser parser) {
+  note_context_from<int, int>(s, parser, CALL(XML_GetInputContext));
+#ifdef COMPART_DETAIL_EXPAT_2_9
+  note_context_from<std::int64_t, std::uint64_t>(s, parser, CALL(XML_GetInputContext64));
+#endif
 }
 
 template <int Twin>
@@ -231,8 +244,11 @@ XML_Status give(script& s, XML_Parser parser, std::span<const unsigned char> pie
 
 bool parse(script& s, XML_Parser parser, std::span<const unsigned char> rest) {
   XML_Status status = XML_STATUS_OK;
-  for (bool is_last = false; !is_last && status == XML_STATUS_OK;) {
-    const auto piece = rest.first(std::min(rest.size(), s.one_in(3) ? rest.size() : s.size_up_to(10)));
+  // The plain expat 2.9 crashes if an external entity's first piece is empty.
+  std::size_t least = state.parsers.size() > 1 ? 1 : 0;
+  for (bool is_last = false; !is_last && status == XML_STATUS_OK; least = 0) {
+    const auto piece =
+        rest.first(std::min(rest.size(), s.one_in(3) ? rest.size() : std::max(s.size_up_to(10), least)));
     rest = rest.subspan(piece.size());
     is_last = rest.empty() && s.one_in(2);
     for (status = give(s, parser, piece, is_last); status == XML_STATUS_SUSPENDED;
@@ -314,6 +330,19 @@ void set_options(script& s, XML_Parser parser) {
   if (s.one_in(4)) s.note("salt", CALL(XML_SetHashSalt)(parser, 1 + s.below(1'000)));
   if (s.one_in(2))
     s.note("entities", CALL(XML_SetParamEntityParsing)(parser, XML_PARAM_ENTITY_PARSING_ALWAYS));
+#ifdef COMPART_DETAIL_EXPAT_2_9
+  // Each key has one of the three types, and the other two are refused.
+  const auto key = static_cast<XML_Parser_Property>(1 + s.below(5));
+  const auto note_property = [&]<class Value>(auto set, auto get, Value value) {
+    s.note("set", static_cast<int>(set(parser, key, value)));
+    auto* got = s.unset_or_null<Value>();
+    s.note("get", static_cast<int>(get(parser, key, got)));
+    s.note_memory("property", got);
+  };
+  note_property(CALL(XML_SetPropertyBool), CALL(XML_GetPropertyBool), XML_FALSE);
+  note_property(CALL(XML_SetPropertyDouble), CALL(XML_GetPropertyDouble), 123.5);
+  note_property(CALL(XML_SetPropertyUInt64), CALL(XML_GetPropertyUInt64), std::uint64_t{1} << 40);
+#endif
 }
 
 void use_parsers_memory(script& s, XML_Parser parser) {

@@ -44,6 +44,12 @@ COMPART_WRAP(brotlidec, BrotliDecoderIsFinished,      (uses(state)),            
 COMPART_WRAP(brotlidec, BrotliDecoderGetErrorCode,    (uses(state)),                    fails_with(BROTLI_DECODER_ERROR_UNREACHABLE));
 COMPART_WRAP(brotlidec, BrotliDecoderErrorString,     (value),                          returns(constant(c_string)).fails_with_message());
 COMPART_WRAP(brotlidec, BrotliDecoderVersion,         (),                               cannot_fail);
+#ifdef SHARED_BROTLI_MAX_COMPOUND_DICTS  // 1.1
+COMPART_CALLBACK(brotlidec, on_metadata_start, brotli_decoder_metadata_start_func, (user_data)(value),                    cannot_fail);
+COMPART_CALLBACK(brotlidec, on_metadata,       brotli_decoder_metadata_chunk_func, (user_data)(in(length_at(2)))(value), cannot_fail);
+COMPART_WRAP(brotlidec, BrotliDecoderSetMetadataCallbacks, (uses(state))(callback(on_metadata_start))(callback(on_metadata))(user_data.kept()), fails_quietly);
+COMPART_WRAP(brotlidec, BrotliDecoderAttachDictionary, (uses(state))(value)(value)(in(length_at(2)).kept_for(3)), fails_with(BROTLI_FALSE));
+#endif
 
 COMPART_LIBRARY(brotlienc, "libbrotlienc.so.1", separates_user_data, shares_malloc);
 COMPART_DETAIL_BROTLI(brotlienc, BrotliEncoderState);
@@ -58,6 +64,12 @@ COMPART_WRAP(brotlienc, BrotliEncoderTakeOutput,      (uses(state))(inout),     
 COMPART_WRAP(brotlienc, BrotliEncoderIsFinished,      (uses(state)),                    fails_with(BROTLI_FALSE));
 COMPART_WRAP(brotlienc, BrotliEncoderHasMoreOutput,   (uses(state)),                    fails_with(BROTLI_FALSE));
 COMPART_WRAP(brotlienc, BrotliEncoderVersion,         (),                               cannot_fail);
+#ifdef SHARED_BROTLI_MAX_COMPOUND_DICTS
+COMPART_HANDLE(brotlienc, dictionary, BrotliEncoderPreparedDictionary);
+COMPART_WRAP(brotlienc, BrotliEncoderPrepareDictionary, (value)(value)(in(length_at(1)).kept())(value)(callback(alloc_hook))(callback(free_hook))(user_data.kept()), returns(creates(dictionary)).fails_with(nullptr));
+COMPART_WRAP(brotlienc, BrotliEncoderDestroyPreparedDictionary, (destroys(dictionary)), fails_quietly);
+COMPART_WRAP(brotlienc, BrotliEncoderAttachPreparedDictionary, (uses(state))(uses(dictionary).kept()), fails_with(BROTLI_FALSE));
+#endif
 
 #undef COMPART_DETAIL_BROTLI_BUFFERS
 #undef COMPART_DETAIL_BROTLI

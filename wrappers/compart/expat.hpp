@@ -24,6 +24,27 @@ XML_Bool XML_SetReparseDeferralEnabled(XML_Parser, XML_Bool);
 XML_Bool XML_SetHashSalt16Bytes(XML_Parser, const std::uint8_t*);
 }
 
+#if XML_MAJOR_VERSION * 100 + XML_MINOR_VERSION >= 209
+#define COMPART_DETAIL_EXPAT_2_9
+#elif defined(COMPART_DETAIL_PRELOAD)
+// A preload library meets newer versions than it was built with.
+#define COMPART_DETAIL_EXPAT_2_9
+enum XML_Prop_Error { XML_PROP_ERROR_PARSER_NULL = 4 };
+extern "C" {
+std::uint64_t XML_GetCurrentLineNumber64(XML_Parser);
+std::uint64_t XML_GetCurrentColumnNumber64(XML_Parser);
+std::uint64_t XML_GetCurrentByteCount64(XML_Parser);
+std::int64_t XML_GetCurrentByteIndex64(XML_Parser);
+const char* XML_GetInputContext64(XML_Parser, std::int64_t*, std::uint64_t*);
+XML_Prop_Error XML_GetPropertyBool(XML_Parser, unsigned, XML_Bool*);
+XML_Prop_Error XML_GetPropertyDouble(XML_Parser, unsigned, double*);
+XML_Prop_Error XML_GetPropertyUInt64(XML_Parser, unsigned, std::uint64_t*);
+XML_Prop_Error XML_SetPropertyBool(XML_Parser, unsigned, XML_Bool);
+XML_Prop_Error XML_SetPropertyDouble(XML_Parser, unsigned, double);
+XML_Prop_Error XML_SetPropertyUInt64(XML_Parser, unsigned, std::uint64_t);
+}
+#endif
+
 namespace compart::words::library_expat {
 // What the XML_GetUserData macro takes a parser to start with.
 struct parser_start {
@@ -136,6 +157,20 @@ COMPART_WRAP(expat, XML_SetBillionLaughsAttackProtectionMaximumAmplification, (u
 COMPART_WRAP(expat, XML_SetBillionLaughsAttackProtectionActivationThreshold,  (uses(parser))(value), fails_with(XML_FALSE));
 COMPART_WRAP(expat, XML_SetAllocTrackerMaximumAmplification,                  (uses(parser))(value), fails_with(XML_FALSE));
 COMPART_WRAP(expat, XML_SetAllocTrackerActivationThreshold,                   (uses(parser))(value), fails_with(XML_FALSE));
+
+#ifdef COMPART_DETAIL_EXPAT_2_9
+COMPART_WRAP(expat, XML_GetCurrentLineNumber64,   (uses(parser)),               fails_with(0));
+COMPART_WRAP(expat, XML_GetCurrentColumnNumber64, (uses(parser)),               fails_with(0));
+COMPART_WRAP(expat, XML_GetCurrentByteCount64,    (uses(parser)),               fails_with(0));
+COMPART_WRAP(expat, XML_GetCurrentByteIndex64,    (uses(parser)),               fails_with(-1));
+COMPART_WRAP(expat, XML_GetInputContext64,        (uses(parser))(inout)(inout.even_if_null()), returns(borrowed(in(length_at(2)))).fails_with(nullptr));
+COMPART_WRAP(expat, XML_GetPropertyBool,          (uses(parser))(value)(inout(fixed(1))), fails_with(XML_PROP_ERROR_PARSER_NULL));
+COMPART_WRAP(expat, XML_GetPropertyDouble,        (uses(parser))(value)(inout), fails_with(XML_PROP_ERROR_PARSER_NULL));
+COMPART_WRAP(expat, XML_GetPropertyUInt64,        (uses(parser))(value)(inout), fails_with(XML_PROP_ERROR_PARSER_NULL));
+COMPART_WRAP(expat, XML_SetPropertyBool,          (uses(parser))(value)(value), fails_with(XML_PROP_ERROR_PARSER_NULL));
+COMPART_WRAP(expat, XML_SetPropertyDouble,        (uses(parser))(value)(value), fails_with(XML_PROP_ERROR_PARSER_NULL));
+COMPART_WRAP(expat, XML_SetPropertyUInt64,        (uses(parser))(value)(value), fails_with(XML_PROP_ERROR_PARSER_NULL));
+#endif
 
 // Handlers
 COMPART_WRAP(expat, XML_SetElementHandler,               (uses(parser))(callback(on_element))(callback(on_name)), fails_quietly);

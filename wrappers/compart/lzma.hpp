@@ -185,6 +185,9 @@ COMPART_WRAP(lzma, lzma_block_buffer_bound,   (value), fails_with(0));
 COMPART_WRAP(lzma, lzma_easy_encoder_memusage,      (value),               amount);
 COMPART_WRAP(lzma, lzma_easy_decoder_memusage,      (value),               amount);
 COMPART_WRAP(lzma, lzma_raw_encoder_memusage,       (plain_chain<0>),      amount);
+#if LZMA_VERSION >= 50060002
+COMPART_WRAP(lzma, lzma_mt_block_size,              (plain_chain<0>),      amount);
+#endif
 COMPART_WRAP(lzma, lzma_raw_decoder_memusage,       (plain_chain<0>),      amount);
 COMPART_WRAP(lzma, lzma_stream_encoder_mt_memusage, (in(encoder_threads)), amount);
 
@@ -194,6 +197,14 @@ COMPART_WRAP(lzma, lzma_vli_size,   (value),                                    
 
 COMPART_WRAP(lzma, lzma_check_is_supported, (value),                          fails_with(0));
 COMPART_WRAP(lzma, lzma_check_size,         (value),                          fails_with(UINT32_MAX));
+#if LZMA_VERSION >= 50080002
+COMPART_WRAP(lzma, lzma_bcj_x86_encode,     (value)(inout(length_at(2)))(value), cannot_fail);
+COMPART_WRAP(lzma, lzma_bcj_x86_decode,     (value)(inout(length_at(2)))(value), cannot_fail);
+COMPART_WRAP(lzma, lzma_bcj_arm64_encode,   (value)(inout(length_at(2)))(value), cannot_fail);
+COMPART_WRAP(lzma, lzma_bcj_arm64_decode,   (value)(inout(length_at(2)))(value), cannot_fail);
+COMPART_WRAP(lzma, lzma_bcj_riscv_encode,   (value)(inout(length_at(2)))(value), cannot_fail);
+COMPART_WRAP(lzma, lzma_bcj_riscv_decode,   (value)(inout(length_at(2)))(value), cannot_fail);
+#endif
 COMPART_WRAP(lzma, lzma_crc32,              (in(length_at(1)))(value)(value), cannot_fail);
 COMPART_WRAP(lzma, lzma_crc64,              (in(length_at(1)))(value)(value), cannot_fail);
 

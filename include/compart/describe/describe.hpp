@@ -156,7 +156,7 @@ consteval verdict check_siblings(const shape& means, int position, const field* 
   for (const std::uint8_t key : means.keys) {
     bad_origin |=
         key != no_sibling && (key >= count || (items[key].type.is != type_facts::category::integer &&
-                                               items[key].means.is != kind::text));
+                                               items[key].means.is != kind::text && key != position));
   }
   const bool bad_cursor = means.moves != cursor::none && means.length.from != amount::source::sibling;
   return bad_origin || bad_cursor ? bad_sibling : verdict{};
