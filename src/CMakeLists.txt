@@ -113,13 +113,15 @@ target_compile_options(compart_wiping PRIVATE -D_GNU_SOURCE -O2 -fno-builtin -fn
 target_link_options(compart_wiping PRIVATE -fno-sanitize=all LINKER:-z,now)
 place_plug_in(wiping)
 
-pkg_check_modules(PYTHON QUIET IMPORTED_TARGET python3-embed pybind11)
-if(PYTHON_FOUND)
+pkg_check_modules(PYTHON QUIET IMPORTED_TARGET python3-embed)
+# Debian 13's pkg-config file for it has a wrong folder.
+find_path(PYBIND11_INCLUDE_DIR pybind11/embed.h)
+if(PYTHON_FOUND AND PYBIND11_INCLUDE_DIR)
   add_library(compart_python MODULE
     python/buffers.cpp python/interpreter.cpp python/patched_call.cpp python/plugin.cpp python/values.cpp)
   pkg_get_variable(python_home python3-embed prefix)
   target_compile_definitions(compart_python PRIVATE "COMPART_PYTHON_HOME=\"${python_home}\"")
-  target_include_directories(compart_python SYSTEM PRIVATE ${PYTHON_INCLUDE_DIRS})
+  target_include_directories(compart_python SYSTEM PRIVATE ${PYTHON_INCLUDE_DIRS} "${PYBIND11_INCLUDE_DIR}")
   target_link_libraries(compart_python PRIVATE compart::compart PkgConfig::PYTHON)
   set_target_properties(compart_python PROPERTIES UNITY_BUILD ON)
   place_plug_in(python)

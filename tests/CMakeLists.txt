@@ -28,8 +28,8 @@ target_link_libraries(compart_tests PRIVATE test_main test_children compart::zli
 compart_link_wrapped(compart_tests PRIVATE faulty hostile filing tally tuned)
 # lock/damage.cpp writes to the table of imports.
 target_link_options(compart_tests PRIVATE LINKER:-z,lazy)
-# Tests of the wrappers name deprecated functions, and clang warns in each template that is given one.
-target_compile_options(compart_tests PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
+# Tests of the wrappers call every function, and each new version of a library deprecates some.
+target_compile_options(compart_tests PRIVATE -Wno-deprecated-declarations)
 add_library(keeper SHARED helper/keeper.c)
 add_library(roaming SHARED sealed/roaming.c)
 never_sanitize(keeper roaming)

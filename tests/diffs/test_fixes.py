@@ -71,7 +71,9 @@ class Fixes(DiffCase):
         self.assertEqual(self.listed("new strings"), ['"456"', '"77"', '"pass"'])
         self.assertIn("neighbour", self.listed("new variables"))
         self.assertEqual(self.listed("new imports"), ["opterr", "strtol"])
-        self.assertEqual((len(self.listed("new functions")), self.printed.stderr), (1, ""))
+        # From gcc 14 on, the old build has folded these two into their callers.
+        new = {each.partition(".")[0] for each in self.listed("new functions")} - {"tiny", "imported"}
+        self.assertEqual((new, self.printed.stderr), ({"added"}, ""))
         program = self.start(old)
         self.assertEqual(compart("apply", program.pid, patch), '"fix" applied\n')
         [shown] = status(program.pid)["patches"]

@@ -244,7 +244,10 @@ TEST_CASE("a call that fails inside stdio leaves no stream locked") {
         std::FILE* file = std::fopen("/dev/null", "w");
         std::thread{[] {}}.join();  // glibc does not lock until there has been a second thread
         EXPECT(std::fputs("start", file) >= 0 && faulty_print_at(file, number_of(secret_in_safe())) == -1);
-        std::thread{[&] { EXPECT(ftrylockfile(file) == 0); }}.join();
+        std::thread{[&] {
+          EXPECT(ftrylockfile(file) == 0);
+          funlockfile(file);
+        }}.join();
       },
       failing));
 }

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from rig.build import protected
-from support.driving import BACKEND, Case, run
+from support.driving import BACKEND, Case, run, without_notice_on_openssl
 
 PILLOW = """
 import hashlib, io, sys
@@ -58,6 +58,7 @@ class Programs(Case):
                 stats.unlink(missing_ok=True)
                 gate = ["env", f"COMPART_ON_VIOLATION={action}", *protected(BACKEND, "--stats", stats)]
                 ended = run(*gate, *command, text=False, cwd=self.folder)
+                ended.stderr = without_notice_on_openssl(ended.stderr)
                 self.assertEqual(ended.returncode, status, ended.stderr)
                 self.assertTrue(ended.stdout == plain.stdout, ended.stderr)
                 self.assertEqual(
@@ -114,7 +115,9 @@ class Programs(Case):
                 ["-bmp", "-external_memory", "1"],
             ):
                 self.same("webp", "dwebp", file, *more, "-o", "-")
-        self.same("webp", "dwebp", self.cut(file), "-o", "-", status=255)
+        failure = run("dwebp", self.folder / "missing").returncode  # it differs between versions
+        self.assertNotEqual(failure, 0)
+        self.same("webp", "dwebp", self.cut(file), "-o", "-", status=failure)
         self.same(
             "jpeg",
             "cwebp",

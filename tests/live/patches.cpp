@@ -179,6 +179,8 @@ TEST_CASE("10,000 cycles of apply and revert under calling threads give no wrong
                descriptors = descriptor_count();
     cycle(10'000);
 
+    fmt::print("{} KiB, {} mappings and {} descriptors more\n", process_status("VmRSS") - resident,
+               mapping_count() - mappings, descriptor_count() - descriptors);
     EXPECT(process_status("VmRSS") - resident < 1'024 && mapping_count() - mappings < 16 &&
            descriptor_count() == descriptors);
   };

@@ -36,12 +36,22 @@ environment with_inherited(environment variables) {
   return variables;
 }
 
+// From 3.2 on it imports two functions of zstd that have no description, and an isolated zstd says so.
+void drop_notice_on_openssl(std::string& output) {
+  const std::size_t found = output.find("/libcrypto.so.3 imports ZSTD_create");
+  if (found == std::string::npos) return;
+  const std::size_t start = output.rfind("compart: zstd runs in ", found);
+  output.erase(start, output.find('\n', found) + 1 - start);
+}
+
 }  // namespace
 
 ending run(const std::vector<std::string>& command, const environment& variables) {
   const rlimit no_core{0, RLIM_INFINITY};
   setrlimit(RLIMIT_CORE, &no_core);
-  return compart::cli::run_to_end(command, with_inherited(variables));
+  ending end = compart::cli::run_to_end(command, with_inherited(variables));
+  drop_notice_on_openssl(end.output);
+  return end;
 }
 
 ending in_child(void (*body)(int), int argument, const environment& variables) {

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import unittest
@@ -17,6 +18,12 @@ IS_ISOLATED = BACKEND in ("sealed", "process")
 def run(*words, **options):
     options = {"capture_output": True, "text": True, "timeout": 900, **options}
     return subprocess.run([str(each) for each in words], check=False, **options)
+
+
+def without_notice_on_openssl(said):
+    """From 3.2 on it imports two functions of zstd that have no description, and an isolated zstd says so."""
+    notice = r"compart: zstd runs in [^\n]*libcrypto\S* imports (ZSTD_create.Stream_advanced[,.] ?){2}\n"
+    return re.sub(notice, "", said) if isinstance(said, str) else re.sub(notice.encode(), b"", said)
 
 
 class Case(unittest.TestCase):

@@ -16,6 +16,8 @@ endforeach()
 add_executable(fibers fibers.c)
 target_link_libraries(fibers PRIVATE "${COMPART_expat_LIBRARY}" "${COMPART_png_LIBRARY}" "${COMPART_zlib_LIBRARY}")
 target_compile_definitions(fibers PRIVATE _GNU_SOURCE)
+# expat 2.9 has a new name for a function that it calls.
+target_compile_options(fibers PRIVATE -Wno-deprecated-declarations)
 
 add_executable(prologues prologues.c)
 target_link_options(prologues PRIVATE LINKER:--build-id=0x0123456789abcdef)

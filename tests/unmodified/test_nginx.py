@@ -9,7 +9,7 @@ from rig.build import BUILD, compart, protected, status, system_zlib
 from rig.load import Load
 from rig.server import children_of, family_of, wait_until
 from rig.web import Nginx
-from support.driving import BACKEND, Case, run
+from support.driving import BACKEND, Case, run, without_notice_on_openssl
 
 PIECE = 16
 PAGE = 4_096
@@ -58,7 +58,7 @@ class StockNginx(Case):
         workers = status(server.pid)["workers"]
         self.assertEqual([each["libraries"][0]["backend"] for each in workers], [BACKEND] * 2)
         self.assertGreater(sum(each["calls"] for each in workers), 3 * outcome.requests)
-        self.assertNotIn("compart: ", server.log)
+        self.assertNotIn("compart: ", without_notice_on_openssl(server.log))
 
     def pieces_found(self, prefix, by_password=False):
         server = self.started(SCANNING + prefix)
@@ -130,7 +130,8 @@ class StockNginx(Case):
 
         def is_upgraded(_):
             for worker in status(server.pid)["workers"]:
-                serving = [each for each in worker["libraries"][0]["copies"] if each["takes_new_handles"]]
+                [zlib] = (each for each in worker["libraries"] if each["name"] == "zlib")
+                serving = [each for each in zlib["copies"] if each["takes_new_handles"]]
                 self.assertEqual(serving[0]["upgrade"], "newer")
 
         self.assertNotEqual(usual[2], fast)

@@ -8,9 +8,6 @@
 
 #define CALL(name) PLAIN_OR_WRAPPED(s.wrapped, "libpng16.so.16", name)
 
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-
 namespace png_extensions {
 
 // Hooks that know each of their blocks, none of which free() would take.
@@ -513,5 +510,4 @@ TEST_CASE("taking over what stands in for a hook's blocks gets a message") {
 
 }  // namespace png_extensions
 
-#pragma GCC diagnostic pop
 #undef CALL

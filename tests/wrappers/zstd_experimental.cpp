@@ -4,9 +4,6 @@
 
 #define CALL(name) ZSTD(s.wrapped, name)
 
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
-
 namespace zstd_experimental {
 
 // Empty if the call failed.
@@ -217,5 +214,4 @@ TEST_CASE("zstd trains the plain library's dictionaries", "[any][property]") { c
 
 }  // namespace zstd_experimental
 
-#pragma GCC diagnostic pop
 #undef CALL
