@@ -119,6 +119,7 @@ namespace compart {
 
 struct [[maybe_unused]] patch {
   void revert() noexcept {}
+  // NOLINTNEXTLINE(readability-convert-member-functions-to-static): as in the real one
   [[nodiscard]] bool active() const noexcept { return false; }
 };
 

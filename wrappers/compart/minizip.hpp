@@ -12,11 +12,6 @@
 #elif defined(_zip64_H) || defined(MZ_COMPAT_H)
 #error "compart needs zlib's own minizip, not minizip-ng"
 #else
-#include <compart/zlib.hpp>
-// After the C library's headers, since ioapi.h redefines their feature macros.
-#include <minizip/unzip.h>
-#include <minizip/zip.h>
-
 #include <compart/added.hpp>
 #include <compart/minizip/files.hpp>
 
