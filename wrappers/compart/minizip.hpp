@@ -4,6 +4,7 @@
 
 #include <compart/zlib.hpp>
 
+// After the C library's headers, since ioapi.h redefines their feature macros.
 #include <minizip/unzip.h>
 #include <minizip/zip.h>
 
