@@ -42,13 +42,15 @@ class Linked(Suite, Project):
         self.on_each_backend(lambda prefix: check([*prefix[:2], helpers]))
 
     def check_examples(self, language, *settings):
+        # minigzip defines its functions in the old style, which is not C++.
+        examples = {file: steps for file, steps in STEPS.items() if language == "C" or "minigzip" not in file}
         lines = [
             "find_package(compart REQUIRED)",
             "find_package(ZLIB REQUIRED)",
             "add_definitions(-DTEST -w)",
             *settings,
         ]
-        for file in STEPS:
+        for file in examples:
             name, source = Path(file).stem, self.source("zlib") / file
             lines += [
                 f'set_source_files_properties("{source}" "{LEAKING}" PROPERTIES LANGUAGE {language}',
@@ -59,7 +61,7 @@ class Linked(Suite, Project):
                 f"compart_protect({name} LIBRARIES zlib)",
             ]
         built = self.build("\n".join(lines), languages=language)
-        for file, steps in STEPS.items():
+        for file, steps in examples.items():
             name = Path(file).stem
             with self.subTest(name):
                 # Some print their own path.
