@@ -21,7 +21,7 @@ COMPART_LIBRARY(application, nullptr);
 // The body is weak, since a patch file has none.
 #define COMPART_DETAIL_PATCHABLE(name, parameters, outcome, count)                                     \
   [[gnu::weak]] decltype(::name) COMPART_BODY(name);                                                   \
-  COMPART_DETAIL_FIND(application, name)                                                               \
+  COMPART_DETAIL_FIND(application, name, count)                                                        \
   using compart_##name##_type = decltype(::name);                                                      \
   COMPART_DETAIL_GATE(application, name, parameters, outcome, COMPART_DETAIL_FIXED, count,             \
                       &::COMPART_BODY(name))                                                           \

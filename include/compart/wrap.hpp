@@ -206,10 +206,17 @@
                                    compart_##name##_binding BOOST_PP_ENUM_TRAILING_PARAMS(count, a), \
                                    +rest.list);
 
-// Nothing else names the function, so a misspelt one is one error.
-#define COMPART_DETAIL_FIND(library, name)                               \
-  COMPART_DETAIL_IN(                                                     \
-      library, inline constexpr auto compart_##name##_address = &::name; \
+// Nothing else names the function. A misspelt one finds a stand-in, so that no flood of errors follows.
+#define COMPART_DETAIL_FIND(library, name, count)                                                         \
+  COMPART_DETAIL_IN(                                                                                      \
+      library,                                                                                            \
+      namespace compart_##name##_search {                                                                 \
+        extern ::compart::detail::undeclared_function<count> name;                                        \
+        namespace found {                                                                                 \
+        using ::name;                                                                                     \
+        inline constexpr auto compart_address = &name;                                                    \
+        }                                                                                                 \
+      } inline constexpr auto compart_##name##_address = compart_##name##_search::found::compart_address; \
       using compart_##name##_type = std::remove_pointer_t<decltype(compart_##name##_address)>;)
 
 // Defines the function's record and its gate. `second_address` follows the gate's in the record.
@@ -253,7 +260,7 @@
   _Pragma("GCC diagnostic ignored \"-Wdeprecated-declarations\"")               \
   _Pragma("GCC diagnostic ignored \"-Wignored-attributes\"")                    \
   _Pragma("GCC diagnostic ignored \"-Wredundant-decls\"")                       \
-  COMPART_DETAIL_FIND(library, name) \
+  COMPART_DETAIL_FIND(library, name, count) \
   COMPART_DETAIL_GATE(library, name, parameters, outcome, FORM, count, +compart_##name##_address) \
   COMPART_DETAIL_EXPORT_AS(name, ::compart::words::library_##library::compart_##name##_type, compart_gate_##name);                             \
   COMPART_DETAIL_LOOKUP(library, name);                                         \

@@ -178,6 +178,13 @@ template <class Function, std::size_t Index>
 using parameter_of =
     decltype(nth_parameter<Index>(static_cast<typename c_function<Function>::type*>(nullptr)));
 
+template <std::size_t... Index>
+auto function_of_numbers(std::index_sequence<Index...>) -> int (*)(decltype(Index)...);
+
+template <std::size_t Arity>
+using undeclared_function =
+    std::remove_pointer_t<decltype(function_of_numbers(std::make_index_sequence<Arity>{}))>;
+
 }  // namespace compart::detail
 #pragma GCC visibility pop
 #pragma GCC diagnostic pop
