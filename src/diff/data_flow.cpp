@@ -119,11 +119,17 @@ register_set data_flow::changed_by(const item& function) const {
 }
 
 register_set data_flow::live_at(const item& function, std::size_t position, bool surely) const {
+  return live_at(function, position, surely, part::low_byte) |
+         live_at(function, position, surely, part::rest);
+}
+
+register_set data_flow::live_at(const item& function, std::size_t position, bool surely, part of) const {
   register_set live = 0;
   walk(function, position, registers::scratch, [&](const instruction& one, register_set unwritten) {
-    live |= unwritten & (one.reads | one.points_with);
+    live |= unwritten & (of == part::low_byte ? one.reads | one.points_with : one.reads_beyond_low_byte);
     if (one.goes == flow::returns && !surely) live |= unwritten & registers::results;
-    if (!leaves(function, one)) return unwritten & ~one.overwrites;
+    if (!leaves(function, one))
+      return unwritten & ~one.overwrites & ~(of == part::low_byte ? one.overwrites_low_byte : 0);
     const item* callee = build_.callee_of(function, one);
     if (!surely) live |= unwritten & (callee != nullptr ? arguments_of(*callee) : registers::arguments);
     if (surely && callee != nullptr && callee != &function) live |= unwritten & sure_arguments_of(*callee);

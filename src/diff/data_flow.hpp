@@ -36,6 +36,10 @@ class data_flow {
   [[nodiscard]] bool leaves(const item& function, const instruction& one) const;
 
  private:
+  // Compilers keep a flag in a register's low byte, and leave the rest of it as it was.
+  enum class part : std::uint8_t { low_byte, rest };
+
+  [[nodiscard]] register_set live_at(const item& function, std::size_t position, bool surely, part of) const;
   // Takes a set of registers along every path, until step(instruction, set) returns an empty one.
   template <class Step>
   void walk(const item& function, std::size_t start, register_set first, Step step) const;

@@ -18,7 +18,8 @@ struct instruction {
   register_set reads = 0;                   // for their values
   register_set points_with = 0;             // to memory that it reads or writes
   register_set writes = 0, overwrites = 0;  // the second leaves nothing of the old value
-  std::uint32_t first_reference = 0;        // among its function's
+  register_set reads_beyond_low_byte = 0, overwrites_low_byte = 0;
+  std::uint32_t first_reference = 0;  // among its function's
   std::uint16_t operation = 0;
   std::uint8_t length = 0, reference_count = 0;
   flow goes = flow::next;

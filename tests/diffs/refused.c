@@ -137,7 +137,18 @@ APART static int configure(int value) {
   return one;
 }
 
+// The fourth argument would come in rcx.
+APART int use_register(int value) {
+#ifdef FLAG_IN_A_BYTE
+  __asm__("sete %%cl; add %%cl, %b0" : "+a"(value) : : "rcx");
+#elif defined(REST_OF_A_REGISTER)
+  __asm__("sete %%cl; add %%ecx, %0" : "+a"(value) : : "rcx");
+#endif
+  return value + one;
+}
+
 const char* ask(const char* question) {
+  ANSWER(scratch, use_register(one));
   ANSWER(account, use_account());
   ANSWER(local, use_local());
   ANSWER(buffer, snprintf(buffer, sizeof buffer, "%d", one));

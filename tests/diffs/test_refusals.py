@@ -52,6 +52,14 @@ class Refusals(DiffCase):
                     (self.listed("changed functions"), bool(self.printed.stderr)), ([changed], "line" in changed)
                 )
 
+    def test_a_flag_in_the_low_byte_of_a_register_is_no_argument(self):
+        old, with_flag, with_argument = (
+            self.build(name, SOURCES, f"-D{name}", compiler="clang")
+            for name in ("OLD", "FLAG_IN_A_BYTE", "REST_OF_A_REGISTER")
+        )
+        self.refused_diff("an argument that old callers may not pass", old, with_argument, "--only", "use_register")
+        self.diff(old, with_flag, "--only", "use_register")
+
     def test_a_variable_that_the_old_build_lacks_is_warned_of(self):
         for compiler in ("gcc", "clang"):
             self.diff(*(self.build(name, SOURCES, f"-D{name}", compiler=compiler) for name in ("OLD", "FIRST_READ")))

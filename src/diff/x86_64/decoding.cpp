@@ -56,7 +56,13 @@ struct full_instruction : ZydisDecodedInstruction {
 void note_register(const ZydisDecodedOperand& operand, instruction& made) {
   const register_set named = registers::of(operand.reg.value);
   const ZydisRegisterClass family = ZydisRegisterGetClass(operand.reg.value);
-  if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0) made.reads |= named;
+  const bool is_low_byte = family == ZYDIS_REGCLASS_GPR8 &&
+                           (operand.reg.value < ZYDIS_REGISTER_AH || operand.reg.value > ZYDIS_REGISTER_BH);
+  if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0) {
+    made.reads |= named;
+    made.reads_beyond_low_byte |= is_low_byte ? 0 : named;
+  }
+  if ((operand.actions & ZYDIS_OPERAND_ACTION_WRITE) != 0 && is_low_byte) made.overwrites_low_byte |= named;
   if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0) made.writes |= named;
   if ((operand.actions & ZYDIS_OPERAND_ACTION_WRITE) != 0 && operand.size >= 32) made.overwrites |= named;
   if (family == ZYDIS_REGCLASS_YMM) made.writes |= registers::wide_vectors;
@@ -66,6 +72,7 @@ void note_register(const ZydisDecodedOperand& operand, instruction& made) {
 void note_memory(const ZydisDecodedOperand& operand, instruction& made) {
   const register_set named = registers::of(operand.mem.base) | registers::of(operand.mem.index);
   (operand.mem.type == ZYDIS_MEMOP_TYPE_AGEN ? made.reads : made.points_with) |= named;
+  made.reads_beyond_low_byte |= named;
   made.stores |= (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
   made.reaches_back |= operand.mem.disp.value < 0;
   if (operand.size >= 128 && (named & (registers::rsp | registers::rbp)) != 0)
@@ -84,7 +91,7 @@ instruction summary_of(const full_instruction& read) {
     if (each.type == ZYDIS_OPERAND_TYPE_MEMORY) note_memory(each, made);
   }
   if (read.clears_register()) {
-    made.reads = 0;
+    made.reads = made.reads_beyond_low_byte = 0;
     made.compares = false;
   }
   return made;
