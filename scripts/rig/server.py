@@ -23,18 +23,23 @@ def wait_until(condition: Callable[[], object], seconds: float = 60) -> None:
         time.sleep(0.02)
 
 
+def state_and_parent_of(pid: int) -> tuple[str, int]:
+    state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
+    return state, int(parent)
+
+
 def state_of(pid: int) -> str:
     """The kernel's letter: S while it waits, T when stopped, Z when it has ended."""
-    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    return state_and_parent_of(pid)[0]
 
 
 def children_of(pid: int) -> list[int]:
     found = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
+    for each in (int(folder.name) for folder in Path("/proc").glob("[0-9]*")):
         with suppress(OSError):
-            state, parent = stat.read_text().rpartition(")")[2].split()[:2]
-            if int(parent) == pid and state != "Z":
-                found.append(int(stat.parent.name))
+            state, parent = state_and_parent_of(each)
+            if parent == pid and state != "Z":
+                found.append(each)
     return sorted(found)
 
 

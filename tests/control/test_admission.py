@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from rig.build import BUILD
+from rig.server import children_of
 from support.driving import Case, run
 
 OWNER, STRANGER, NOBODY = 54321, 54322, 65534
@@ -42,10 +43,6 @@ def as_user(user):
 
 def in_user_namespace(seen_as):
     return [*as_user(OWNER), "unshare", "--user", f"--map-user={seen_as}", f"--map-group={seen_as}", "--keep-caps"]
-
-
-def children_of(pid):
-    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 class Admission(Case):
