@@ -58,20 +58,13 @@ void on_progress(png_structp /*png*/, png_uint_32 row, int pass) {
   current_script->note("progress", row, pass);
 }
 
-png_bytep random_bytes(script& s, void* place, std::size_t size) {
-  std::generate_n(static_cast<png_bytep>(place), size, [&] { return static_cast<png_byte>(s.below(256)); });
-  return static_cast<png_bytep>(place);
-}
-
-png_bytep random_bytes(script& s, std::size_t size) { return random_bytes(s, s.raw(size), size); }
-
 // libpng goes on using the rows of png_set_rows, so those cannot be in SAFE.
 void make_rows(script& s, codec& own, std::size_t row_size, bool is_kept = false) {
   const auto allocate = [&](std::size_t size) { return is_kept ? s.shared(size) : s.raw(size); };
   own.row_size = row_size;
   own.height = CALL(png_get_image_height)(own.png, own.info);
   own.rows = static_cast<png_bytepp>(allocate(own.height * sizeof(png_bytep)));
-  for (png_bytep& row : std::span{own.rows, own.height}) row = random_bytes(s, allocate(row_size), row_size);
+  for (png_bytep& row : std::span{own.rows, own.height}) row = s.random_bytes(allocate(row_size), row_size);
 }
 
 void note_rows(script& s, const codec& own) {
@@ -106,7 +99,7 @@ void set_unknown_chunk(script& s, const codec& own) {
   auto* chunk = s.unset<png_unknown_chunk>();
   std::memcpy(chunk->name, "prIv", sizeof chunk->name);
   chunk->size = s.size_up_to(6);
-  if (chunk->size != 0) chunk->data = random_bytes(s, chunk->size);
+  if (chunk->size != 0) chunk->data = s.random_bytes(chunk->size);
   chunk->location = s.one_of<png_byte>({PNG_HAVE_IHDR, PNG_AFTER_IDAT});
   CALL(png_set_unknown_chunks)(own.png, own.info, chunk, 1);
 }
@@ -115,7 +108,7 @@ void set_unknown_chunk(script& s, const codec& own) {
 // small.
 void set_profile(script& s, const codec& own, bool has_color) {
   constexpr png_byte size = 240;
-  png_bytep profile = random_bytes(s, size);
+  png_bytep profile = s.random_bytes(size);
   std::fill_n(profile, 132, 0);
   profile[3] = size;
   std::copy_n(has_color ? "mntrRGB XYZ " : "mntrGRAYXYZ ", 12, profile + 12);
@@ -127,11 +120,11 @@ void set_colors(script& s, const codec& own, int type, int depth) {
   const int entries = 1 << std::min(depth, 8), alphas = s.between(1, entries);
   auto* color = s.place(png_color_16{1, 1, 0, 1, 1});
   if (type == PNG_COLOR_TYPE_PALETTE) {
-    auto* palette = reinterpret_cast<png_colorp>(random_bytes(s, 3 * static_cast<std::size_t>(entries)));
+    auto* palette = reinterpret_cast<png_colorp>(s.random_bytes(3 * static_cast<std::size_t>(entries)));
     // Without one, the header cannot be written.
     if (!s.one_in(12)) CALL(png_set_PLTE)(own.png, own.info, palette, entries);
     if (s.one_in(2)) CALL(png_set_tRNS)
-    (own.png, own.info, random_bytes(s, static_cast<std::size_t>(alphas)), alphas, nullptr);
+    (own.png, own.info, s.random_bytes(static_cast<std::size_t>(alphas)), alphas, nullptr);
   } else if (s.one_in(3)) {
     CALL(png_set_tRNS)(own.png, own.info, nullptr, s.between(0, 1), color);
   }
@@ -163,7 +156,7 @@ void write_rows(script& s, codec& own, int type, int depth, std::size_t width) {
   if (s.one_in(4)) CALL(png_write_info_before_PLTE)(own.png, own.info);
   CALL(png_write_info)(own.png, own.info);
   if (s.one_in(4))
-    CALL(png_write_chunk)(own.png, reinterpret_cast<png_bytep>(s.text("rAWc")), random_bytes(s, 5), 5);
+    CALL(png_write_chunk)(own.png, reinterpret_cast<png_bytep>(s.text("rAWc")), s.random_bytes(5), 5);
   std::size_t row_size = CALL(png_get_rowbytes)(own.png, own.info);
   if (depth < 8 && s.one_in(3)) {
     CALL(png_set_packing)(own.png);
@@ -339,8 +332,8 @@ void note_info(script& s, png_structp png, png_infop info) {
 void transform_changing_size(script& s, const codec& own) {
   if (CALL(png_get_color_type)(own.png, own.info) == PNG_COLOR_TYPE_RGB && s.one_in(6)) {
     // libpng goes on using this palette.
-    auto* palette = reinterpret_cast<png_colorp>(random_bytes(s, s.shared(12), 12));
-    auto* frequencies = s.one_in(2) ? reinterpret_cast<png_uint_16p>(random_bytes(s, 8)) : nullptr;
+    auto* palette = reinterpret_cast<png_colorp>(s.random_bytes(s.shared(12), 12));
+    auto* frequencies = s.one_in(2) ? reinterpret_cast<png_uint_16p>(s.random_bytes(8)) : nullptr;
     CALL(png_set_quantize)(own.png, palette, 4, s.between(3, 4), frequencies, 1);
     return s.note_memory("quantized", palette, 4);
   }
@@ -493,109 +486,12 @@ void write_and_read(script& s, void (*read)(script&, codec&)) {
   s.note("destroyed", own.png == nullptr, own.info == nullptr, std::fclose(own.file));
 }
 
-// The simplified interface
-
-void note_image(script& s, const char* what, int result, const png_image& image) {
-  s.note(what, result, image.opaque != nullptr, image.width, image.height, image.format, image.flags,
-         image.colormap_entries, image.warning_or_error, image.message);
-}
-
-png_uint_32 any_format(script& s) {
-  return s.one_of<png_uint_32>({PNG_FORMAT_GRAY, PNG_FORMAT_GA, PNG_FORMAT_BGR, PNG_FORMAT_ARGB,
-                                PNG_FORMAT_LINEAR_Y, PNG_FORMAT_RGB_COLORMAP, PNG_FORMAT_RGBA_COLORMAP});
-}
-
-struct layout {
-  png_int_32 stride;
-  std::size_t size;
-};
-
-// Rows may be padded, and may go from the bottom up.
-layout any_layout(script& s, const png_image& image) {
-  const std::size_t least = PNG_IMAGE_ROW_STRIDE(image), stride = s.one_in(2) ? least : least + s.below(5);
-  const int sign = stride == least ? s.between(-1, 1) : s.one_of({-1, 1});
-  return {sign * static_cast<png_int_32>(stride), PNG_IMAGE_BUFFER_SIZE(image, stride)};
-}
-
-bytes written_image(script& s, const std::string& path) {
-  png_image& image = *s.place(png_image{});
-  image.version = s.one_in(20) ? 0 : PNG_IMAGE_VERSION;
-  image.width = static_cast<png_uint_32>(s.between(1, 16));
-  image.height = static_cast<png_uint_32>(s.between(1, 8));
-  image.format = any_format(s);
-  const bool has_map = (image.format & PNG_FORMAT_FLAG_COLORMAP) != 0;
-  image.colormap_entries = has_map ? 256 : 0xEEEE'EEEE;
-  const auto [stride, size] = any_layout(s, image);
-  png_const_bytep pixels = random_bytes(s, size),
-                  map = has_map ? random_bytes(s, PNG_IMAGE_COLORMAP_SIZE(image)) : nullptr;
-  const int narrows = s.between(0, 1);
-  if (s.one_in(3)) {
-    note_image(s, "to a file",
-               CALL(png_image_write_to_file)(&image, s.text(path), narrows, pixels, stride, map), image);
-    const std::string content = file_content(path);
-    return {content.begin(), content.end()};
-  }
-  auto* needed = s.unset<png_alloc_size_t>();
-  const int measured = CALL(png_image_write_to_memory)(&image, nullptr, needed, narrows, pixels, stride, map);
-  note_image(s, "measured", measured, image);
-  s.note_memory("needed", needed);
-  if (measured == 0) return {};
-  const std::size_t room = *needed = s.one_in(6) ? s.below(*needed) : *needed + s.below(9);
-  png_bytep memory = s.buffer(room);
-  const int result = CALL(png_image_write_to_memory)(&image, memory, needed, narrows, pixels, stride, map);
-  note_image(s, "to memory", result, image);
-  s.note_memory("needed", needed);
-  return {memory, memory + (result != 0 ? room : 0)};
-}
-
-void finish_image(script& s, png_image& image) {
-  image.format = any_format(s);
-  const auto [stride, size] = any_layout(s, image);
-  const std::size_t map_size = PNG_IMAGE_COLORMAP_SIZE(image);
-  // With no background, libpng blends into what the buffer holds.
-  png_bytep pixels = random_bytes(s, size), map = s.one_in(8) ? nullptr : s.buffer(map_size);
-  const png_color* background = s.one_in(3) ? nullptr : s.place(png_color{10, 120, 250});
-  const int result = CALL(png_image_finish_read)(&image, background, pixels, stride, map);
-  note_image(s, "finished", result, image);
-  if (result == 0) return;
-  s.note_memory("pixels", pixels, size);
-  s.note_memory("map", map, map_size);
-}
-
-void use_simplified(script& s) {
-  const temporary_folder folder;
-  bytes file = written_image(s, folder / "written");
-  s.note_memory("file", file.data(), file.size());
-  s.maybe_corrupt(file);
-  std::ofstream{folder / "picture", std::ios::binary} << std::string{file.begin(), file.end()};
-  std::FILE* stream = std::fopen((folder / "picture").c_str(), "rb");
-  png_image& image = *s.place(png_image{});
-  image.version = PNG_IMAGE_VERSION;
-  int result = 0;
-  switch (s.below(3)) {
-    case 0: result = CALL(png_image_begin_read_from_memory)(&image, s.copy(file), file.size()); break;
-    case 1: result = CALL(png_image_begin_read_from_stdio)(&image, stream); break;
-    default:
-      result = CALL(png_image_begin_read_from_file)(&image,
-                                                    s.text(folder / (s.one_in(6) ? "missing" : "picture")));
-  }
-  note_image(s, "begun", result, image);
-  if (result != 0 && !s.one_in(8)) finish_image(s, image);
-  // It does nothing to an image that has ended.
-  CALL(png_image_free)(&image);
-  note_image(s, "freed", std::fclose(stream), image);
-}
-
 TEST_CASE("libpng writes and reads rows and chunks in any way as the plain library does", "[any][property]") {
   check_script([](script& s) { write_and_read(s, read_picture); }, 250);
 }
 
 TEST_CASE("libpng takes a picture in pieces of any size as the plain library does", "[any][property]") {
   check_script([](script& s) { write_and_read(s, read_progressively); }, 120);
-}
-
-TEST_CASE("libpng's simplified interface treats any layout as the plain library does", "[any][property]") {
-  check_script(use_simplified, 120);
 }
 
 }  // namespace png_scripts

@@ -77,6 +77,12 @@ class script {
     return new (raw(sizeof(T))) T(value);
   }
   unsigned char* buffer(std::size_t size) { return static_cast<unsigned char*>(raw(size)); }
+  unsigned char* random_bytes(std::size_t size) { return random_bytes(raw(size), size); }
+  unsigned char* random_bytes(void* place, std::size_t size) {
+    auto* first = static_cast<unsigned char*>(place);
+    std::generate_n(first, size, [&] { return static_cast<unsigned char>(below(256)); });
+    return first;
+  }
   unsigned char* copy(std::span<const unsigned char> content) {
     unsigned char* placed = buffer(content.size());
     std::copy(content.begin(), content.end(), placed);
