@@ -15,6 +15,18 @@ namespace compart::detail {
 
 inline constinit checked<void*> next_sigaction, next_sigmask, next_attribute_mask;
 
+[[gnu::cold, gnu::noinline]] inline int change_alternate_stack(const stack_t* wanted, stack_t& before) {
+  if (!compart_module.started) return static_cast<int>(syscall(SYS_sigaltstack, wanted, &before));
+  const handlers_postponed whole;
+  if (syscall(SYS_sigaltstack, wanted, &before) != 0) return -1;
+  const key_opened open;
+  if (thread_record* record = record_of_this_thread()) {
+    before = record->alternate.as_application_sees(before);
+    if (wanted != nullptr && handles_faults() && !borrows_parents_memory()) record->alternate.ensure_room();
+  }
+  return 0;
+}
+
 extern "C" {
 
 [[gnu::used, gnu::cold, gnu::noinline]] inline int compart_sigaction(int signal,
@@ -65,21 +77,23 @@ extern "C" {
   return next(attributes, &wanted);
 }
 
-[[gnu::used, gnu::cold, gnu::noinline]] inline int compart_sigaltstack(const stack_t* wanted,
-                                                                       stack_t* previous) noexcept {
-  if (!compart_module.started) return static_cast<int>(syscall(SYS_sigaltstack, wanted, previous));
-  stack_t before{};
-  const handlers_postponed whole;
-  if (syscall(SYS_sigaltstack, wanted, &before) != 0) return -1;
-  {
-    const key_opened open;
-    if (thread_record* record = record_of_this_thread()) {
-      before = record->alternate.as_application_sees(before);
-      if (wanted != nullptr && handles_faults() && !borrows_parents_memory()) record->alternate.ensure_room();
-    }
+// ASan calls this before each function that does not return, ours too, and after a cancellation, when the
+// stack still has the marks of frames that are gone.
+[[gnu::used, gnu::cold, gnu::noinline, gnu::no_sanitize_address]] inline int compart_sigaltstack(
+    const stack_t* wanted, stack_t* previous) noexcept {
+  static constinit thread_local bool is_under_way;
+  const bool is_sanitized = os::has_address_sanitizer();
+  if (is_sanitized && is_under_way) return static_cast<int>(syscall(SYS_sigaltstack, wanted, previous));
+  stack_t before;
+  if (is_sanitized) {
+    is_under_way = true;
+    constexpr std::size_t reach = 2'048;
+    __asan_unpoison_memory_region(bytes_at(address_of(&before + 1) - reach), reach);
   }
-  if (previous != nullptr) *previous = before;
-  return 0;
+  const int result = change_alternate_stack(wanted, before);
+  if (result == 0 && previous != nullptr) *previous = before;
+  if (is_sanitized) is_under_way = false;
+  return result;
 }
 }
 
