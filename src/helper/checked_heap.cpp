@@ -79,7 +79,7 @@ void redirect_everywhere(const os::dynamic_symbols& c_library, const char* name,
   os::for_each_module([&](const os::elf_module& module) {
     const os::dynamic_symbols symbols{module};
     symbols.for_each_import([&](const os::dynamic_symbols::import& imported) {
-      if (*imported.slot == reinterpret_cast<word>(plain) && std::strcmp(imported.name, name) == 0)
+      if (imported.target() == reinterpret_cast<word>(plain) && std::strcmp(imported.name, name) == 0)
         symbols.rebind(imported, reinterpret_cast<word>(ours));
     });
   });

@@ -91,7 +91,7 @@ class import_site final : public redirect_site {
   void move_slots(void* last_entry) const {
     for_each_import_named(
         name_, [&](const os::elf_module& module, const os::dynamic_symbols& symbols, const auto& imported) {
-          const word now = *imported.slot;
+          const word now = imported.target();
           const bool is_unbound = arch::may_be_lazy(*imported.relocation) && module.extent().contains(now);
           if (now == address_of(last_entry) || now == address_of(original_) || is_unbound)
             symbols.rebind(imported, address_of(entry_));

@@ -26,7 +26,7 @@ inline void free_from_either_heap(void* block) {
     symbols.for_each_import([&](const os::dynamic_symbols::import& imported) {
       // Bound to the real one, or not bound yet. A wrapped library has one of its own.
       const bool is_usual =
-          *imported.slot == address_of(real_free) || module.extent().contains(*imported.slot);
+          imported.target() == address_of(real_free) || module.extent().contains(imported.target());
       if (!imported.is_own && is_usual && std::strcmp(imported.name, "free") == 0)
         symbols.rebind(imported, reinterpret_cast<word>(free_from_either_heap));
     });

@@ -118,6 +118,9 @@ class dynamic_symbols {
     word own_object;  // zero unless it does that with data
     const Elf64_Sym* symbol;
     const Elf64_Rela* relocation;
+
+    // ASan may take the slot for padding, where a module that it did not build defines a variable.
+    [[nodiscard, gnu::no_sanitize_address]] word target() const { return *slot; }
   };
 
   // Null if it asks for none.

@@ -23,7 +23,7 @@ inline bool is_of_allocator(std::string_view name) {
     const dynamic_symbols symbols{ours}, theirs{program};
     const dynamic_symbols libc{module_containing(reinterpret_cast<void*>(&__errno_location))};
     symbols.for_each_import([&](const dynamic_symbols::import& imported) {
-      if (imported.is_own || !program.extent().contains(*imported.slot) || is_of_allocator(imported.name))
+      if (imported.is_own || !program.extent().contains(imported.target()) || is_of_allocator(imported.name))
         return;
       const Elf64_Sym* real = libc.exported_function(imported.name);
       // Otherwise the address is that of the program's PLT entry.

@@ -35,11 +35,11 @@ void for_each_import_of_gate(const os::elf_module& module, Visit visit) {
     if (symbol == nullptr) return;
     const word gate = gates.address_for(*symbol);
     const bool is_unbound =
-        arch::may_be_lazy(*imported.relocation) && module.extent().contains(*imported.slot);
+        arch::may_be_lazy(*imported.relocation) && module.extent().contains(imported.target());
     const auto is_it = [&, hash = os::symbol_hash(imported.name)](const listed_function& each) {
       return each.hash == hash && std::strcmp(each.name, imported.name) == 0;
     };
-    if ((is_unbound || *imported.slot == gate) && std::ranges::any_of(functions_of_module(), is_it))
+    if ((is_unbound || imported.target() == gate) && std::ranges::any_of(functions_of_module(), is_it))
       visit(imported, gate);
   });
 }

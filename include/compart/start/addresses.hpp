@@ -21,14 +21,14 @@ class address_sharer {
 
   [[gnu::cold]] void note_addresses_taken_by(const os::dynamic_symbols& user) {
     user.for_each_import([&](const os::dynamic_symbols::import& imported) {
-      const named_function* function = named_.behind(*imported.slot);
+      const named_function* function = named_.behind(imported.target());
       if (function == nullptr || function->is_address_shared || arch::may_be_lazy(*imported.relocation))
         return;
       if (pages_.size == 0) pages_ = os::map_guarded(named_.functions.size() * sizeof(wanted));
       wanted* const place = std::lower_bound(list(), list() + count_, function->target, comes_before);
       if (place != list() + count_ && place->target == function->target) return;
       std::copy_backward(place, list() + count_, list() + count_ + 1);
-      *place = {function->target, *imported.slot};
+      *place = {function->target, imported.target()};
       ++count_;
     });
   }

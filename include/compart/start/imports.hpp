@@ -46,15 +46,16 @@ class import_binder {
   using import = os::dynamic_symbols::import;
 
   [[nodiscard]] bool leads_to_library(const import& imported) const {
-    return owner_.compartment.code.contains(*imported.slot) ||
-           (owner_.named != nullptr && owner_.named->behind(*imported.slot) != nullptr);
+    return owner_.compartment.code.contains(imported.target()) ||
+           (owner_.named != nullptr && owner_.named->behind(imported.target()) != nullptr);
   }
   [[nodiscard]] bool is_unbound(const import& imported) const {
-    return arch::may_be_lazy(*imported.relocation) && user_.module().extent().contains(*imported.slot);
+    return arch::may_be_lazy(*imported.relocation) && user_.module().extent().contains(imported.target());
   }
   [[nodiscard]] word target_of(const import& imported) const {
-    const named_function* function = owner_.named != nullptr ? owner_.named->behind(*imported.slot) : nullptr;
-    return function != nullptr ? function->target : *imported.slot;
+    const named_function* function =
+        owner_.named != nullptr ? owner_.named->behind(imported.target()) : nullptr;
+    return function != nullptr ? function->target : imported.target();
   }
 
   // The address tells which version the loader chose, and that it chose this library at all.
@@ -73,7 +74,7 @@ class import_binder {
   void bind_round_gate(const import& imported) {
     if (leads_to_library(imported)) return writer_.store(imported.slot, target_of(imported));
     const slot* described = slot_named(owner_, imported.name);
-    const bool is_gated = described != nullptr && *imported.slot == described->gate;
+    const bool is_gated = described != nullptr && imported.target() == described->gate;
     const Elf64_Sym* symbol = !imported.is_own && (is_gated || is_unbound(imported))
                                   ? exports_.exported_function(imported.name)
                                   : nullptr;

@@ -78,9 +78,9 @@ inline const slot* slot_named(const library& owner, const char* name) {
          index < named.functions.size(); ++index) {
       named_function& each = named.functions[index];
       if (std::strcmp(each.site.function, imported.name) != 0) continue;
-      const bool is_bound = !named.owner.code.contains(*imported.slot);
+      const bool is_bound = !named.owner.code.contains(imported.target());
       if (each.target == 0)
-        each.target = is_bound ? *imported.slot : address_of(function_in_libc(imported.name));
+        each.target = is_bound ? imported.target() : address_of(function_in_libc(imported.name));
       writer.store(imported.slot, address_of(&named.stubs[index]));
     }
   });

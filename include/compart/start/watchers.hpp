@@ -189,7 +189,7 @@ struct watcher {
     os::module_writer writer{module};
     os::dynamic_symbols{module}.for_each_import([&](const os::dynamic_symbols::import& imported) {
       for (const watcher& each : watchers) {
-        if (*imported.slot == address_of(each.real) && std::strcmp(imported.name, each.name) == 0)
+        if (imported.target() == address_of(each.real) && std::strcmp(imported.name, each.name) == 0)
           writer.store(imported.slot, each.ours);
       }
     });
