@@ -59,7 +59,7 @@ TEST_CASE("a library never sees what an output held before", "[any]") {
   CHECK(has_seen_any == !has_copies());
 }
 
-TEST_CASE("a program that reads past what was described faults, and is told where", "[helper]") {
+TEST_CASE("a program that reads past what was described faults, and is told where", "[helper][signals]") {
   const auto read_on = [] {
     faulty_visit_briefly([](void*, const char* data, std::size_t) { return +data[2]; });
   };
