@@ -184,7 +184,7 @@ void helper_call::forget_handle(handle_record& ended) {
     // The library may have freed it itself, or given it to another handle.
     const bool is_left_over =
         !block->is_from_handles_hook || !(held->mixes_allocators || held->is_in_use_elsewhere);
-    destroy_hook_block(*block);
+    destroy_unreturned(*block);
     if (is_left_over) release(stand_in, 0);
   }
 }

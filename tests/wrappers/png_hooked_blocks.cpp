@@ -1,5 +1,7 @@
 // Who frees the blocks of an application's allocator hooks, where that cannot go as with the plain library.
 
+#include <malloc.h>
+
 #include <compart/png.hpp>
 
 #include "support/test.hpp"
@@ -41,6 +43,21 @@ TEST_CASE("a poisoned png struct's blocks go back to its hook, but for those of 
         EXPECT(blocks->live == 1 && compart::is_safe(own) == blocks->is_safe);
       },
       GENERATE(0, 1), failing));
+}
+
+TEST_CASE("with no free hook, the blocks that libpng frees for itself do not pile up", "[memory]") {
+  const auto make_and_end = [] {
+    png_structp png = png_create_write_struct_2(
+        PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr, nullptr,
+        [](png_structp, png_alloc_size_t size) { return std::malloc(size); }, nullptr);
+    png_infop info = png_create_info_struct(png);
+    png_set_sCAL_s(png, info, PNG_SCALE_METER, std::string(10'000, '1').c_str(), "2");
+    png_destroy_write_struct(&png, &info);
+  };
+  make_and_end();
+  const std::size_t before = mallinfo2().uordblks;
+  for (int round = 0; round < 100; ++round) make_and_end();
+  CHECK(mallinfo2().uordblks < before + 50'000);
 }
 
 // Two rows in SAFE, so that libpng has a copy, which it takes to be its own.

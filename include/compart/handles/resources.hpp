@@ -36,6 +36,8 @@ struct hook_block : registry_entry, ring {
   bool has_stand_in = false;
   bool is_shown = false;  // the application has it, and may have freed it
   bool is_from_handles_hook = false;
+  bool may_go_to_free =
+      false;  // its handle has been without a free hook, so the application lets free() have it
   struct handle_resources* owner = nullptr;
   std::atomic<std::size_t>* account = nullptr;  // that its cost is charged to
 
@@ -114,6 +116,19 @@ inline void wipe_and_release(word block, std::size_t size) {
   }
   if (block.account != nullptr) *block.account -= block.cost();
   destroy_private(&block);
+}
+
+// For one that never came back to a hook: the library has given only the stand-in to free().
+[[gnu::cold]] inline void destroy_unreturned(hook_block& block) {
+  if (block.may_go_to_free && block.has_stand_in && !block.is_shown && !in_safe(block.original))
+    std::free(bytes_at(block.original));
+  destroy_hook_block(block);
+}
+
+[[gnu::cold]] inline void note_loss_of_free_hook(handle_resources& owner) {
+  const os::locked lock{owner.mutex()};
+  for (ring* each = owner.hook_blocks.next; each != &owner.hook_blocks; each = each->next)
+    static_cast<hook_block*>(each)->may_go_to_free = true;
 }
 
 [[gnu::cold]] inline void hold_file(handle_resources& owner, int descriptor, std::FILE* stream) {

@@ -123,6 +123,7 @@ inline bool is_called_from_applications_stack(const level& call) {
     // A hook is left out, or comes to a handle that has blocks already.
     ledger.resources->mixes_allocators = true;
     if (frees_blocks(type)) ledger.resources->free_hook = {};
+    if (frees_blocks(type) && function == 0 && is_applications) note_loss_of_free_hook(*ledger.resources);
   }
   if (function == 0) return needs_grant ? add_grant(ledger, what, 0) : void(), library_address{};
   if (!is_applications && !type.returns && !is_called_from_applications_stack(*ledger.frame)) {

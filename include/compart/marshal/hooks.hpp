@@ -192,6 +192,8 @@ class hook_call {
     process().handles->insert(added);
     added.owner = ledger_.resources;
     if (added.owner == nullptr) return added;
+    added.may_go_to_free =
+        added.is_from_handles_hook && added.owner->mixes_allocators && added.owner->free_hook.function == 0;
     // The block may go to another of the call's handles, and outlive this one.
     for (const used_handle& each : ledger_.handles()) {
       if (added.is_from_handles_hook && each.record != nullptr && each.record->resources != added.owner)
@@ -226,7 +228,7 @@ class hook_call {
       if (!ledger_.resources->mixes_allocators)
         ledger_.bad_result("it gave the block {:#x} twice", view.bits);
       // The library has freed it without the hook.
-      destroy_hook_block(*twin);
+      destroy_unreturned(*twin);
     }
     destroy_hook_block(held);
     return record_block(block, view, size, true).view;
