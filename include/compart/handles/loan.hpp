@@ -47,7 +47,7 @@ struct loan {
     bool written = false;        // by the library
     bool from_callback = false;  // lasts until that callback answers again
     bool carried_over = false;   // a stream's input, copied by an earlier call
-    bool finished = false;       // a kept struct that is filled in, or an output that has been published
+    bool finished = false;       // a kept struct that is filled in
     bool cut = false;            // there was no room for all of it
     bool handed_over = false;    // the library takes itself to own it
     bool freed = false;          // some of the original has gone to a free hook
@@ -73,6 +73,12 @@ struct loan {
   alignas(word) std::byte lent[largest_record];
 
   [[nodiscard]] bool is_copy() const { return bytes != nullptr; }
+  // An output that can be brought back at any time: its copy began as the original, or as a marker.
+  [[nodiscard]] bool is_readable_midway() const {
+    const shape& means = what->means;
+    return is.written && parent == nullptr && (of == type::bytes || of == type::rows) &&
+           (means.way == flow::both || (marker != 0 && !means.used_length.is_set()));
+  }
   // One past the end counts, since a cursor may stop there.
   [[nodiscard]] bool shows(library_address address) const { return address - view <= size; }
   [[nodiscard]] word translated(library_address address) const { return original + (address - view); }

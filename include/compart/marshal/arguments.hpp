@@ -190,9 +190,8 @@ inline bool settle_loans(ledger& ledger, const siblings& around, bool has_failed
     result = accept_struct_by_value(ledger, function.result, result);
   }
   show_fields_of_handles(ledger);
+  settle_kept(ledger);
   for (const used_handle& each : ledger.handles()) {
-    if (each.record != nullptr && each.record->kept != nullptr && flows_out(each.what->means.streams))
-      settle_kept(ledger, *each.record);
     const shape& means = each.what->means;
     if (const char* found = means.is_checked ? means.finds_untruth(around.for_wrapper()) : nullptr)
       ledger.bad_result("{}", found);

@@ -9,13 +9,24 @@ namespace compart::detail {
 // Before an error handler, which may not return: the application expects to find what has been decoded so
 // far.
 [[gnu::cold]] inline void publish_partial_outputs(ledger& ledger) {
+  if (std::exchange(ledger.outputs, output_state::published) == output_state::published) return;
   for (loan* each = ledger.loans; each != nullptr; each = each->next) {
-    if (!each->is.written || each->is.finished || !each->is_copy() || each->parent != nullptr ||
-        each->what->means.way != flow::both)
-      continue;
-    if (each->of == loan::type::rows) copy_rows_out(ledger, *each);
-    if (each->of == loan::type::bytes) copy_output(ledger, *each, each->size);
-    each->is.finished = each->of == loan::type::rows || each->of == loan::type::bytes;
+    if (!each->is_copy() || !each->is_readable_midway()) continue;
+    each->of == loan::type::rows ? copy_rows_out(ledger, *each)
+                                 : copy_output(ledger, *each, each->size, true);
+  }
+  settle_kept(ledger);
+}
+
+// A callback may raise the error with a call of its own, and the handler then leaves the call around it too.
+[[gnu::cold]] inline void publish_before_error(ledger& failing) {
+  publish_partial_outputs(failing);
+  const used_handle* subject = failing.subject();
+  for (level* each = failing.frame->outer; subject != nullptr && each != nullptr; each = each->outer) {
+    ledger* outer = ledger_in(each);
+    if (outer != nullptr && outer->function != nullptr && outer->subject() != nullptr &&
+        outer->subject()->address == subject->address)
+      publish_partial_outputs(*outer);
   }
 }
 
@@ -35,7 +46,11 @@ class callback_call {
       return {hook.run(), 0};
     }
     checking([&] { accept_arguments(); });
-    if (type_.handles_errors) publish_partial_outputs(ledger_);
+    if (type_.handles_errors) {
+      publish_before_error(ledger_);
+    } else {
+      ledger_.outputs = output_state::held_during_callback;
+    }
     take_notes(false);
     const result_words result = memory_.call_application(type_, callback_.function, values_);
     if (!type_.returns) os::die("the callback {} returned, but its library expects it not to.", type_.name);
@@ -45,7 +60,11 @@ class callback_call {
     for (used_handle& each : ledger_.handles()) {
       if (each.record == nullptr && each.what->means.part != role::destroys)
         each.record = hold(find_handle(each.address));
+      if (each.record != nullptr && each.record->kept != nullptr && each.what->means.streams != flow::none)
+        lend_newly_kept(ledger_, each);
     }
+    // An error handler that returns is followed by the jump, and may have freed the outputs.
+    if (!type_.handles_errors) ledger_.outputs = output_state::with_library;
     take_notes(true);
     const result_words lent = lend_answers(result);
     push_twins_after(ledger_, type_);

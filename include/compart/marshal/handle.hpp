@@ -80,6 +80,33 @@ inline void find_handles(ledger& ledger) {
   list_handle(*made.record);
 }
 
+[[gnu::cold, gnu::noinline]] inline void lend_in_place_again(ledger& ledger, const field& handle,
+                                                             kept_loans& kept, loan& first) {
+  kept.has_been_streamed = true;
+  if (first.of == loan::type::rows) {
+    if (first.used == 0 || (handle.means.may_pin && handle.means.decides({ledger.values, 0}) > 0))
+      ledger.refuse(handle, "the size of the rows that it was given earlier is not known");
+    return copy_rows_in(ledger, first, true);
+  }
+  copy_or_reject(ledger, *first.what, "read",
+                 [&] { std::memcpy(first.bytes, bytes_at(first.original), first.size); });
+  ledger.memory->note_given(first.view, bytes_in(first.bytes, first.size), false);
+}
+
+inline loan& first_loan_of(const kept_loans& kept) {
+  return *find_in(kept.loans,
+                  [&](const loan& lent) { return lent.what == kept.argument || lent.next == nullptr; });
+}
+
+// For what a callback has given the library in the middle of a call that uses it.
+[[gnu::cold, gnu::noinline]] inline void lend_newly_kept(ledger& ledger, const used_handle& used) {
+  for (const kept_argument* each = used.record->kept; each != nullptr; each = each->next) {
+    kept_loans& kept = *each->shared;
+    if (kept.argument->means.stays_in_place && !kept.has_been_streamed && !first_loan_of(kept).is.freed)
+      lend_in_place_again(ledger, *used.what, kept, first_loan_of(kept));
+  }
+}
+
 // What the library goes on using is brought up to date for the calls that use it.
 [[gnu::cold, gnu::noinline]] inline void lend_kept_again(ledger& ledger, const field& what,
                                                          handle_record& handle) {
@@ -87,18 +114,11 @@ inline void find_handles(ledger& ledger) {
   for (const kept_argument* each = handle.kept; each != nullptr; each = each->next) {
     kept_loans& kept = *each->shared;
     const shape& means = kept.argument->means;
-    loan& first = *find_in(
-        kept.loans, [&](const loan& lent) { return lent.what == kept.argument || lent.next == nullptr; });
+    loan& first = first_loan_of(kept);
     if (first.is.freed) continue;
     ledger.argument = kept.argument;
-    if (means.stays_in_place && first.of == loan::type::rows) {
-      if (first.used == 0 || (what.means.may_pin && what.means.decides({ledger.values, 0}) > 0))
-        ledger.refuse(what, "the size of the rows that it was given earlier is not known");
-      copy_rows_in(ledger, first, true);
-    } else if (means.stays_in_place) {
-      copy_or_reject(ledger, *first.what, "read",
-                     [&] { std::memcpy(first.bytes, bytes_at(first.original), first.size); });
-      ledger.memory->note_given(first.view, bytes_in(first.bytes, first.size), false);
+    if (means.stays_in_place) {
+      lend_in_place_again(ledger, what, kept, first);
     } else if (means.finished != no_sibling) {
       lend_record(ledger, *first.what, first.original, &first.copy);
     } else if (means.is == kind::record && means.way == flow::in && first.what == kept.argument &&
@@ -203,6 +223,13 @@ inline void show_fields_of_handles(ledger& ledger) {
       if (lent->is.freed) continue;
       lent->of == loan::type::rows ? copy_rows_out(ledger, *lent) : copy_output(ledger, *lent, lent->size);
     }
+  }
+}
+
+inline void settle_kept(ledger& ledger) {
+  for (const used_handle& each : ledger.handles()) {
+    if (each.record != nullptr && each.record->kept != nullptr && flows_out(each.what->means.streams))
+      settle_kept(ledger, *each.record);
   }
 }
 

@@ -16,6 +16,9 @@ enum class caller : std::uint8_t {
   replacement_for_library,  // may pass SAFE, but the callbacks are still that library's
 };
 
+// Where a call stands for the copies of its outputs, should the application leave it from a callback.
+enum class output_state : std::uint8_t { with_library, held_during_callback, published };
+
 struct used_handle {
   const field* what = nullptr;
   word address = 0;
@@ -98,6 +101,7 @@ class ledger final : public call_records {
   node_map nodes;
   bool has_kept = false, needs_record = false;
   bool result_is_hooks = false;  // an owned result is a block of an allocator hook's, not of malloc's
+  output_state outputs = output_state::with_library;
 
   // In `fail` mode, and for an isolated library.
   handle_resources* resources = nullptr;
@@ -233,6 +237,7 @@ class ledger final : public call_records {
     function = nullptr;
     memory = nullptr;
     has_kept = needs_record = result_is_hooks = false;
+    outputs = output_state::with_library;
     if (resources != nullptr) leave(resources, &spare_resources);
     if (state != nullptr) std::exchange(state, nullptr)->destroy();
   }
@@ -258,6 +263,7 @@ class ledger final : public call_records {
 
   void abandon() override {
     if (function == nullptr && memory == nullptr) return;
+    if (outputs == output_state::held_during_callback) say_if_output_is_lost();
     if (state != nullptr) state->abandon();
     undo();
     close();
@@ -279,6 +285,22 @@ class ledger final : public call_records {
   void destroy() override { destroy_private(this); }
 
  private:
+  // It cannot be copied back now, since the callback may have freed the original.
+  [[gnu::cold, gnu::noinline]] void say_if_output_is_lost() {
+    static constinit std::atomic<bool> is_said;
+    const bool uses_kept = std::ranges::any_of(
+        handles(), [](const used_handle& each) { return flows_out(each.what->means.streams); });
+    const loan* lost = find_loan([&](const loan& each) {
+      return each.is_copy() && (each.what->means.stays_in_place ? uses_kept : each.is_readable_midway());
+    });
+    if (lost == nullptr || is_said.exchange(true)) return;
+    os::say(
+        "a callback has left {} by a jump or an exception, so what the library had written to its copy of {} "
+        "is lost. "
+        "To keep that, raise the error through the library. This is said once.",
+        function->name, label(*lost->what).c_str());
+  }
+
   void release(handle_record& used) {
     // Only the registry and this call are left.
     if (used.replaced != nullptr && used.users == 2)
