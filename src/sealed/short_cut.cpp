@@ -39,7 +39,8 @@ recent_line& recent_for(const library& owner) {
 
 }  // namespace
 
-[[gnu::always_inline]] inline bool sealed_line::call_with_numbers(
+// gcc would carry ASan's marks for its variables into a caller that never clears them.
+[[gnu::always_inline, gnu::no_sanitize_address]] inline bool sealed_line::call_with_numbers(
     word target, const word (&values)[arch::short_cut_arguments], word& result) {
   is_busy.store(true, std::memory_order_relaxed);
   count_calls(+1);
