@@ -6,6 +6,7 @@
 extern "C" {
 // NOLINTBEGIN(bugprone-reserved-identifier)
 [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void*, std::size_t);
+[[gnu::weak]] void __lsan_do_leak_check();
 [[gnu::weak]] void __lsan_register_root_region(const void*, std::size_t);
 [[gnu::weak]] void __sanitizer_start_switch_fiber(void**, const void*, std::size_t);
 [[gnu::weak]] void __sanitizer_finish_switch_fiber(void*, const void**, std::size_t*);
@@ -29,6 +30,11 @@ inline void forget_frames(address_range stack) {
 inline void search_for_pointers(address_range memory) {
   if (__lsan_register_root_region != nullptr) __lsan_register_root_region(memory.data(), memory.size);
 }
+
+inline bool has_leak_sanitizer() { return __lsan_do_leak_check != nullptr; }
+
+// In place of its search at the end of the process.
+inline void search_for_leaks() { __lsan_do_leak_check(); }
 
 // A move to another stack and back. Call the four steps in order.
 class stack_visit {

@@ -126,6 +126,13 @@ inline ordered_mutex& mutex_of_libraries() { return process().libraries->mutex; 
   os::must_protect({address_of(&compart_module), sizeof compart_module}, PROT_READ);
 }
 
+// The sanitizer's own search would crash on SAFE if a library ends the process.
+[[gnu::cold]] inline void search_for_leaks_if_locked() {
+  if (!uses_keys() || !locked_by_gate(arch::read_key_rights())) return;
+  const key_opened open;
+  os::search_for_leaks();
+}
+
 inline bool owns_runtime() { return &this_thread() == &own_thread_slot; }
 
 [[gnu::cold, gnu::noinline]] inline void start_now() {
@@ -149,6 +156,7 @@ inline bool owns_runtime() { return &this_thread() == &own_thread_slot; }
   if (!owns_runtime()) return;
   // The handlers and every thread's slot belong to this module.
   self.pin();
+  if (os::has_leak_sanitizer()) (void)std::atexit(search_for_leaks_if_locked);
   if (handles_faults() && !self.is_executable()) rebind_shims();
 }
 
