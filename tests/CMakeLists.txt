@@ -40,9 +40,10 @@ target_compile_definitions(compart_tests PRIVATE
 
 if(COMPART_SANITIZE)
   message(WARNING "Skipped under a sanitizer: the tests that measure memory, crash the application, jump out of a "
-                  "signal handler or start other tools, since it has its own malloc, mappings and handlers. "
+                  "signal handler, start other tools or need the C library's own malloc or mprotect, since it has "
+                  "its own functions, mappings and handlers. "
                   "Under TSan, all but [table] and [heap].")
-  set(left_out "~[memory]~[signals]~[tools]~[preload]")
+  set(left_out "~[memory]~[signals]~[tools]~[preload]~[plain_libc]")
 endif()
 
 # Tests labelled pkey need a CPU with protection keys, and those labelled sealed a new kernel too. tests/run emulates

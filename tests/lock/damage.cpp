@@ -14,7 +14,9 @@ TEST_CASE("no byte of compart's writable data turns the lock off", "[memory][in_
   CHECK(end.says("none read SAFE, 0 hung"));
 }
 
-TEST_CASE("a library cannot turn the lock off through the program's import of mprotect", "[in_process]") {
+// With clang's ASan the program defines that function, and imports none.
+TEST_CASE("a library cannot turn the lock off through the program's import of mprotect",
+          "[in_process][plain_libc]") {
   check_stopped(
       [] {
         using namespace compart::detail;

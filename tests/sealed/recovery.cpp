@@ -22,10 +22,13 @@ TEST_CASE("old handles finish in the copy that had the violation, and new ones g
                !compart::is_poisoned(old));
         roaming_box* fresh = roaming_open();
         EXPECT(roaming_count() == 1 && roaming_use(old, 0) == 2 && roaming_use(fresh, 0) == 1);
-        EXPECT(retired_copies_of("roaming") == 1 && mapping_count() > mappings + 10);
+        const long with_two_copies = mapping_count();
+        EXPECT(retired_copies_of("roaming") == 1 && with_two_copies > mappings + 10);
         // The poisoned one does not keep it.
-        EXPECT(roaming_close(old) == 0 && retired_copies_of("roaming") == 0 &&
-               mapping_count() < mappings + 10);
+        EXPECT(roaming_close(old) == 0 && retired_copies_of("roaming") == 0);
+        // A sanitizer's malloc keeps the mappings that it has made meanwhile.
+        EXPECT(mapping_count() < with_two_copies &&
+               (compart::detail::os::has_address_sanitizer() || mapping_count() < mappings + 10));
         EXPECT(roaming_close(bad) == -1 && roaming_close(fresh) == 0 && compart::stats().violations == 1);
       },
       failing));

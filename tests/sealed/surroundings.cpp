@@ -116,8 +116,9 @@ TEST_CASE("the application's SIGSYS stays its own, and blocking it stops no call
   CHECK(in_child([] { EXPECT(roaming_seconds() > 0 && raise(SIGSYS) == 0); }).signal == SIGSYS);
 }
 
+// ASan's malloc does not hold its own locks across a fork.
 TEST_CASE("a forked child keeps its handles, while other threads are in the library's malloc",
-          "[sealed][fork]") {
+          "[sealed][fork][plain_libc]") {
   check_passed(in_child(
       [] {
         roaming_box* box = roaming_open();
