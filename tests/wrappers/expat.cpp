@@ -160,6 +160,34 @@ TEST_CASE("a content model as deep as the input likes is checked without recursi
   XML_ParserFree(parser);
 }
 
+TEST_CASE("content models that an allocator hook puts side by side are each freed", "[any]") {
+  static XML_Content neighbours[16];
+  static std::size_t given;
+  static std::vector<XML_Content*> models, freed;
+  static const auto is_neighbour = [](void* block) {
+    return number_of(block) - number_of(neighbours) < sizeof neighbours;
+  };
+  const XML_Memory_Handling_Suite hooks{
+      [](std::size_t size) {
+        // Downwards, so that each ends where the one before it starts.
+        const bool is_model = size == sizeof(XML_Content) && given < std::size(neighbours);
+        return is_model ? &neighbours[std::size(neighbours) - ++given] : std::malloc(size);
+      },
+      [](void* block, std::size_t size) { return is_neighbour(block) ? nullptr : std::realloc(block, size); },
+      [](void* block) {
+        is_neighbour(block) ? freed.push_back(static_cast<XML_Content*>(block)) : std::free(block);
+      }};
+  const std::string_view text = "<!DOCTYPE a [<!ELEMENT a EMPTY><!ELEMENT b EMPTY><!ELEMENT c EMPTY>]><a/>";
+  XML_Parser parser = XML_ParserCreate_MM(nullptr, &hooks, nullptr);
+  XML_SetElementDeclHandler(parser, [](void*, const char*, XML_Content* model) { models.push_back(model); });
+  CHECK(XML_Parse(parser, text.data(), static_cast<int>(text.size()), 1) == XML_STATUS_OK);
+  REQUIRE(models.size() == 3);
+  freed.clear();
+  for (XML_Content* model : models) XML_FreeContentModel(parser, model);
+  CHECK(freed == models);
+  XML_ParserFree(parser);
+}
+
 TEST_CASE("a poisoned parser answers its error getters, and poisons the parent whose memory it shares") {
   check_passed(in_child(
       [] {

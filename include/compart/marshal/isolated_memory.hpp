@@ -99,19 +99,8 @@ class isolated_memory : public library_memory {
   // One that the library gave to be freed is malloc's here, and gone there.
   library_address hand_back(const field& what, word pointer) override {
     const bool frees = what.means.is == kind::deallocation;
-    for (const used_handle& each : ledger_.handles()) {
-      if (each.record == nullptr || each.record->resources == nullptr) continue;
-      for (mirror_group& group : mirrors_of(*each.record->resources)) {
-        if (const library_address source = source_in(group, pointer, frees)) return source;
-      }
-    }
-    for (const level* outer = ledger_.frame->outer; outer != nullptr; outer = outer->outer) {
-      if (!ledger_.is_in_same_space(ledger_in(outer))) continue;
-      library_memory* its = ledger_in(outer)->memory;
-      if (const library_address source =
-              source_in(static_cast<isolated_memory*>(its)->for_callback_, pointer, frees))
-        return source;
-    }
+    if (const library_address source = source_of(pointer, frees, false)) return source;
+    if (const library_address end = frees ? library_address{} : source_of(pointer, false, true)) return end;
     if (!frees) return {pointer};
     if (ledger_.made_by != caller::application) return {};
     if (what.name != nullptr) {
@@ -278,8 +267,25 @@ class isolated_memory : public library_memory {
     call_application(*hook.type, hook.function, values);
   }
 
-  // Null unless the pointer is into one of the group's copies.
-  library_address source_in(mirror_group& group, word pointer, bool frees) {
+  // Null unless the pointer is into a copy that the call's handles or an open callback have.
+  library_address source_of(word pointer, bool frees, bool counts_end) {
+    for (const used_handle& each : ledger_.handles()) {
+      if (each.record == nullptr || each.record->resources == nullptr) continue;
+      for (mirror_group& group : mirrors_of(*each.record->resources)) {
+        if (const library_address source = source_in(group, pointer, frees, counts_end)) return source;
+      }
+    }
+    for (const level* outer = ledger_.frame->outer; outer != nullptr; outer = outer->outer) {
+      if (!ledger_.is_in_same_space(ledger_in(outer))) continue;
+      library_memory* its = ledger_in(outer)->memory;
+      if (const library_address source =
+              source_in(static_cast<isolated_memory*>(its)->for_callback_, pointer, frees, counts_end))
+        return source;
+    }
+    return {};
+  }
+
+  library_address source_in(mirror_group& group, word pointer, bool frees, bool counts_end) {
     if (mirror* taken = frees && group.is_given ? group.starting_at(pointer) : nullptr;
         taken != nullptr && taken->is_applications) {
       taken->is_applications = false;
@@ -288,7 +294,7 @@ class isolated_memory : public library_memory {
     }
     if (group.root == pointer && frees) given_up_ = pointer;
     if (group.root == pointer) return group.root_source;
-    const mirror* found = group.holding(pointer);
+    const mirror* found = group.holding(pointer, counts_end);
     return found != nullptr ? place_within(found->source, pointer - address_of(found->bytes))
                             : library_address{};
   }

@@ -91,9 +91,12 @@ class mirror_group {
   }
 
   // Null unless the address is in one of them.
-  [[nodiscard]] mirror* holding(word address) {
+  // One copy may end where another starts, so ask for the ends only once none has been found.
+  [[nodiscard]] mirror* holding(word address, bool counts_end = false) {
     for (auto& [key, each] : mirrors_) {
-      if (each.bytes != nullptr && address - address_of(each.bytes) <= each.size) return &each;
+      const std::size_t offset = address - address_of(each.bytes);
+      if (each.bytes != nullptr && (offset < each.size || offset == (counts_end ? each.size : 0)))
+        return &each;
     }
     return nullptr;
   }
