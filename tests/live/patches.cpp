@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "support/patches.hpp"
 
 #include <compart/zlib.hpp>
@@ -173,6 +175,8 @@ TEST_CASE("10,000 cycles of apply and revert under calling threads give no wrong
         EXPECT(patched_three() == 3);
       }
       while (repairs().collect()) std::this_thread::yield();
+      // Each round frees its copies of the file, which malloc keeps whenever a small block lies above them.
+      malloc_trim(0);
     };
     cycle(200);
     const long resident = process_status("VmRSS"), mappings = mapping_count(),
