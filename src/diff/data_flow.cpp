@@ -126,7 +126,9 @@ register_set data_flow::live_at(const item& function, std::size_t position, bool
 register_set data_flow::live_at(const item& function, std::size_t position, bool surely, part of) const {
   register_set live = 0;
   walk(function, position, registers::scratch, [&](const instruction& one, register_set unwritten) {
-    live |= unwritten & (of == part::low_byte ? one.reads | one.points_with : one.reads_beyond_low_byte);
+    // clang copies a flag with the rest of its register, whatever that holds.
+    const register_set rest = surely && one.copies ? one.points_with : one.reads_beyond_low_byte;
+    live |= unwritten & (of == part::low_byte ? one.reads | one.points_with : rest);
     if (one.goes == flow::returns && !surely) live |= unwritten & registers::results;
     if (!leaves(function, one))
       return unwritten & ~one.overwrites & ~(of == part::low_byte ? one.overwrites_low_byte : 0);

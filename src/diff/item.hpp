@@ -23,7 +23,7 @@ struct instruction {
   std::uint16_t operation = 0;
   std::uint8_t length = 0, reference_count = 0;
   flow goes = flow::next;
-  bool compares = false, stores = false, reaches_back = false;
+  bool compares = false, copies = false, stores = false, reaches_back = false;
 };
 
 struct reference {

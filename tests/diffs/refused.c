@@ -141,6 +141,10 @@ APART static int configure(int value) {
 APART int use_register(int value) {
 #ifdef FLAG_IN_A_BYTE
   __asm__("sete %%cl; add %%cl, %b0" : "+a"(value) : : "rcx");
+#elif defined(FLAG_THAT_IS_COPIED)
+  __asm__("mov $1, %%cl; mov %%ecx, %%edx; add %%dl, %b0" : "+a"(value) : : "rcx", "rdx");
+#elif defined(BYTE_THAT_JOINS_THE_REST)
+  __asm__("mov (%%rsp), %%cl; mov %%ecx, %0" : "+a"(value) : : "rcx");
 #elif defined(REST_OF_A_REGISTER)
   __asm__("sete %%cl; add %%ecx, %0" : "+a"(value) : : "rcx");
 #endif

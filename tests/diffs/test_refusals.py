@@ -53,12 +53,14 @@ class Refusals(DiffCase):
                 )
 
     def test_a_flag_in_the_low_byte_of_a_register_is_no_argument(self):
-        old, with_flag, with_argument = (
-            self.build(name, SOURCES, f"-D{name}", compiler="clang")
-            for name in ("OLD", "FLAG_IN_A_BYTE", "REST_OF_A_REGISTER")
-        )
-        self.refused_diff("an argument that old callers may not pass", old, with_argument, "--only", "use_register")
-        self.diff(old, with_flag, "--only", "use_register")
+        def build(name):
+            return self.build(name, SOURCES, f"-D{name}", compiler="clang")
+
+        old, only = build("OLD"), ("--only", "use_register")
+        for name in ("REST_OF_A_REGISTER", "BYTE_THAT_JOINS_THE_REST"):
+            self.refused_diff("an argument that old callers may not pass", old, build(name), *only)
+        for name in ("FLAG_IN_A_BYTE", "FLAG_THAT_IS_COPIED"):
+            self.diff(old, build(name), *only)
 
     def test_a_variable_that_the_old_build_lacks_is_warned_of(self):
         for compiler in ("gcc", "clang"):

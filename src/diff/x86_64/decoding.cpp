@@ -85,11 +85,14 @@ instruction summary_of(const full_instruction& read) {
                    .length = read.length,
                    .goes = read.flow(),
                    .compares = read.is_any_of({ZYDIS_MNEMONIC_CMP, ZYDIS_MNEMONIC_TEST}) ||
-                               (read.mnemonic == ZYDIS_MNEMONIC_SUB && read.raw.imm[0].size == 0)};
+                               (read.mnemonic == ZYDIS_MNEMONIC_SUB && read.raw.imm[0].size == 0),
+                   .copies = read.mnemonic == ZYDIS_MNEMONIC_MOV && read.operand_width == 32};
   for (const ZydisDecodedOperand& each : read.operands()) {
     if (each.type == ZYDIS_OPERAND_TYPE_REGISTER) note_register(each, made);
     if (each.type == ZYDIS_OPERAND_TYPE_MEMORY) note_memory(each, made);
   }
+  // A byte from memory may be meant to join the rest of its register.
+  if (made.points_with != 0) made.overwrites_low_byte = 0;
   if (read.clears_register()) {
     made.reads = made.reads_beyond_low_byte = 0;
     made.compares = false;
