@@ -9,8 +9,8 @@ foreach(wrapper IN ITEMS zlib zstd minizip png expat stb_image jpeg webp lzma br
   endif()
 endforeach()
 compart_add_preload(compart_preload HEADERS ${preloaded_headers} LIBRARIES ${preloaded_targets})
-target_sources(compart_preload PRIVATE preload/children.cpp preload/gates.cpp preload/notice.cpp preload/openssl.cpp
-  preload/start.cpp preload/users.cpp)
+target_sources(compart_preload PRIVATE preload/ceil.cpp preload/children.cpp preload/gates.cpp preload/notice.cpp
+  preload/openssl.cpp preload/start.cpp preload/users.cpp)
 set_target_properties(compart_preload PROPERTIES UNITY_BUILD ON)
 # Most programs have no C++ library, and loading the whole of one would take a megabyte of each. A fixed separator
 # keeps fmt from bringing its locales, and from fmt 11.1 on FMT_USE_LOCALE does.

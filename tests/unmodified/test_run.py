@@ -27,7 +27,11 @@ class Run(Case):
     def test_an_unused_library_is_not_loaded(self):
         maps = self.passed(*RUN, "cat", "/proc/self/maps").stdout
         self.assertIn("compart-preload.so", maps)
-        self.assertNotRegex(maps, r"lib(z|zstd|png16|expat|minizip|crypto|sodium|stdc\+\+)\.so")
+        self.assertNotRegex(maps, r"lib(m|z|zstd|png16|expat|minizip|crypto|sodium|stdc\+\+)\.so")
+
+    def test_a_program_keeps_the_ceil_of_libm(self):
+        [library] = BUILD.glob("libexec/compart/*/compart-preload.so")
+        self.assertNotRegex(self.passed("nm", "--dynamic", library).stdout, r"\bceil\b")
 
     def test_only_the_descriptions_in_use_take_memory_and_none_can_be_written(self):
         [library] = BUILD.glob("libexec/compart/*/compart-preload.so")
