@@ -68,6 +68,8 @@ std::string listing_of(const builds& both, const selection& chosen, const linker
       imports.push_back(demangled(each.symbol->name));
   }
   std::string text = fmt::format("for {:?}, build {}\n", module_name(both.old.file), both.old.file.build_id);
+  std::ranges::sort(imports);
+  imports.erase(std::ranges::unique(imports).begin(), imports.end());
   for (const auto& [heading, names] :
        {std::pair{"changed functions", &changed}, std::pair{"new functions", &functions},
         std::pair{"new strings", &strings}, std::pair{"new variables", &variables},
