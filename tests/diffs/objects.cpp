@@ -78,6 +78,13 @@ APART long cleaned() {
   return -1;
 }
 
+APART long EITHER(old_target, new_target)(long value) { return value + EITHER(1, 2); }
+
+APART long through_pointer() {
+  long (*const volatile target)(long) = EITHER(old_target, new_target);
+  return target(three);
+}
+
 }  // namespace
 
 const char* ask(const char* question) {
@@ -87,5 +94,6 @@ const char* ask(const char* question) {
   ANSWER(thrown, old_catcher());
   ANSWER(other_type, other_type());
   ANSWER(cleaned, cleaned());
+  ANSWER(pointer, through_pointer());
   return "unknown";
 }

@@ -144,9 +144,9 @@ APART int use_register(int value) {
 #elif defined(FLAG_THAT_IS_COPIED)
   __asm__("mov $1, %%cl; mov %%ecx, %%edx; add %%dl, %b0" : "+a"(value) : : "rcx", "rdx");
 #elif defined(BYTE_THAT_JOINS_THE_REST)
-  __asm__("mov (%%rsp), %%cl; mov %%ecx, %0" : "+a"(value) : : "rcx");
+    __asm__("mov (%%rsp), %%cl; mov %%ecx, %0" : "+a"(value) : : "rcx");
 #elif defined(REST_OF_A_REGISTER)
-  __asm__("sete %%cl; add %%ecx, %0" : "+a"(value) : : "rcx");
+    __asm__("sete %%cl; add %%ecx, %0" : "+a"(value) : : "rcx");
 #endif
   return value + one;
 }

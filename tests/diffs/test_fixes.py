@@ -1,6 +1,6 @@
 """A patched program answers as the new build does, and keeps its state."""
 
-from rig.build import compart, status
+from rig.build import CLANGXX, compart, status
 
 from .common import DiffCase
 
@@ -8,7 +8,7 @@ SOURCES = ["fixes.c", "namesakes.c"]
 CHANGED = (
     "inlined switched labelled unlikely text verdict fraction square compared summed tiny reshaped twins imported large"
 )
-CHANGED_IN_CPP = "area function thrown other_type cleaned"
+CHANGED_IN_CPP = "area function thrown other_type cleaned pointer"
 
 
 class Fixes(DiffCase):
@@ -62,6 +62,13 @@ class Fixes(DiffCase):
         ]:
             with self.subTest(flags=flags, **how):
                 self.check(["objects.cpp"], CHANGED_IN_CPP, {"visit": (1, 200, 3)}, *flags, **how)
+
+    def test_functions_that_ubsan_marks_with_their_types(self):
+        runtime = self.passed(CLANGXX, "-print-runtime-dir").stdout.strip()
+        flags = ["-fsanitize=function", "-fno-sanitize-recover=all", "-shared-libsan", f"-Wl,-rpath,{runtime}"]
+        self.check(["objects.cpp"], CHANGED_IN_CPP, {"visit": (1, 200, 3)}, *flags, compiler="clang")
+        self.assertEqual([each for each in self.listed("changed functions") if "old_thrower" in each], [])
+        self.assertEqual(self.listed("new imports"), sorted(set(self.listed("new imports"))))
 
     def test_it_lists_what_has_changed_and_status_shows_it(self):
         old = self.build("old", SOURCES)

@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include <cstring>
+
 #include "redirect/x86_64/assembler.hpp"
 #include "registers.hpp"
 
@@ -146,12 +148,36 @@ std::optional<reference> in_immediate(const elf_input& file, const full_instruct
       place, 0, number.value.u, number.size == 64 ? absolute64 : absolute32, reference::use::address, true};
 }
 
+// Under clang 16's UBSan, a function starts with a jump over "v2" and the distance to its type. That is data,
+// and as code it could swallow the first instructions. This returns its length.
+std::uint8_t read_type_mark(const elf_input& file, address_range code, item& function) {
+  constexpr std::string_view mark = "\xEB\x06v2";
+  constexpr std::uint8_t length = mark.size() + sizeof(std::int32_t);
+  const std::string_view bytes = file.bytes(code);
+  if (bytes.size() < length || !bytes.starts_with(mark)) return 0;
+  std::int32_t distance = 0;
+  std::memcpy(&distance, &bytes[mark.size()], sizeof distance);
+  function.code.push_back({.address = code.begin,
+                           .first_reference = static_cast<std::uint32_t>(function.references.size()),
+                           .length = length,
+                           .reference_count = 1});
+  function.references.push_back({.place = code.begin + mark.size(),
+                                 .from = code.begin,
+                                 .target = code.begin + static_cast<word>(distance),
+                                 .as = reference::form::relative32,
+                                 .is_for = reference::use::access,
+                                 .size = sizeof(word),
+                                 .instruction = static_cast<std::uint32_t>(function.code.size() - 1)});
+  return length;
+}
+
 }  // namespace
 
 void decode(const elf_input& file, item& function) {
   for (item::part& part : function.parts) {
     part.first_instruction = function.code.size();
-    for (word address = part.range.begin; address < part.range.end();) {
+    for (word address = part.range.begin + read_type_mark(file, part.range, function);
+         address < part.range.end();) {
       const full_instruction read{file, address, part.range.end()};
       address = read.end();
       if (read.mnemonic == ZYDIS_MNEMONIC_NOP) continue;
