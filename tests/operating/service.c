@@ -49,6 +49,8 @@ static void pass_on(const char* line, FILE* out) {
     (void)fputs(answer, out);
   } else {
     waitpid(workers[--count].id, NULL, 0);
+    (void)fclose(workers[count].to);
+    (void)fclose(workers[count].from);
     (void)fputs("ended\n", out);
   }
 }
