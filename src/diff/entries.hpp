@@ -33,6 +33,9 @@ framed_code register_keeper(const studied_build& in, const item& function, regis
 // counts.
 assembler call_counter(word function);
 
+// A function that only returns that address.
+assembler returning_address(word address);
+
 // Does what the instruction does with another module's variable, whose address is in the slot, and goes on
 // after it. Empty if that cannot be done.
 std::optional<assembler> through_slot(const build& in, const instruction& one, const reference& made,

@@ -52,6 +52,7 @@ linker::linker(const builds& both, const comparison& compared, const selection& 
     for (const reference& each : next.references) link(next, each);
   }
   if (!chosen.is_partial) check_all_is_reached();
+  keep_signals_from_ubsan();
 }
 
 destination linker::take(const item& wanted, word offset) {
@@ -267,6 +268,15 @@ void linker::check_all_is_reached() const {
                user->name(), each.name());
     }
   }
+}
+
+// As it loads, clang's runtime would take the signals on which compart makes threads wait for SAFE.
+void linker::keep_signals_from_ubsan() {
+  const auto is_runtime = [](const std::string& each) { return each.starts_with("libclang_rt.ubsan"); };
+  if (std::ranges::none_of(image.source.needed, is_runtime)) return;
+  constexpr char options[] = "handle_segv=0:handle_sigbus=0:handle_sigfpe=0:use_sigaltstack=0";
+  image.exports["__ubsan_default_options"] =
+      add_code(returning_address(image.append({options, sizeof options}, PF_R)));
 }
 
 word linker::add_code(const assembler& code,

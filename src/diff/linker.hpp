@@ -35,6 +35,7 @@ class linker {
   [[nodiscard]] const item* old_string_for(const item& user, const reference& made, const item& text) const;
   [[nodiscard]] bool needs_own_copy(const item& old, const item& next) const;
   void check_all_is_reached() const;
+  void keep_signals_from_ubsan();
 
   const builds& both_;
   const comparison& compared_;

@@ -52,6 +52,7 @@ class patch_image {
   std::map<word, import> imports;  // by the place that the loader fills
   std::map<word, word> frames;     // the entries of .eh_frame, by the start of their code
   std::vector<std::pair<std::string, address_range>> functions;
+  std::map<std::string, word> exports;  // functions, for the libraries that are loaded with it
 
  private:
   page& page_at(word address);

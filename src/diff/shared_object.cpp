@@ -31,6 +31,9 @@ class dynamic_tables {
     for (const auto& [name, range] : image_.functions)
       add_symbol({text(name), ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0, 1, 0, range.size},
                  destination{.value = range.begin});
+    for (const auto& [name, address] : image_.exports)
+      let_lookups_find(add_symbol({text(name), ELF64_ST_INFO(STB_GLOBAL, STT_FUNC), 0, 1, 0, 0},
+                                  destination{.value = address}));
     write_versions();
     write_symbols();
     add_table(DT_STRTAB, texts_);
@@ -62,6 +65,10 @@ class dynamic_tables {
     return symbols_.size() - 1;
   }
 
+  void let_lookups_find(std::size_t index) {
+    chains_[index] = std::exchange(bucket_, static_cast<Elf64_Word>(index));
+  }
+
   std::size_t symbol_for(const patch_image::import& wanted) {
     const elf_symbol& symbol = *wanted.symbol;
     std::size_t& index = indices_[&symbol];
@@ -70,7 +77,7 @@ class dynamic_tables {
     index = add_symbol({text(symbol.name), static_cast<unsigned char>(ELF64_ST_INFO(binding, symbol.type)), 0,
                         static_cast<Elf64_Half>(wanted.unless_found ? 1 : SHN_UNDEF), 0, symbol.range.size},
                        wanted.unless_found);
-    if (wanted.unless_found) chains_[index] = std::exchange(bucket_, static_cast<Elf64_Word>(index));
+    if (wanted.unless_found) let_lookups_find(index);
     if (symbol.version.empty()) return index;
     Elf64_Half& number = versions_[symbol.provider][symbol.version];
     version_numbers_[index] = number = number != 0 ? number : ++last_version_;

@@ -27,6 +27,10 @@ class DiffCase(Case):
         self.passed(driver, "-g", "-O2", *flags, *(HERE / each for each in sources), *kind, "-o", output)
         return output
 
+    def shared_sanitizer_runtime(self):
+        """The flags for clang."""
+        return ["-shared-libsan", f"-Wl,-rpath,{self.passed(CLANG, '--print-runtime-dir').stdout.strip()}"]
+
     def diff(self, old, new, *options, name="fix"):
         """Returns the patch file, and keeps what the command printed."""
         self.printed = self.passed(COMPART, "diff", old, new, "-o", self.folder / f"{name}.so", *options)

@@ -1,6 +1,6 @@
 """A patched program answers as the new build does, and keeps its state."""
 
-from rig.build import CLANGXX, compart, status
+from rig.build import compart, status
 
 from .common import DiffCase
 
@@ -64,8 +64,7 @@ class Fixes(DiffCase):
                 self.check(["objects.cpp"], CHANGED_IN_CPP, {"visit": (1, 200, 3)}, *flags, **how)
 
     def test_functions_that_ubsan_marks_with_their_types(self):
-        runtime = self.passed(CLANGXX, "-print-runtime-dir").stdout.strip()
-        flags = ["-fsanitize=function", "-fno-sanitize-recover=all", "-shared-libsan", f"-Wl,-rpath,{runtime}"]
+        flags = ["-fsanitize=function", "-fno-sanitize-recover=all", *self.shared_sanitizer_runtime()]
         self.check(["objects.cpp"], CHANGED_IN_CPP, {"visit": (1, 200, 3)}, *flags, compiler="clang")
         self.assertEqual([each for each in self.listed("changed functions") if "old_thrower" in each], [])
         self.assertEqual(self.listed("new imports"), sorted(set(self.listed("new imports"))))

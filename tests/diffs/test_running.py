@@ -1,6 +1,7 @@
 """Functions are replaced while threads are in them."""
 
 import os
+import signal
 from pathlib import Path
 
 from rig.build import COMPART, compart, protected, status
@@ -87,6 +88,18 @@ class Running(DiffCase):
         # The report changes every register that it may, and the old caller expects many to be kept.
         self.assertEqual(program("overflow"), expected[1])
         self.assertRegex(program.log, r"running\.c:\d+:\d+: runtime error: signed integer overflow")
+
+    def test_the_runtime_of_clangs_ubsan_takes_no_signal(self):
+        old = self.build("old", SOURCES, compiler="clang")
+        new = self.build("new", SOURCES, "-fsanitize=undefined", *self.shared_sanitizer_runtime(), compiler="clang")
+        program = self.start(old)
+        patch = self.diff(old, new, "--only", "leaf", "scaled")
+        for words in (("apply", patch), ("revert", "fix"), ("apply", patch)):
+            compart(words[0], program.pid, words[1])
+        program("overflow")
+        self.assertIn("signed integer overflow", program.log)
+        os.kill(program.pid, signal.SIGSEGV)
+        self.assertEqual(program.process.wait(), -signal.SIGSEGV, program.log)
 
     def test_diffs_stack_unless_they_change_one_function(self):
         program = self.start(self.old)
