@@ -154,6 +154,24 @@ class Trial(Operating):
             self.assertEqual((command.wait(), self.names(program)), (1, []))
 
 
+class Loading(Operating):
+    def test_a_violation_is_still_caught_after_a_patch_has_set_a_handler_round_compart(self):
+        program, needed, source = self.start(), self.folder / "libneeded.so", self.folder / "needed.c"
+        source.write_text(
+            "#include <signal.h>\n#include <unistd.h>\n"
+            "int __sigaction(int, const struct sigaction*, struct sigaction*);\n"
+            "__attribute__((constructor)) void take() {"
+            "  __sigaction(SIGSEGV, &(struct sigaction){.sa_handler = _exit}, 0);"
+            "}"
+        )
+        self.passed("cc", "-shared", "-fPIC", source, "-o", needed)
+        patch = shutil.copy(GOOD, self.folder)
+        self.passed("patchelf", "--add-needed", needed, patch)
+        compart("apply", program.pid, patch)
+        self.assertEqual((program("attack"), program("good")), ("0", "1"))
+        self.assertIn("violation in zlib", program.log)
+
+
 class WatchedFolder(Operating):
     def test_a_crash_names_what_every_start_applies(self):
         watched = self.folder / "watched"

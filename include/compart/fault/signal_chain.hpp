@@ -99,6 +99,16 @@ inline bool has_handler(const struct sigaction& action) {
   return given;
 }
 
+// For a handler that was set before our start, or round our sigaction, as a sanitizer's runtime sets its own.
+[[gnu::cold]] inline void stand_before_handler(int signal) {
+  struct sigaction present {};
+  if (__sigaction(signal, nullptr, &present) != 0 || is_ours(present) ||
+      !(has_handler(present) || is_handled_signal(signal)))
+    return;
+  present = stand_in_for(signal, present);
+  __sigaction(signal, &present, nullptr);
+}
+
 [[gnu::cold]] inline void take_over_signals(signal_handler for_faults, signal_handler for_others) {
   signal_chain& chain = *process().signals;
   chain.for_faults = for_faults;
@@ -107,13 +117,7 @@ inline bool has_handler(const struct sigaction& action) {
   os::advise(page, MADV_WIPEONFORK);
   chain.owner = new (page.data()) std::atomic<pid_t>{getpid()};
   process().forks->add({lock_rank::fork, [] {}, [] {}, [] { *process().signals->owner = getpid(); }});
-  for (int signal = 1; signal < NSIG; ++signal) {
-    struct sigaction present {};
-    if (__sigaction(signal, nullptr, &present) != 0 || !(has_handler(present) || is_handled_signal(signal)))
-      continue;
-    present = stand_in_for(signal, present);
-    __sigaction(signal, &present, nullptr);
-  }
+  for (int signal = 1; signal < NSIG; ++signal) stand_before_handler(signal);
   unblock_faults();
 }
 

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include <compart/backend/remote.hpp>
+#include <compart/fault/signal_chain.hpp>
 #include <compart/live/refusal.hpp>
 #include <compart/shims/library_imports.hpp>
 #include <compart/start/start.hpp>
@@ -123,6 +124,7 @@ class image final : public code_image {
     const owned_descriptor copy = sealed_copy(bytes, name);
     const std::string path = fresh_path(copy.get());
     void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handles_faults()) std::ranges::for_each(handled_signals, stand_before_handler);
     if (handle != nullptr) return handle;
     std::string_view reason = dlerror();
     if (reason.starts_with(path + ": ")) reason.remove_prefix(path.size() + 2);
