@@ -69,7 +69,6 @@ bool has_short_callers(const build& in, const item& function) {
   });
 }
 
-// The register that is to get the result holds the address meanwhile.
 assembler returning_address(word address) {
   assembler out;
   out.put_relative({0x48, 0x8D, 0x05}, address);  // lea to rax
@@ -77,6 +76,7 @@ assembler returning_address(word address) {
   return out;
 }
 
+// The register that is to get the result holds the address meanwhile.
 std::optional<assembler> through_slot(const build& in, const instruction& one, const reference& made,
                                       word slot, word offset) {
   const auto operation = static_cast<ZydisMnemonic>(one.operation);
