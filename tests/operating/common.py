@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 
 from rig.build import BUILD, COMPART, compart, protected
@@ -14,6 +15,15 @@ class Operating(Case):
     def start(self, *variables, mode="fail", prefix=()):
         words = ["env", f"COMPART_ON_VIOLATION={mode}", *variables, *protected(BACKEND, "--control")]
         return self.converse(*prefix, *words, HERE / "service")
+
+    def good_patch_that_needs(self, code):
+        """Returns the patch, and the library that is made of that C."""
+        needed, source = self.folder / "libneeded.so", self.folder / "needed.c"
+        source.write_text(code)
+        self.passed("cc", "-shared", "-fPIC", source, "-o", needed)
+        patch = shutil.copy(GOOD, self.folder)
+        self.passed("patchelf", "--add-needed", needed, patch)
+        return patch, needed
 
     def listed(self, pid):
         return next(each for each in json.loads(compart("ps", "--json"))["processes"] if each["pid"] == pid)

@@ -28,13 +28,10 @@ class DryRun(Operating):
         self.assertIn("would change nothing", compart("apply", program.pid, GOOD, "--dry-run"))
 
     def test_it_finds_a_library_that_the_file_needs_and_runs_none_of_that(self):
-        program, needed, source = self.start(), self.folder / "libneeded.so", self.folder / "needed.c"
-        source.write_text(
+        program = self.start()
+        patch, needed = self.good_patch_that_needs(
             '#include <unistd.h>\n__attribute__((constructor)) void say() { write(2, "it has run\\n", 11); }'
         )
-        self.passed("cc", "-shared", "-fPIC", source, "-o", needed)
-        patch = shutil.copy(GOOD, self.folder)
-        self.passed("patchelf", "--add-needed", needed, patch)
         self.assertIn("would replace", compart("apply", program.pid, patch, "--dry-run"))
         self.assertNotIn("it has run", program.log)
         hidden = needed.rename(self.folder / "hidden")
@@ -156,17 +153,14 @@ class Trial(Operating):
 
 class Loading(Operating):
     def test_a_violation_is_still_caught_after_a_patch_has_set_a_handler_round_compart(self):
-        program, needed, source = self.start(), self.folder / "libneeded.so", self.folder / "needed.c"
-        source.write_text(
+        program = self.start()
+        patch, _ = self.good_patch_that_needs(
             "#include <signal.h>\n#include <unistd.h>\n"
             "int __sigaction(int, const struct sigaction*, struct sigaction*);\n"
             "__attribute__((constructor)) void take() {"
             "  __sigaction(SIGSEGV, &(struct sigaction){.sa_handler = _exit}, 0);"
             "}"
         )
-        self.passed("cc", "-shared", "-fPIC", source, "-o", needed)
-        patch = shutil.copy(GOOD, self.folder)
-        self.passed("patchelf", "--add-needed", needed, patch)
         compart("apply", program.pid, patch)
         self.assertEqual((program("attack"), program("good")), ("0", "1"))
         self.assertIn("violation in zlib", program.log)
