@@ -17,9 +17,8 @@ const member* member_named(const type_layout& type, const std::string& name) {
 std::string change_of_enum(const type_layout& old, const type_layout& next) {
   for (const member& each : old.members) {
     const member* now = member_named(next, each.name);
-    // The last one is often a count, which is not stored.
-    if (now != nullptr && now->offset != each.offset &&
-        (&each != &old.members.back() || now != &next.members.back()))
+    // The last one may be only a count, but nothing says so.
+    if (now != nullptr && now->offset != each.offset)
       return fmt::format("{} was {} and is now {}", each.name, static_cast<std::int64_t>(each.offset),
                          static_cast<std::int64_t>(now->offset));
   }

@@ -32,14 +32,22 @@ struct account {
     pending,
 #endif
     active,
+#ifdef ENUMERATOR_BEFORE_THE_LAST
+    pending,
+#endif
     frozen,
-    state_count
+#ifdef ENUMERATOR_AT_THE_END
+    pending,
+#endif
   } state;
 };
 static struct account* volatile account;
 
 APART static long use_account(void) {
   if (account == NULL) account = calloc(1, 64);
+#ifdef ENUMERATOR_AT_THE_END
+  if (account->state == pending) return 0;
+#endif
   return account->balance + 2 * account->limit + (long)(account->rate / 3) + (account->state == frozen);
 }
 

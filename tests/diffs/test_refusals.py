@@ -24,6 +24,7 @@ class Refusals(DiffCase):
                 ("SWAPPED_MEMBERS", "its member limit has moved"),
                 ("OTHER_MEMBER_TYPE", "its member rate was an integer of 4 bytes and is now a float of 4 bytes"),
                 ("NEW_ENUMERATOR", "active was 0 and is now 1"),
+                ("ENUMERATOR_BEFORE_THE_LAST", "frozen was 1 and is now 2"),
                 ("OTHER_SIZE", "the size of the variable buffer has changed from 64 to 128 bytes"),
                 ("OTHER_FIRST_VALUE", "the first value of the variable budget has changed"),
                 ("OTHER_STRING", "the first value of the variable banner has changed"),
@@ -44,6 +45,7 @@ class Refusals(DiffCase):
         for macro, changed in [
             ("LOCAL_TYPE", "use_local"),
             ("SIGNEDNESS", "use_account"),
+            ("ENUMERATOR_AT_THE_END", "use_account"),
             ("MOVED_LINES", "prepare (only its line numbers)"),
         ]:
             with self.subTest(macro):
