@@ -18,10 +18,11 @@ struct key_file {
     save(nullptr);
   }
 
-  void save(const char* passphrase) const {
+  void save(const char* passphrase,
+            decltype(&PEM_write_PKCS8PrivateKey) write = PEM_write_PKCS8PrivateKey) const {
     std::FILE* file = std::fopen(path.c_str(), "w");
-    PEM_write_PrivateKey(file, key.get(), passphrase != nullptr ? EVP_aes_128_cbc() : nullptr, nullptr, 0,
-                         nullptr, const_cast<char*>(passphrase));
+    write(file, key.get(), passphrase != nullptr ? EVP_aes_128_cbc() : nullptr, nullptr, 0, nullptr,
+          const_cast<char*>(passphrase));
     REQUIRE(std::fclose(file) == 0);
   }
 
@@ -199,12 +200,14 @@ TEST_CASE("a key file loads however it was saved") {
     std::ofstream{secret_key.path, std::ios::binary} << content;
     CHECK(in_child(print_load_result, secret_key.with()).output == "signed");
   }
-  secret_key.save("open sesame");
-  CHECK(in_child(print_load_result, secret_key.with({"PASSPHRASE=open sesame"})).output == "signed");
-  CHECK(in_child(print_load_result, secret_key.with({"PASSPHRASE=wrong"}))
-            .says("does not open with the passphrase"));
-  CHECK(in_child(print_load_result, secret_key.with())
-            .says("my key.pem is encrypted, and no passphrase was given"));
+  for (const auto write : {PEM_write_PKCS8PrivateKey, i2d_PKCS8PrivateKey_fp}) {
+    secret_key.save("open sesame", write);
+    CHECK(in_child(print_load_result, secret_key.with({"PASSPHRASE=open sesame"})).output == "signed");
+    CHECK(in_child(print_load_result, secret_key.with({"PASSPHRASE=wrong"}))
+              .says("does not open with the passphrase"));
+    CHECK(in_child(print_load_result, secret_key.with())
+              .says("my key.pem is encrypted, and no passphrase was given"));
+  }
 }
 
 TEST_CASE("a bad key file is an error that names the cause") {

@@ -81,6 +81,8 @@ inline EVP_PKEY* parse_key_file(const std::string& path, std::string_view passph
   EVP_PKEY* key = PEM_read_bio_PrivateKey(source.get(), nullptr, passphrase_request::answer, &request);
   if (const unsigned char* der = text.data(); key == nullptr)
     key = d2i_AutoPrivateKey(nullptr, &der, static_cast<long>(text.size()));
+  if (key == nullptr && BIO_reset(source.get()) == 1)
+    key = d2i_PKCS8PrivateKey_bio(source.get(), nullptr, passphrase_request::answer, &request);
   ERR_pop_to_mark();
   if (key != nullptr) return key;
   const char* problem = !request.asked       ? " holds no private key in PEM or DER form"
