@@ -179,6 +179,7 @@ foreach(helper IN ITEMS compart_host compart_hosted compart_sealed compart_wipin
   target_include_directories(${helper} PRIVATE ${compart_INCLUDE_DIRS})
 endforeach()
 
+set_property(TARGET compart_cli ${helpers} APPEND PROPERTY COMPILE_DEFINITIONS COMPART_DETAIL_IS_HELPER)
 add_dependencies(compart_cli ${helpers})
 if(COMPART_INSTALL)
   install(TARGETS compart_cli COMPONENT programs)

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include <compart/os/elf_module.hpp>
 #include <compart/os/file_notes.hpp>
 #include <compart/os/message.hpp>
 #include <compart/os/namesakes.hpp>
@@ -13,17 +14,14 @@
 // Where the programs and plug-ins are that compart starts on demand. Each layout has a subfolder of
 // its own, so that an installation leaves those of earlier releases for the programs built with them.
 
-// The CMake targets define it.
-#ifndef COMPART_DETAIL_HELPER_DIR
-#define COMPART_DETAIL_HELPER_DIR "/usr/local/libexec/compart"
-#endif
-
 #pragma GCC visibility push(hidden)
 namespace compart::detail {
 
 using path_text = os::text<4096>;
 
 inline constexpr unsigned own_layout = COMPART_DETAIL_LAYOUT_VERSION;
+
+inline constexpr char usual_helper_folder[] = "/usr/local/libexec/compart";
 
 inline constexpr char missing_helper_advice[] =
     "Install compart's programs (COMPART_PROGRAMS), in the new root too if the program has changed that, or "
@@ -46,15 +44,29 @@ inline constexpr char missing_helper_advice[] =
   return found == 0 || found == layout ? direct : nested;
 }
 
+// A helper looks beside itself. Once it is installed, anyone might make the folder that it was built in.
+[[gnu::cold]] inline path_text nearest_helper_folder() {
+  path_text folder;
+#ifdef COMPART_DETAIL_IS_HELPER
+  const std::string_view own = os::module_containing(&own_layout).path();
+  folder.add("{}", own.starts_with('/') ? own.substr(0, own.rfind('/')) : usual_helper_folder);
+#elif defined(COMPART_DETAIL_HELPER_DIR)
+  folder.add("{}", COMPART_DETAIL_HELPER_DIR);
+#else
+  folder.add("{}", usual_helper_folder);
+#endif
+  return folder;
+}
+
 [[gnu::cold]] inline path_text helper_path(const char* file) {
   if (const char* set = secure_getenv("COMPART_HELPER_DIR"); set != nullptr && *set != '\0')
     return helper_in(set, own_layout, file);
-  for (const char* folder :
-       {COMPART_DETAIL_HELPER_DIR, "/usr/local/libexec/compart", "/usr/libexec/compart"}) {
+  const path_text nearest = nearest_helper_folder();
+  for (const char* folder : {nearest.c_str(), usual_helper_folder, "/usr/libexec/compart"}) {
     if (const path_text path = helper_in(folder, own_layout, file); layout_of(path.c_str()) == own_layout)
       return path;
   }
-  return helper_in(COMPART_DETAIL_HELPER_DIR, own_layout, file);
+  return helper_in(nearest.c_str(), own_layout, file);
 }
 
 // Null on failure, with the reason in `problem`.
