@@ -1,6 +1,8 @@
 #include "asking.hpp"
 
+#include <linux/nsfs.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
 
 #include <compart/control/client.hpp>
@@ -20,19 +22,33 @@ owned_descriptor namespace_of(pid_t process, const char* kind) {
   return is_ours ? owned_descriptor{} : std::move(theirs);
 }
 
+// Root may enter at once. Anyone else has the right only in the user namespace that made the network, which
+// may lie above the process's own.
+bool enter_network(int network) {
+  if (setns(network, CLONE_NEWNET) == 0) return true;
+  const owned_descriptor maker{ioctl(network, NS_GET_USERNS)};
+  return maker.is_open() && setns(maker.get(), CLONE_NEWUSER) == 0 && setns(network, CLONE_NEWNET) == 0;
+}
+
+// As its root, or as the process's user where it maps no root.
+void enter_users(int users, pid_t process) {
+  // This fails if entering the network has brought us here.
+  setns(users, CLONE_NEWUSER);
+  struct stat status {};
+  if (syscall(SYS_setresuid, 0, 0, 0) != 0 && stat(fmt::format("/proc/{}", process).c_str(), &status) == 0)
+    syscall(SYS_setresuid, status.st_uid, status.st_uid, status.st_uid);
+}
+
 // A child that shares our descriptors enters the namespaces and connects, so that nothing else of ours is
 // ever in a container's.
-int connect_from_inside(const detail::socket_address& address, time_t patience_seconds, int network,
-                        int users) {
+int connect_from_inside(const detail::socket_address& address, time_t patience_seconds, pid_t process,
+                        int network, int users) {
   owned_descriptor link{open("/", O_PATH | O_CLOEXEC)};
   const auto child = static_cast<pid_t>(syscall(SYS_clone, CLONE_FILES | SIGCHLD, 0, 0, 0, 0));
   if (child == 0) {
-    // Root may enter the network first, and the owner of a user namespace only afterwards.
-    const bool has_network = network < 0 || setns(network, CLONE_NEWNET) == 0;
-    if (users >= 0 && setns(users, CLONE_NEWUSER) == 0) syscall(SYS_setresuid, 0, 0, 0);
-    const int made = has_network || setns(network, CLONE_NEWNET) == 0
-                         ? detail::connect_socket(address, patience_seconds)
-                         : -1;
+    if (network >= 0 && !enter_network(network)) _exit(EPERM);
+    if (users >= 0) enter_users(users, process);
+    const int made = detail::connect_socket(address, patience_seconds);
     _exit(made >= 0 && dup3(made, link.get(), O_CLOEXEC) >= 0 && close(made) == 0 ? 0 : errno);
   }
   int status = 0;
@@ -51,10 +67,11 @@ owned_descriptor connect_inside(pid_t process, const std::string& place, bool is
                                                       : place};
   const owned_descriptor network = place.starts_with('@') ? namespace_of(process, "net") : owned_descriptor{};
   const owned_descriptor users = place.starts_with('@') ? namespace_of(process, "user") : owned_descriptor{};
-  return detail::checked_link(network.is_open() || (users.is_open() && geteuid() == 0)
-                                  ? connect_from_inside(address, patience_seconds, network.get(), users.get())
-                                  : detail::connect_socket(address, patience_seconds),
-                              place);
+  return detail::checked_link(
+      network.is_open() || (users.is_open() && geteuid() == 0)
+          ? connect_from_inside(address, patience_seconds, process, network.get(), users.get())
+          : detail::connect_socket(address, patience_seconds),
+      place);
 }
 
 }  // namespace

@@ -91,6 +91,18 @@ class Admission(Case):
                     self.assertIn("applied, and the same in 2 workers", self.apply(owner, pid, self.signed))
                     self.assertEqual(program("values"), "130 130 130")
 
+    def test_a_container_that_maps_no_root_is_reached_by_root_and_its_owner(self):
+        inner = ["unshare", "--user", "--map-user=4242", "--map-group=4242"]
+        for network in ([], ["--net"]):
+            for user in (OWNER, 0):
+                with self.subTest(network=network, user=user):
+                    program, pid = self.start([*in_user_namespace(0), *network, *inner])
+                    with program:
+                        self.apply(STRANGER, pid, self.signed)
+                        self.assertEqual(program("values"), "13")
+                        self.assertIn("applied", self.apply(user, pid, self.signed))
+                        self.assertEqual(program("values"), "130")
+
     def test_the_overflow_user_does_not_stand_for_unmapped_users(self):
         program, pid = self.start([*in_user_namespace(NOBODY), *AS_PID_1, "--mount-proc"])
         self.assertIn("Set COMPART_CONTROL_SOCKET to a path", self.apply(STRANGER, pid, self.unsigned))
