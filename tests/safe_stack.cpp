@@ -46,6 +46,18 @@ TEST_CASE("run_on_safe_stack passes on results and exceptions, nests, and wipes 
   }));
 }
 
+// clang's ASan maps 11 MiB for the frames of each stack that it is told of.
+TEST_CASE("visits to a SAFE stack leave no mappings behind") {
+  check_passed(in_child([] {
+    const auto kibibytes_after_visits = [] {
+      for (int visit = 0; visit < 10; ++visit) EXPECT(compart::run_on_safe_stack(on_safe_stack));
+      return process_status("VmSize");
+    };
+    const long first = kibibytes_after_visits();
+    EXPECT(kibibytes_after_visits() - first < 8'192);
+  }));
+}
+
 TEST_CASE("streams, callbacks and failed calls work from a SAFE stack") {
   check_passed(in_child(
       [] {

@@ -49,7 +49,12 @@ class stack_visit {
     if (watched()) __sanitizer_start_switch_fiber(&visiting_frames_, home_, home_size_);
   }
   void finish() {
-    if (watched()) __sanitizer_finish_switch_fiber(frames_, nullptr, nullptr);
+    if (!watched()) return;
+    // ASan frees its store of the visit's frames only on a move that does not save it. That could not be the
+    // move back, when a frame was still in use, so there is one more, from here to here.
+    __sanitizer_finish_switch_fiber(visiting_frames_, nullptr, nullptr);
+    __sanitizer_start_switch_fiber(nullptr, home_, home_size_);
+    __sanitizer_finish_switch_fiber(frames_, nullptr, nullptr);
   }
 
  private:
