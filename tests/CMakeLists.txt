@@ -76,7 +76,8 @@ add_suite(process       "~[once]~[pkey]~[mprotect]~[sealed]~[in_process]" COMPAR
 add_suite(process_fail  "[any]~[in_process]" COMPART_BACKEND=process COMPART_ON_VIOLATION=fail)
 # zstd's worker threads make progress at their own pace, so two copies disagree. So do the pixels that libpng and
 # stb_image leave uninitialised in their scripts' corrupt images.
-set(wrappers zlib_streams zlib_files zstd zstd_experimental minizip png png_cut_short png_extensions png_files expat stb_image streams expat_scripts minizip_scripts)
+set(wrappers zlib_streams zlib_files zstd zstd_experimental minizip png png_allocator_hooks png_chunks png_cut_short
+  png_files png_transformations expat stb_image streams expat_scripts minizip_scripts)
 list(TRANSFORM wrappers REPLACE ".+" "[#\\0][any]~[in_process]~[timing]")
 string(JOIN "," wrappers ${wrappers})
 add_suite(strict        "${wrappers}"        COMPART_BACKEND=process COMPART_ON_VIOLATION=fail ${strict_twins})
